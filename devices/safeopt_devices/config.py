@@ -1,0 +1,59 @@
+"""The base classes of a driver's section in the study file. An entry point names a subclass."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from safeopt_devices.capabilities import Capabilities
+from safeopt_devices.host import Host
+from safeopt_devices.protocols import Router, Sensor, Stimulator
+
+
+class Section(BaseModel):
+    """Part of a study file. Numbers may arrive as the text that the user typed: see `units`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class StimulatorConfig(Section):
+    """`channels` maps each electrode to a channel; `channel` gives one channel to them all."""
+
+    driver: str
+    port: str | None = None
+    channels: dict[str, int] | None = None
+    channel: int | None = None
+
+    @abstractmethod
+    def capabilities(self) -> Capabilities:
+        """What the device can produce, as configured."""
+
+    @abstractmethod
+    def build(self, host: Host) -> Stimulator:
+        """The driver, with nothing opened."""
+
+
+class SensorConfig(Section):
+    driver: str
+    rated: ClassVar[bool] = False
+    """Whether a person gives the readings, so that a run of equal ones is no sign of a stuck sensor."""
+
+    def signal_names(self) -> tuple[str, ...] | None:
+        """The signals that this sensor gives, or None if only its replies will tell."""
+        return None
+
+    @abstractmethod
+    def build(self, host: Host) -> Sensor:
+        """The driver, with nothing opened."""
+
+
+class RouterConfig(Section):
+    driver: str
+
+    def block_trials(self) -> int | None:
+        """If a person moves the electrode: the fewest trials to spend at one position. Otherwise None."""
+        return None
+
+    @abstractmethod
+    def build(self, host: Host) -> Router:
+        """The driver, with nothing opened."""

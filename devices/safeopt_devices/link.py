@@ -1,0 +1,133 @@
+"""Exchanges with one device: one deadline for a whole reply, a bounded buffer, and faults that stick."""
+
+from collections.abc import Callable
+from typing import NoReturn, TypeVar
+
+from safeopt_devices.clock import Clock
+from safeopt_devices.errors import DeviceError, LinkError, ProtocolError
+from safeopt_devices.host import POLL_S
+from safeopt_devices.port import Port
+
+MAX_REPLY_BYTES = 16384
+Reply = TypeVar("Reply")
+
+
+class Link:
+    """`name` is how messages speak of the device, such as "the StimJim on COM3"."""
+
+    def __init__(self, port: Port, clock: Clock, name: str) -> None:
+        self.name = name
+        self.fault: DeviceError | None = None
+        self._port = port
+        self._clock = clock
+        self._buffer = bytearray()
+
+    def send(self, data: bytes) -> None:
+        """Write one whole message, unless the link has faulted."""
+        if self.fault is not None:
+            raise self.fault
+        self.send_stop(data)
+
+    def send_stop(self, data: bytes) -> None:
+        """Write even on a faulted link. Only for messages that turn the output off."""
+        try:
+            self._port.write(data)
+        except DeviceError as error:
+            self.fail(error)
+
+    def receive(
+        self,
+        take: Callable[[bytearray], Reply | None],
+        timeout_s: float,
+        what: str,
+        idle: Callable[[], None] = lambda: None,
+    ) -> Reply:
+        """Wait for one reply. `take` removes a whole one from the buffer's front, or gives None until there is one.
+
+        `idle` runs every POLL_S, and may raise Interrupted.
+        """
+        deadline = self._clock.now() + timeout_s
+        late = False
+        while (reply := self._take(take)) is None:
+            if late:
+                heard = f" (only {bytes(self._buffer[:60])!r} arrived)" if self._buffer else ""
+                self.fail(
+                    LinkError(
+                        f"No {what} from {self.name} within {timeout_s:.3g} s{heard}. "
+                        "Check that it is on, and that the port and the driver in the study are its own."
+                    )
+                )
+            left = deadline - self._clock.now()
+            late = left <= 0  # one last read follows, so a pause of this program is not blamed on the device
+            self._fill(0.0 if late else min(max(left, 1e-6), POLL_S))
+            idle()
+        return reply
+
+    def poll(self, take: Callable[[bytearray], Reply | None]) -> Reply | None:
+        """A reply that has already arrived, if any."""
+        self._fill(0.0)
+        return self._take(take)
+
+    def expect_silence(self) -> None:
+        """Fault if anything has arrived that was not asked for."""
+        self._fill(0.0)
+        if self._buffer:
+            self.fail(
+                ProtocolError(
+                    f"Unrequested bytes {bytes(self._buffer[:60])!r} came from {self.name}. "
+                    "It may have restarted, or another program may be using the port."
+                )
+            )
+
+    def drain(self, quiet_s: float, timeout_s: float, idle: Callable[[], None] = lambda: None) -> None:
+        """Discard input until the device has been quiet for `quiet_s`."""
+        start = heard = self._clock.now()
+        self._buffer.clear()
+        while self._clock.now() - heard < quiet_s:
+            if self._fill(min(quiet_s, POLL_S)):
+                heard = self._clock.now()
+                self._buffer.clear()
+                if heard - start > timeout_s:
+                    self.fail(ProtocolError(f"Bytes keep coming from {self.name}. Check the port and the baud rate."))
+            idle()
+
+    def discard(self) -> None:
+        """Drop what has arrived so far, without waiting."""
+        self._buffer.clear()
+        self._fill(0.0)
+        self._buffer.clear()
+
+    def fail(self, error: DeviceError) -> NoReturn:
+        """Raise the error, and refuse every later `send`."""
+        self.fault = self.fault or error
+        raise error
+
+    def close(self) -> None:
+        self._port.close()
+
+    def _take(self, take: Callable[[bytearray], Reply | None]) -> Reply | None:
+        try:
+            return take(self._buffer)
+        except DeviceError as error:
+            self.fail(error)
+
+    def _fill(self, timeout_s: float) -> bool:
+        try:
+            chunk = self._port.read(timeout_s)
+        except DeviceError as error:
+            self.fail(error)
+        self._buffer += chunk
+        if len(self._buffer) > MAX_REPLY_BYTES:
+            self._buffer.clear()
+            self.fail(ProtocolError(f"A reply from {self.name} exceeds {MAX_REPLY_BYTES} bytes. Check the baud rate."))
+        return bool(chunk)
+
+
+def take_line(buffer: bytearray) -> str | None:
+    """Remove one line that ends in LF or CR LF. An unfinished line is never handed over."""
+    end = buffer.find(b"\n")
+    if end < 0:
+        return None
+    line = buffer[:end].removesuffix(b"\r").decode("utf-8", errors="replace")
+    del buffer[: end + 1]
+    return line

@@ -1,0 +1,33 @@
+"""Closed-loop tuning of spinal cord stimulation with SafeOpt, behind a safety interlock."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from safeopt_hil.errors import Halted as Halted
+    from safeopt_hil.errors import InputError as InputError
+    from safeopt_hil.errors import StudyError as StudyError
+    from safeopt_hil.optimizer import Optimizer as Optimizer
+    from safeopt_hil.study.loader import load_study as load_study
+    from safeopt_hil.study.resolved import Study as Study
+
+# Names load on first use, so that the command line starts without numpy.
+_HOMES = {
+    "Halted": "errors",
+    "InputError": "errors",
+    "StudyError": "errors",
+    "Optimizer": "optimizer",
+    "load_study": "study.loader",
+    "Study": "study.resolved",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_HOMES])

@@ -1,0 +1,1 @@
+"""Work away from the bench: rehearsal, experiments and reports."""

@@ -1,0 +1,1 @@
+"""Gaussian process models of the signals. Nothing here knows of a device."""

@@ -1,0 +1,1 @@
+"""The device loop, the journal and the run folder."""

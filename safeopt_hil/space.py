@@ -1,0 +1,125 @@
+"""The decision set D: a product of axes, less what the hard limits exclude."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safeopt_hil.errors import SettingError
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Value = float | str
+Setting = dict[str, Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """Rising numbers, or named options. An axis with one value is a fixed parameter.
+
+    Attributes:
+        values: Numbers in `unit` (ints where they are whole), or names.
+        unit: "uA", "us", "Hz", or "" for plain numbers and options.
+        features: (options, k) for options that have them. Options without features are each 1 apart.
+        aliases: Numbers as the study typed them, mapped to what the device makes (30 Hz to 30.0003 Hz).
+    """
+
+    name: str
+    values: tuple[Value, ...]
+    unit: str = ""
+    features: Floats | None = None
+    aliases: Mapping[float, float] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def ordered(self) -> bool:
+        return not isinstance(self.values[0], str)
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """The values of an ordered axis."""
+        return np.array(self.values, dtype=float)
+
+    @cached_property
+    def _positions(self) -> dict[object, int]:
+        exact: dict[object, int] = {value: position for position, value in enumerate(self.values)}
+        return {**{typed: exact[made] for typed, made in self.aliases.items()}, **exact}
+
+    def position(self, value: object) -> int:
+        """Where a value lies on this axis. Only rounding error is forgiven."""
+        if isinstance(value, str | Real) and not isinstance(value, bool):
+            if (found := self._positions.get(value if self.ordered else str(value))) is not None:
+                return found
+            if self.ordered and isinstance(value, Real) and abs(value) < 1e300:
+                near = int(np.abs(self.numbers - float(value)).argmin())
+                if abs(self.numbers[near] - float(value)) <= 1e-9 * np.abs(self.numbers).max():
+                    return near
+                raise SettingError(f"{self.name} has no value {value}; the nearest is {self.label(self.values[near])}.")
+        raise SettingError(f"{self.name} has no value {value!r}.")
+
+    def label(self, value: Value) -> str:
+        return value if isinstance(value, str) else f"{value:.6g} {self.unit}".rstrip()
+
+
+class Space:
+    """Settings are numbered in C order over the axes, so an array over D reshapes to `shape`.
+
+    `allowed` is False where the hard limits exclude a setting. Pass anything that broadcasts to `shape`.
+    """
+
+    def __init__(self, axes: Sequence[Axis], allowed: Mask | bool = True) -> None:
+        self.axes = tuple(axes)
+        self.names = tuple(axis.name for axis in axes)
+        self.shape = tuple(len(axis) for axis in axes)
+        self.size = math.prod(self.shape)
+        self.strides = tuple(math.prod(self.shape[k + 1 :]) for k in range(len(axes)))
+        self.allowed: Mask = np.broadcast_to(allowed, self.shape).flatten()
+        self.allowed.flags.writeable = False
+
+    def axis(self, name: str) -> Axis:
+        return self.axes[self.names.index(name)]
+
+    def positions(self, index: int) -> tuple[int, ...]:
+        """A setting's position on each axis."""
+        return tuple([index // stride % length for stride, length in zip(self.strides, self.shape, strict=True)])
+
+    def setting(self, index: int) -> Setting:
+        return {axis.name: axis.values[at] for axis, at in zip(self.axes, self.positions(index), strict=True)}
+
+    def index(self, setting: object) -> int:
+        """The number of a setting given as a mapping, in which fixed parameters may be left out, or as its number.
+
+        Raises SettingError for anything that is not on the grid. The hard limits are not checked here.
+        """
+        if isinstance(setting, Integral) and not isinstance(setting, bool) and 0 <= int(setting) < self.size:
+            return int(setting)
+        if not isinstance(setting, Mapping):
+            raise SettingError(f"A setting maps {', '.join(self.names)} to values; got {setting!r:.80}.")
+        for name in setting:
+            if name not in self.names:
+                raise SettingError(f"The study has no axis {name!r}; it has {', '.join(self.names)}.")
+        index = 0
+        for axis, stride in zip(self.axes, self.strides, strict=True):
+            if axis.name in setting:
+                index += stride * axis.position(setting[axis.name])
+            elif len(axis) > 1:
+                raise SettingError(f"The setting gives no {axis.name}.")
+        return index
+
+    def along(self, k: int, values: NDArray[Any]) -> NDArray[Any]:
+        """One value for each position on axis k, shaped to broadcast over the grid."""
+        return values.reshape([-1 if other == k else 1 for other in range(len(self.axes))])
+
+    def describe(self, index: int) -> str:
+        """A setting in words, without the fixed parameters."""
+        setting = self.setting(index)
+        varied = [axis for axis in self.axes if len(axis) > 1] or self.axes
+        return ", ".join(f"{axis.name} {axis.label(setting[axis.name])}" for axis in varied)

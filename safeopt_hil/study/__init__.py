@@ -1,0 +1,1 @@
+"""The study file: its schema, its loader and what it resolves to."""

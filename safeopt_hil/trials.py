@@ -1,0 +1,13 @@
+"""What the search remembers of a trial."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Valid readings at the setting numbered `index`. Trials of this run count from 1; an earlier run's are all 0."""
+
+    number: int
+    index: int
+    readings: Mapping[str, float]

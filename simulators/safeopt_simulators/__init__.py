@@ -1,0 +1,1 @@
+"""Simulated subjects, firmware emulators and the virtual bench."""

@@ -1,0 +1,1 @@
+"""Emulators of device firmware. None imports the codec that it checks."""
