@@ -1,0 +1,1 @@
+"""The `lsl` sensor: raw EMG from Lab Streaming Layer, turned into readings."""

@@ -1,0 +1,123 @@
+"""The operator at a plain console, or a script on a pipe."""
+
+import contextlib
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TextIO
+
+from safeopt_devices.errors import DeviceError
+from safeopt_devices.host import POLL_S
+from safeopt_hil.cli.keyboard import END, ENTER, MAX_LINE, Keyboard, edit
+
+
+def printable(text: str) -> str:
+    """Text from a study or a device, with nothing in it that a terminal would obey."""
+    return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
+
+
+def input_ended(question: str) -> DeviceError:
+    return DeviceError(f"The input ended, so nobody can answer {question!r}. Run this in a terminal.")
+
+
+class Writer:
+    """Writes from a thread of its own, so that a blocked terminal or a full pipe never delays a stop."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._thread = ThreadPoolExecutor(1)
+        self._last = self._thread.submit(lambda: None)
+
+    def write(self, text: str) -> None:
+        self._last = self._thread.submit(self._put, text)
+
+    def flush(self, timeout_s: float | None = None) -> None:
+        """Wait until everything has been written, or for this long."""
+        wait([self._last], timeout_s)
+
+    def _put(self, text: str) -> None:
+        encoding = self._stream.encoding or "utf-8"
+        with contextlib.suppress(OSError, ValueError):  # a display that has gone must not end a run
+            self._stream.write(text.encode(encoding, errors="replace").decode(encoding))
+            self._stream.flush()
+
+
+class ConsoleOperator:
+    """Speaks on standard error. On a terminal, only what is typed after a question answers it."""
+
+    def __init__(self) -> None:
+        self._writer = Writer(sys.stderr)
+        self._lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._reading = False
+
+    def say(self, text: str) -> None:
+        self._writer.write(printable(text) + "\n")
+        self._writer.flush(POLL_S)
+
+    def ask(self, question: str, idle: Callable[[], None]) -> str:
+        idle()
+        try:
+            on_terminal = sys.stdin is not None and sys.stdin.isatty()
+            return (self._typed if on_terminal else self._piped)(question, idle).strip()
+        finally:
+            self.say("")
+
+    def flush(self) -> None:
+        """Wait until all that was said has been shown. Only for when the output is off."""
+        self._writer.flush()
+
+    def _typed(self, question: str, idle: Callable[[], None]) -> str:
+        line = ""
+        with Keyboard() as keyboard:
+            self._writer.write(printable(question) + " ")
+            while True:
+                keys = keyboard.read(POLL_S)
+                idle()
+                for key in keys:
+                    if key == END:
+                        raise input_ended(question)
+                    if key in ENTER:
+                        return line
+                    before, line = line, edit(line, key)
+                    self._writer.write(line[len(before) :] + "\b \b" * (len(before) - len(line)))
+
+    def _piped(self, question: str, idle: Callable[[], None]) -> str:
+        self._writer.write(printable(question) + " ")
+        if not self._reading:  # a pipe cannot be polled on Windows, so a thread waits on it
+            self._reading = True
+            threading.Thread(target=lambda: self._lines.put(_read_line()), daemon=True).start()
+        while True:
+            try:
+                line = self._lines.get(timeout=POLL_S)
+            except queue.Empty:
+                idle()
+                continue
+            self._reading = False
+            idle()
+            if not line:
+                raise input_ended(question)
+            if len(line) > MAX_LINE:
+                raise DeviceError(f"An answer is over {MAX_LINE} characters long. Give one answer on each line.")
+            self._writer.write(printable(line.strip()))
+            return line
+
+
+def _read_line() -> str:
+    """One line of standard input, or "" at its end.
+
+    It goes past the stream's buffer, whose lock a waiting thread would still hold when the interpreter exits.
+    """
+    if sys.stdin is None:
+        return ""
+    line = b""
+    with contextlib.suppress(OSError, ValueError):
+        try:
+            fd = sys.stdin.fileno()
+        except OSError:  # a stream in memory, which never waits
+            return sys.stdin.readline(MAX_LINE + 1)
+        while not line.endswith(b"\n") and len(line) <= 4 * MAX_LINE and (byte := os.read(fd, 1)):
+            line += byte
+    return line.decode("utf-8-sig", errors="replace")

@@ -1,0 +1,94 @@
+"""Keys from a terminal as they are pressed, on POSIX and on Windows, and the editing of one line."""
+
+import contextlib
+import os
+import re
+import sys
+import time
+from types import TracebackType
+from typing import Self
+
+END = "\x04"
+"""What `Keyboard.read` gives at the end of input: Ctrl-D, or a terminal that has gone."""
+ESCAPE = "\x1b"
+ENTER = "\r\n"
+MAX_LINE = 200
+
+_SEQUENCES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O[A-Z])")
+
+
+def edit(line: str, key: str) -> str:
+    """The line after one more key."""
+    if key in "\b\x7f":
+        return line[:-1]
+    if key == "\x15":
+        return ""
+    return line + key if key.isprintable() and len(line) < MAX_LINE else line
+
+
+class Keyboard:
+    """While entered, keys come one by one and are not echoed. Ctrl-C still raises its signal.
+
+    Whatever was typed before entering, or left unread on leaving, is dropped.
+    """
+
+    def __enter__(self) -> Self:
+        if sys.platform != "win32":
+            import termios
+
+            self._fd = sys.stdin.fileno()
+            self._saved = None
+            with contextlib.suppress(termios.error):  # a terminal that has gone: `read` says so
+                self._saved = termios.tcgetattr(self._fd)
+                mode = termios.tcgetattr(self._fd)
+                mode[0] &= ~termios.IXON  # Ctrl-S would freeze the display while pulses go on
+                mode[3] &= ~(termios.ICANON | termios.ECHO)
+                mode[6][termios.VMIN], mode[6][termios.VTIME] = 1, 0
+                off = os.fpathconf(self._fd, "PC_VDISABLE")
+                mode[6][termios.VSUSP] = mode[6][termios.VQUIT] = off  # these would skip the stop command
+                termios.tcsetattr(self._fd, termios.TCSANOW, mode)  # the other modes wait for a blocked terminal
+        self.discard()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.discard()
+        if sys.platform != "win32" and self._saved is not None:
+            import termios
+
+            with contextlib.suppress(termios.error):
+                termios.tcsetattr(self._fd, termios.TCSANOW, self._saved)
+
+    def discard(self) -> None:
+        """Drop the keys that have been pressed so far."""
+        while self.read(0) not in ("", END):
+            pass
+
+    def read(self, timeout_s: float) -> str:
+        """The keys pressed so far, waiting at most this long for one. Arrows and function keys are left out."""
+        if sys.platform == "win32":
+            return _console_keys(timeout_s)
+        import select
+
+        try:
+            if not select.select([self._fd], [], [], timeout_s)[0]:
+                return ""
+            data = os.read(self._fd, 4096)
+        except OSError:
+            return END
+        return _SEQUENCES.sub("", data.decode(sys.stdin.encoding, errors="replace")) if data else END
+
+
+def _console_keys(timeout_s: float) -> str:
+    msvcrt = __import__("msvcrt")
+    if not msvcrt.kbhit():
+        time.sleep(timeout_s)
+    keys = ""
+    while msvcrt.kbhit():
+        key = msvcrt.getwch()
+        if key in "\x00\xe0":  # the first half of an arrow or a function key
+            msvcrt.getwch()
+        else:
+            keys += END if key == "\x1a" else key
+    return keys
