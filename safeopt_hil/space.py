@@ -19,6 +19,11 @@ Value = float | str
 Setting = dict[str, Value]
 
 
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A flat copy that can never be made writeable again."""
+    return np.frombuffer(array.tobytes(), dtype=array.dtype)
+
+
 @dataclass(frozen=True, eq=False)
 class Axis:
     """Rising numbers, or named options. An axis with one value is a fixed parameter.
@@ -81,8 +86,7 @@ class Space:
         self.shape = tuple(len(axis) for axis in axes)
         self.size = math.prod(self.shape)
         self.strides = tuple(math.prod(self.shape[k + 1 :]) for k in range(len(axes)))
-        self.allowed: Mask = np.broadcast_to(allowed, self.shape).flatten()
-        self.allowed.flags.writeable = False
+        self.allowed: Mask = frozen(np.broadcast_to(allowed, self.shape))
 
     def axis(self, name: str) -> Axis:
         return self.axes[self.names.index(name)]

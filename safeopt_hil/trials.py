@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+LARGEST_READING = 1e30
+"""A reading beyond this, like NaN, is a sensor's way of saying that it has none."""
+
 
 @dataclass(frozen=True)
 class Trial:

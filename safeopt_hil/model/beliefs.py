@@ -1,0 +1,107 @@
+"""Confidence bounds on every signal of a study."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from safeopt_hil.model.defaults import Prior, declared_scale, kernel_for, modelled, prior_for
+from safeopt_hil.model.gp import GaussianProcess, blocks
+from safeopt_hil.model.kernels import GridKernel
+from safeopt_hil.space import Floats
+from safeopt_hil.study.resolved import ModelSpec, Study
+from safeopt_hil.trials import Trial
+
+
+class Belief:
+    """One signal's GP and its interval [lower, upper] at each setting.
+
+    Where the certificate trusts the GP, the interval is the intersection of all past ones, as in the paper. Where a
+    new interval misses the old one altogether, the old one has been refuted and the new one replaces it.
+    """
+
+    def __init__(self, study: Study, name: str, kernel: GridKernel, prior: Prior) -> None:
+        self.prior = prior
+        self.gp = GaussianProcess(kernel, prior.mean, prior.sd)
+        self.multipliers: list[float] = []
+        """The multiplier of the SD after each reading."""
+        self._intersect = study.certificate != "measured"
+        self.lower: Floats = np.full(kernel.size, -np.inf)
+        self.upper: Floats = np.full(kernel.size, np.inf)
+        for constraint in study.constraints:
+            if self._intersect and constraint.signal == name:
+                (self.upper if constraint.sign > 0 else self.lower)[study.seeds] = constraint.limit
+        self._tighten()
+
+    @property
+    def multiplier(self) -> float:
+        return self.prior.multiplier(self.gp.log_det)
+
+    def noise_variance(self, index: int) -> float:
+        """Of the next reading there: from the model, since one taken from the reading itself biases the mean low."""
+        noise = self.prior.noise
+        return float(noise.variance(self.gp.mean[index]) + noise.relative**2 * self.gp.variance[index])
+
+    def add(self, index: int, value: float) -> None:
+        self.gp.add(index, value, self.noise_variance(index))
+        self.multipliers.append(self.multiplier)
+        self._tighten()
+
+    def _tighten(self) -> None:
+        multiplier = self.multiplier
+        for part in blocks(len(self.lower)):
+            mean, lower, upper = self.gp.mean[part], self.lower[part], self.upper[part]
+            half = np.sqrt(self.gp.variance[part])
+            half *= multiplier
+            if not self._intersect:
+                np.subtract(mean, half, out=lower)
+                np.add(mean, half, out=upper)
+                continue
+            np.maximum(lower, mean - half, out=lower)
+            np.minimum(upper, mean + half, out=upper)
+            if len(refuted := (lower > upper).nonzero()[0]):
+                lower[refuted] = mean[refuted] - half[refuted]
+                upper[refuted] = mean[refuted] + half[refuted]
+
+
+class Beliefs:
+    """A Belief for each modelled name. Each takes in its readings only when it is looked at."""
+
+    def __init__(self, study: Study, trials: Iterable[Trial] = ()) -> None:
+        self.names = modelled(study)
+        self.trials = list(trials)
+        self._study = study
+        self._declared = {name: declared_scale(study, name) for name in self.names}
+        self._beliefs: dict[str, tuple[float, Belief]] = {}
+        self._kernels: list[tuple[object, GridKernel]] = []
+
+    def value(self, name: str, readings: Mapping[str, float]) -> float:
+        objective = self._study.objective
+        return float(objective.value(readings) if name == objective.name else readings[name])
+
+    def scale(self, name: str) -> float:
+        """A large value of the signal. With none declared, the power of 4 at or above the largest reading."""
+        if (declared := self._declared[name]) is not None:
+            return declared
+        largest = max((abs(self.value(name, trial.readings)) for trial in self.trials), default=0.0)
+        return 4.0 ** math.ceil(math.log(min(max(largest, 1e-100), 1e100), 4)) if largest else 1.0
+
+    def __getitem__(self, name: str) -> Belief:
+        scale = self.scale(name)
+        if name not in self._beliefs or self._beliefs[name][0] != scale:
+            prior = prior_for(self._study, name, scale)
+            self._beliefs[name] = scale, Belief(self._study, name, self._kernel(name), prior)
+        belief = self._beliefs[name][1]
+        for trial in self.trials[belief.gp.count :]:
+            belief.add(trial.index, self.value(name, trial.readings))
+        return belief
+
+    def _kernel(self, name: str) -> GridKernel:
+        """Signals with the same kernel share its cached rows."""
+        spec = self._study.models.get(name, ModelSpec())
+        key = (spec.kernel, spec.lengthscales, spec.log_axes)
+        for known, kernel in self._kernels:
+            if known == key:
+                return kernel
+        self._kernels.append((key, kernel_for(self._study, name)))
+        return self._kernels[-1][1]

@@ -1,0 +1,83 @@
+"""What a study's grid, slopes and noise allow S_t to do, known before the first pulse."""
+
+import math
+
+import numpy as np
+
+from safeopt_hil.safety.chains import Chains
+from safeopt_hil.safety.evidence import SCALAR, log_evidence
+from safeopt_hil.safety.slopes import Slopes
+from safeopt_hil.study.resolved import Constraint, Study
+
+
+def _room(constraint: Constraint) -> float:
+    """How far inside the limit a mean can lie. Only a response, which is never negative, has a known best."""
+    response = constraint.sign > 0 and (constraint.limit > 0 or constraint.noise.relative > 0)
+    return constraint.limit if response else math.inf
+
+
+def growth_problems(study: Study) -> list[str]:
+    """Why S_t can never leave its seeds, even if the subject stays silent. Empty if it can."""
+    space = study.space
+    if study.certificate == "gp" or len(study.seeds) == np.count_nonzero(space.allowed):
+        return []
+    problems = []
+    for constraint in study.constraints:
+        room = _room(constraint)
+        steps = {}
+        for k, axis in Slopes(space, constraint).varied:
+            if math.isfinite(axis.rate):
+                starts = np.unique(study.seeds // space.strides[k] % axis.length)[:50].tolist()
+                steps[k] = min(float(np.partition(axis.distances(start), 1)[1]) for start in starts)
+        if not steps:
+            problems.append(
+                f"{constraint.signal} has no slope on an axis that varies, so no certificate can climb from a seed. "
+                f"Give one under constraints.{constraint.signal}.slopes."
+            )
+        climbed = [k for k in steps if space.names[k] == "amplitude"] or list(steps)
+        if steps and steps[k := min(climbed, key=steps.__getitem__)] >= room:
+            problems.append(_too_coarse(study, constraint, k, steps[k]))
+    return problems
+
+
+def _too_coarse(study: Study, constraint: Constraint, k: int, cost: float) -> str:
+    axis = study.space.axes[k]
+    slope, room = constraint.slopes[axis.name], _room(constraint)
+    if room <= 0:
+        return f"A response cannot be shown to meet '{constraint}'. Raise the limit above zero."
+    step = room / 3 / slope.rate
+    works = f"{100 * math.expm1(step):.2g}%" if slope.log else axis.label(float(f"{step:.2g}"))
+    return (
+        f"One step of {axis.name} can change {constraint.signal} by {cost:.3g}, and its limit is {constraint.limit:g}, "
+        f"so the safe set can never leave its seeds. A step of {works} would work."
+    )
+
+
+def fewest_trials(study: Study) -> int | None:
+    """The trials that `measured` needs to climb the first chain from a seed to its top, if the subject stays silent.
+
+    None where that is not known, or the top cannot be reached.
+    """
+    chains = Chains(study)
+    if study.certificate != "measured" or chains.axis is None or any(math.isinf(_room(c)) for c in study.constraints):
+        return None
+    seed = int(study.seeds[0])
+    last = int(study.space.allowed[chains.members(seed)].nonzero()[0][-1])
+    axes = [Slopes(study.space, constraint).axes[chains.axis] for constraint in study.constraints]
+    start = math.log(chains.opening_share(1) + chains.trial_share(1))
+    wealth = [[start] * (last + 1) for _ in axes]
+    top, trials = chains.level(seed), 0
+    while top < last:
+        trials += 1
+        if trials > 100_000 or any(
+            a.one(top, top + 1) >= c.limit for a, c in zip(axes, study.constraints, strict=True)
+        ):
+            return None
+        for constraint, axis, held in zip(study.constraints, axes, wealth, strict=True):
+            level = top + 1
+            while level <= last and (null := constraint.limit - axis.one(top, level)) > 0:
+                held[level] += log_evidence(SCALAR, constraint.noise, 1, 0.0, null, 0.0)
+                level += 1
+        while top < last and all(held[top + 1] >= 0 for held in wealth):
+            top += 1
+    return trials

@@ -1,0 +1,114 @@
+"""The state of a search: the models, the certifier and the strategy. It knows of no device."""
+
+from collections.abc import Collection, Mapping
+from types import MappingProxyType
+
+import numpy as np
+
+from safeopt_hil.errors import StrategyError
+from safeopt_hil.model.beliefs import Beliefs
+from safeopt_hil.safety.certifier import Certifier
+from safeopt_hil.strategies import Strategy, load_strategy
+from safeopt_hil.study.resolved import Study
+from safeopt_hil.trials import Trial
+from safeopt_hil.view import View
+
+
+class Search:
+    """Shared by `Optimizer` and the device loop. The same calls always give the same state.
+
+    Attributes:
+        budget: The trials that may still be delivered. Each recorded trial takes one; the caller may also set it.
+        converged: Whether the last `propose` gave None because the stopping rule was met.
+    """
+
+    def __init__(self, study: Study, seed: int = 0, strategy: Strategy | None = None) -> None:
+        self.study = study
+        self.certifier = Certifier(study)
+        self.budget = study.trials
+        self.converged = False
+        self._strategy = strategy
+        self._rng = np.random.default_rng(seed)
+        self._beliefs = Beliefs(study)
+        self._view: View | None = None
+        self._block = 0
+
+    @property
+    def strategy(self) -> Strategy:
+        """Loaded on first use, so that reading a run back never runs code that its study names."""
+        if self._strategy is None:
+            self._strategy = load_strategy(self.study.strategy)
+        return self._strategy
+
+    @property
+    def placed(self) -> str | None:
+        """The electrode in place, if a person moves it."""
+        return self.certifier.ledger.placed
+
+    @placed.setter
+    def placed(self, electrode: str | None) -> None:
+        if self.study.block_trials is not None and electrode != self.placed:
+            self.certifier.place(electrode)
+            self._block, self._view = 0, None
+
+    @property
+    def beliefs(self) -> Beliefs:
+        """The models of every reading. They are the certifier's own, as long as every reading certifies."""
+        trusted = self.certifier.beliefs
+        return trusted if trusted and len(trusted.trials) == len(self._beliefs.trials) else self._beliefs
+
+    @property
+    def view(self) -> View:
+        if self._view is None or self._view.certified is not self.certifier.certified:
+            confined = self.placed is not None and self._block < (self.study.block_trials or 0)
+            self._view = View(self.certifier, self.beliefs, self.budget, confined)
+        self._view.budget = self.budget
+        return self._view
+
+    def propose(self) -> object | None:
+        """Whatever the strategy proposes, unchecked; or None if there is nothing to try."""
+        view, epsilon, strategy = self.view, self.study.epsilon, self.strategy
+        self.converged = epsilon is not None and view.widest is not None and view.widest[1] <= epsilon
+        if self.converged or not view.certified.any():
+            return None
+        try:
+            return strategy.propose(view, self._rng)
+        except Exception as error:
+            raise StrategyError(f"The strategy {self.study.strategy} failed while proposing: {error!r}") from error
+
+    def record(self, trial: Trial) -> None:
+        """Take in a valid trial. It may latch `certifier.halt`."""
+        trial = Trial(trial.number, trial.index, MappingProxyType(dict(trial.readings)))
+        if self.study.block_trials is not None:
+            self.placed = self.certifier.ledger.electrode(trial.index)
+        self.certifier.record(trial)
+        self._beliefs.trials.append(trial)
+        self.budget -= 1
+        self._block += 1
+        self._view = None
+
+    def guide(self, index: int, readings: Mapping[str, float]) -> None:
+        """Take in readings from an earlier run. They steer the search and certify nothing."""
+        self._beliefs.trials.append(Trial(0, index, MappingProxyType(dict(readings))))
+        self._view = None
+
+    def void(self, numbers: Collection[int]) -> None:
+        """Forget these trials altogether."""
+        gone = set(numbers)
+        self.certifier.void(gone)
+        self._beliefs = Beliefs(self.study, (trial for trial in self._beliefs.trials if trial.number not in gone))
+
+    def lapse(self, electrode: str | None = None) -> None:
+        """The readings so far, or those at one electrode, stop certifying. They still steer."""
+        self.certifier.lapse(electrode)
+
+    def recheck(self) -> None:
+        """Hold every certificate until new readings, from the seeds up, bear it out."""
+        self.certifier.recheck()
+
+    def best(self) -> int | None:
+        """The setting with the highest lower bound on the objective, of those that this run has certified."""
+        indices = self.certifier.reached.nonzero()[0]
+        if not len(indices):
+            return None
+        return int(indices[self.beliefs[self.study.objective.name].lower[indices].argmax()])
