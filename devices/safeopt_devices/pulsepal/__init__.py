@@ -1,0 +1,1 @@
+"""The Sanworks Pulse Pal 2, driving a stimulus isolator."""

@@ -1,0 +1,136 @@
+"""The Pulse Pal 2's messages. No I/O.
+
+A message is d5, an op and a fixed payload of little-endian integers. Nothing carries a length or a checksum.
+"""
+
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from safeopt_devices.errors import ProtocolError, TrainError
+from safeopt_devices.protocols import Train
+
+OUTPUTS = (1, 2, 3, 4)
+CYCLE_US = 50
+SHORTEST_PHASE_US = 100
+LONGEST_US = 3_600_000_000
+STEP_V = Fraction(20, 4096)
+"""The converter has 12 bits, so of the 16 on the wire the lowest four do nothing."""
+MOST_STEPS = 2047
+CODES_PER_STEP = 16
+ZERO_VOLTS = 32768
+FIRST_PULSE_PAL_2_BUILD = 20
+FILE_BYTES = 178
+
+ACK = b"\x01"
+HANDSHAKE = b"\xd5\x48"
+ABORT = b"\xd5\x50" * 2
+"""Twice, because one abort is lost just after a fire, and restarts the train if a fire is remembered."""
+SAVE = b"\xd5\x5a\x01\x06rb.pps"
+"""Save the live settings to a scratch file on the card, which becomes the current file. No reply."""
+DUMP = b"\xd5\x55"
+"""Send the current file. After a restart that is the owner's default.pps."""
+
+_NO_TRIGGERS = bytes(10)
+
+
+@dataclass(frozen=True)
+class Output:
+    """One output's waveform, in cycles and level codes. The default holds 0 V even if it is fired.
+
+    No phase is ever 0 cycles long: the firmware would hold its level for the whole train.
+    """
+
+    width: int = 2
+    gap: int = 2
+    interval: int = 20
+    duration: int = 0
+    first: int = ZERO_VOLTS
+    second: int = ZERO_VOLTS
+
+    def times(self) -> bytes:
+        """Phase 1, gap, phase 2, interval, no burst length or interval, duration and no delay."""
+        return struct.pack("<8I", self.width, self.gap, self.width, self.interval, 0, 0, self.duration, 0)
+
+    def levels(self) -> bytes:
+        return struct.pack("<3H", self.first, self.second, ZERO_VOLTS)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that the device holds: four biphasic outputs, with no custom train and no link to a trigger input."""
+
+    outputs: tuple[Output, ...]
+
+    def message(self) -> bytes:
+        """Op 73, which replaces every parameter and is answered with ACK."""
+        times = b"".join(output.times() for output in self.outputs)
+        levels = b"".join(output.levels() for output in self.outputs)
+        return b"\xd5\x49" + times + levels + b"\x01\x00\x00\x00" * len(OUTPUTS) + _NO_TRIGGERS
+
+    def file(self) -> bytes:
+        """What SAVE and DUMP must bring back: the same values in another order."""
+        return b"".join(each.times() + b"\x01" + each.levels() + bytes(3) for each in self.outputs) + _NO_TRIGGERS
+
+
+QUIET = Settings((Output(),) * len(OUTPUTS))
+
+
+def settings_for(train: Train, step_ua: Fraction) -> Settings:
+    """The train on its own output, and the others quiet. Its fields must lie on the device's grid.
+
+    The firmware cuts a pulse where the duration ends, so the end is put midway between two pulses.
+    """
+    interval = (train.period_us - train.pulse_us) // CYCLE_US
+    duration = train.duration_us // CYCLE_US + interval // 2
+    if duration * CYCLE_US > LONGEST_US:
+        most = LONGEST_US // train.period_us
+        raise TrainError(f"The Pulse Pal cannot time a train of over an hour. Nothing was sent. Use {most} pulses.")
+    swing = CODES_PER_STEP * round(train.amplitude_ua / step_ua) * (-1 if train.polarity == "cathodic" else 1)
+    width, gap = train.width_us // CYCLE_US, train.gap_us // CYCLE_US
+    active = Output(width, gap, interval, duration, ZERO_VOLTS + swing, ZERO_VOLTS - swing)
+    return Settings(tuple(active if number == train.channel else Output() for number in OUTPUTS))
+
+
+def fire(output: int) -> bytes:
+    """Op 77. No reply."""
+    return bytes([0xD5, 0x4D, 1 << (output - 1)])
+
+
+def clear_loop(output: int) -> bytes:
+    """Op 82 with state 0, answered with ACK. While its loop flag is set, an output ignores its duration."""
+    return bytes([0xD5, 0x52, output, 0])
+
+
+def take_build(buffer: bytearray) -> int | None:
+    """Remove the reply to HANDSHAKE, and give the firmware's build number."""
+    if buffer[:1] not in (b"", b"K"):
+        raise ProtocolError(f"{bytes(buffer[:20])!r} is not a Pulse Pal's handshake. Check the port in the study.")
+    reply = _take(buffer, 5)
+    return None if reply is None else int.from_bytes(reply[1:], "little")
+
+
+def take_ack(buffer: bytearray) -> bytes | None:
+    """Remove an ACK, which says only that a message was parsed."""
+    if buffer[:1] not in (b"", ACK):
+        raise ProtocolError(f"The Pulse Pal answered {bytes(buffer[:20])!r} in place of 01. Check the cable.")
+    return _take(buffer, 1)
+
+
+def take_file(buffer: bytearray) -> bytes | None:
+    """Remove the reply to DUMP."""
+    return _take(buffer, FILE_BYTES)
+
+
+def take_through(expected: bytes) -> Callable[[bytearray], bytes | None]:
+    """A reader that waits for exactly these bytes, and drops the stale replies before them."""
+    return lambda buffer: _take(buffer, buffer.index(expected) + len(expected)) if expected in buffer else None
+
+
+def _take(buffer: bytearray, count: int) -> bytes | None:
+    if len(buffer) < count:
+        return None
+    reply = bytes(buffer[:count])
+    del buffer[:count]
+    return reply

@@ -1,0 +1,1 @@
+"""The Hasomed RehaStim2, over ScienceMode2."""

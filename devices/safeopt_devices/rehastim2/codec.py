@@ -1,0 +1,130 @@
+"""ScienceMode2 packets. No I/O.
+
+    f0  81 (crc ^ 55)  81 (length ^ 55)  body  0f
+
+The body is the packet number, the command and its data. In it f0, 0f and 81 are sent as 81 (value ^ 55), and the
+checksum and the length cover it as it is sent.
+"""
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import cycle
+
+from safeopt_devices.errors import ProtocolError
+from safeopt_devices.protocols import Train
+
+VERSION = 1
+WRONG_VERSION = -5
+START_MODE = b"\x00\x00"
+"""The data of a mode reply that says "accepted, and no channel list is set up or running"."""
+TRAINER_COMMANDS = frozenset({12, 13, *range(50, 91)})
+"""What an attached MOTOmed trainer adds to the stream."""
+
+RESULTS = {
+    -1: "the packet was damaged on its way",
+    -2: "a value is out of range",
+    -3: "it is in another mode",
+    -8: "it is still busy with the previous command",
+}
+ERRORS = {
+    -1: "its emergency switch is pressed or unplugged. Release it or plug it in",
+    -2: "an electrode failed its check. Check the leads and the contact with the skin",
+    -3: "its stimulation module failed. Switch it off and on, and have it serviced if this recurs",
+}
+
+_MASK = 0x55
+_LONGEST_PACKET = 2 * 62 + 6
+_SPECIAL = re.compile(rb"[\xf0\x0f\x81]")
+_ESCAPED = re.compile(rb"\x81(.)", re.DOTALL)
+# The byte after an 81 is data whatever its value: a checksum can look like a start or an end.
+_UNFINISHED = re.compile(rb"\xf0(?:\x81.|[^\xf0\x0f\x81])*", re.DOTALL)
+
+
+class Command(IntEnum):
+    """The reply to GET_MODE, STOP or SINGLE_PULSE is the next number up."""
+
+    INIT = 1
+    INIT_ACK = 2
+    UNKNOWN = 3
+    WATCHDOG = 4
+    GET_MODE = 10
+    STOP = 34
+    SINGLE_PULSE = 36
+    STIMULATION_ERROR = 38
+
+
+@dataclass(frozen=True)
+class Packet:
+    number: int
+    command: int
+    data: bytes = b""
+
+    @property
+    def result(self) -> int | None:
+        """The first data byte, signed: a reply's result or an error's code."""
+        return int.from_bytes(self.data[:1], signed=True) if self.data else None
+
+    def answers(self, request: "Packet") -> bool:
+        return (self.number, self.command) == (request.number, request.command + 1)
+
+    def encode(self) -> bytes:
+        body = _SPECIAL.sub(lambda m: bytes([0x81, m[0][0] ^ _MASK]), bytes([self.number, self.command]) + self.data)
+        return _header(body) + body + b"\x0f"
+
+
+def packet_numbers() -> Iterator[int]:
+    """Counts round and round, leaving out the five numbers whose treatment by the firmware is not known."""
+    return cycle(number for number in (*range(1, 256), 0) if number not in b"\x0a\x0f\x55\x81\xf0")
+
+
+def init_ack(init: Packet, result: int) -> Packet:
+    return Packet(init.number, Command.INIT_ACK, result.to_bytes(signed=True))
+
+
+def pulse_data(train: Train) -> bytes:
+    """The data of SINGLE_PULSE: the channel from 0, the width high byte first, and whole mA."""
+    return struct.pack(">BHB", train.channel - 1, train.width_us, train.amplitude_ua // 1000)
+
+
+def crc8(data: bytes) -> int:
+    """Polynomial 07, from 00, not reflected."""
+    crc = 0
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = (crc << 1) ^ 0x107 if crc & 0x80 else crc << 1
+    return crc
+
+
+def take_packet(buffer: bytearray) -> Packet | None:
+    """Remove one whole packet. Anything else is removed and raised: it may be all that is left of an error report."""
+    if not buffer:
+        return None
+    head = bytes(buffer[:_LONGEST_PACKET])
+    end = match.end() if (match := _UNFINISHED.match(head)) else 0
+    if match and head[end:] in (b"", b"\x81") and len(head) < _LONGEST_PACKET:
+        return None
+    body = head[5:end]
+    plain = _ESCAPED.sub(lambda m: bytes([m[1][0] ^ _MASK]), body)
+    if head[end : end + 1] == b"\x0f" and len(plain) >= 2 and head[:5] == _header(body):
+        del buffer[: end + 1]
+        return Packet(plain[0], plain[1], plain[2:])
+    next_start = buffer.find(b"\xf0", 1)
+    del buffer[: next_start if next_start > 0 else len(buffer)]
+    raise ProtocolError(f"A damaged packet came from the RehaStim2 ({head[:20].hex(' ')}). Check the cable.")
+
+
+def take_intact_packet(buffer: bytearray) -> Packet | None:
+    """Remove the first whole packet, and any damaged bytes before it."""
+    while True:
+        try:
+            return take_packet(buffer)
+        except ProtocolError:
+            continue
+
+
+def _header(body: bytes) -> bytes:
+    return bytes([0xF0, 0x81, crc8(body) ^ _MASK, 0x81, len(body) ^ _MASK])
