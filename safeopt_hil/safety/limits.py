@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from safeopt_devices.protocols import Train
+from safeopt_hil.safety.refusal import Reason, Refused
+from safeopt_hil.safety.trains import charge_pc
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -25,9 +29,24 @@ class Limits:
 
     def allows(self, amplitude_ua: Any, width_us: Any) -> Any:
         """Whether one pulse is within the limits; also for arrays. Written this way round, NaN refuses."""
-        charge_pc = amplitude_ua * width_us
+        phase_pc = amplitude_ua * width_us
         return (
-            (amplitude_ua <= self.amplitude_ua)
-            & (charge_pc <= self.charge_per_phase_pc)
-            & (charge_pc <= self.shannon_pc)
+            (amplitude_ua <= self.amplitude_ua) & (phase_pc <= self.charge_per_phase_pc) & (phase_pc <= self.shannon_pc)
         )
+
+    def require_pulse(self, train: Train) -> None:
+        """Refuse a train whose pulses are too large."""
+        phase_pc = train.amplitude_ua * train.width_us
+        _require(Reason.AMPLITUDE, train.amplitude_ua, self.amplitude_ua, "uA")
+        _require(Reason.CHARGE_PER_PHASE, phase_pc, self.charge_per_phase_pc, "pC")
+        _require(Reason.SHANNON, phase_pc, self.shannon_pc, "pC")
+
+    def require_totals(self, train: Train, spent_pc: int, start_s: float) -> None:
+        """Refuse a train that would take the run past its total charge, or end after its duration."""
+        _require(Reason.TOTAL_CHARGE, spent_pc + charge_pc(train), self.total_charge_pc, "pC")
+        _require(Reason.DURATION, start_s + train.duration_us / 1e6, self.duration_s, "s")
+
+
+def _require(reason: Reason, value: float, limit: float | None, unit: str) -> None:
+    if limit is not None and not value <= limit:  # this way round, NaN refuses
+        raise Refused(reason, f"{value:.10g} {unit} would pass the {reason} limit of {limit:.10g} {unit}.")

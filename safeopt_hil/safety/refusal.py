@@ -1,0 +1,28 @@
+"""Why a setting was not delivered."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """The values are written to the journal."""
+
+    NOT_A_SETTING = "not_a_setting"
+    DEVICE = "device"
+    AMPLITUDE = "amplitude"
+    CHARGE_PER_PHASE = "charge_per_phase"
+    SHANNON = "shannon_k"
+    TOTAL_CHARGE = "total_charge"
+    DURATION = "duration"
+    NOT_CERTIFIED = "not_certified"
+    LAPSED = "lapsed"
+    HALTED = "halted"
+    CLOSED = "closed"
+    VETOED = "vetoed"
+
+
+class Refused(Exception):
+    """Nothing was fired."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
