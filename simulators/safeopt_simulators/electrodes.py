@@ -1,0 +1,51 @@
+"""Random maps over an electrode array, alike at neighbouring contacts."""
+
+import math
+
+import numpy as np
+
+from safeopt_hil.space import Axis, Floats
+
+WAVES = 32
+MAX_PAIRED = 1000
+"""Up to this many electrodes, a map's slope is found from every pair. Beyond it, it is bounded from its waves."""
+
+
+class Array:
+    """Electrodes at their features or, with none, in a row in the order given.
+
+    Each map is a sum of random waves plus, unless `smooth`, a share that is each contact's own. A subject draws how
+    far the likeness reaches in each direction: the sheep's reaches far along the paddle and hardly at all across it.
+    """
+
+    def __init__(self, axis: Axis | None, rng: np.random.Generator, *, smooth: bool) -> None:
+        self.size = len(axis) if axis else 1
+        self._rng = rng
+        self._apart = axis is None or (axis.features is None and not axis.ordered)
+        if axis is None or self._apart:
+            self._points = np.arange(self.size, dtype=float)[:, None]
+        else:
+            self._points = axis.numbers[:, None] if axis.features is None else axis.features
+        contacts = np.array([len(np.unique(feature)) for feature in self._points.T])
+        pitch = np.ptp(self._points, axis=0) / np.clip(contacts - 1, 1, 15)
+        reach = np.exp(rng.uniform(math.log(1.0), math.log(8.0), len(pitch)))
+        self._lengthscales = np.where(pitch > 0, pitch, 1.0) * reach
+        self._own_share = rng.uniform(0.1, 0.35) * (not smooth)
+
+    def draw(self) -> tuple[Floats, float]:
+        """A map with unit variance, and a bound on its gradient if it is smooth."""
+        waves = self._rng.standard_normal((WAVES, len(self._lengthscales))) / self._lengthscales
+        phases = self._rng.uniform(0, 2 * math.pi, WAVES)
+        weight = math.sqrt(2 / WAVES * (1 - self._own_share))
+        values = weight * np.cos(self._points @ waves.T + phases).sum(axis=1)
+        values += math.sqrt(self._own_share) * self._rng.standard_normal(self.size)
+        return values, weight * float(np.linalg.norm(waves, axis=1).sum())
+
+    def slope(self, values: Floats, gradient: float) -> float:
+        """The most that a map changes per unit of the distance that the study's slopes use."""
+        if self._apart:
+            return float(np.ptp(values))
+        if self.size > MAX_PAIRED:
+            return gradient
+        distances = np.sqrt(sum(np.square(feature[:, None] - feature) for feature in self._points.T))
+        return float((np.abs(values[:, None] - values) / np.where(distances > 0, distances, np.inf)).max())

@@ -1,0 +1,217 @@
+"""One signal's mean response, made to keep to what the study declares of it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from safeopt_hil.errors import StudyError
+from safeopt_hil.space import Axis, Floats, Value
+from safeopt_hil.study.resolved import Slope, Study
+from safeopt_simulators.effects import Effect
+from safeopt_simulators.roles import Role
+
+STEEPEST = 80.0
+"""A logistic this steep in log amplitude rises by 0.95 in 10%, as the steepest recorded curve does."""
+AT_THRESHOLD = math.log(1 / 9)
+"""The logit of 0.1, the share of the plateau that defines the threshold."""
+NO_CURRENT = -1e6
+"""Stands for the logarithm of zero."""
+
+
+def logistic(x: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(x / 2)
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """What a subject draws for one pool, before the study has its say. Arrays have one value for each electrode.
+
+    Attributes:
+        thresholds: ln µA at the middle of the other axes.
+        losses: The share of the plateau that each electrode does not reach.
+        slopes: The most that `thresholds` and `losses` change per unit of distance between electrodes.
+        steepness: Of the logistic in log amplitude, if no slope is declared.
+        shares: Of the declared amplitude slope, if there is one.
+    """
+
+    thresholds: Floats
+    losses: Floats
+    slopes: tuple[float, float]
+    steepness: Floats
+    shares: Floats
+    effects: Mapping[str, Effect]
+
+
+class Pool:
+    """mean = rest + height · Π (1 − loss) · logistic(k · (ln amplitude + Σ shift − ln threshold) + logit 0.1)
+
+    Each axis but amplitude gives a shift and a loss, weakened as far as a declared slope on that axis needs.
+    """
+
+    def __init__(self, study: Study, role: Role, anatomy: Anatomy, *, steepness: float, obey: bool) -> None:
+        self.role = role
+        self._study = study
+        self._space = space = study.space
+        self._anatomy = anatomy
+        self._constraints = role.constraints if obey else ()
+        self._effects = {name: cache(effect) for name, effect in anatomy.effects.items()}
+        self._tables = {
+            name: np.array([effect(value) for value in space.axis(name).values]).T
+            for name, effect in self._effects.items()
+        }
+        amplitudes = space.axis("amplitude").numbers
+        self._log_amplitudes = np.log(amplitudes, out=np.full(len(amplitudes), NO_CURRENT), where=amplitudes > 0)
+        self._seeds = dict(zip(space.names, np.unravel_index(study.seeds, space.shape), strict=True))
+        self._seed_electrodes = self._seeds.get("electrode", np.zeros_like(study.seeds))
+        self._joined = any("electrode" in each.slopes or "electrode" in each.worsens_with for each in self._constraints)
+        self._weights = dict.fromkeys([*self._tables, "electrode"], 1.0)
+        self._set_seed_bounds()
+        self.steepness = self._declared_steepness()
+        self._weaken(self.steepness)
+        self.steepness = self.steepness * steepness
+        self.thresholds = self._placed(self.steepness)
+        self._check_seeds()
+        gains = 1 - self._weights["electrode"] * anatomy.losses
+        self._curves = np.column_stack([self.thresholds, self.steepness, gains]).tolist()
+
+    def mean(self, electrode: int, setting: Mapping[str, Value], fall: float) -> float:
+        """At any setting, on the grid or off it. `fall` is the log of the factor by which thresholds have fallen."""
+        threshold, steepness, gain = self._curves[electrode]
+        amplitude = float(setting["amplitude"])
+        drive = fall + (math.log(amplitude) if amplitude > 0 else NO_CURRENT)
+        for name, effect in self._effects.items():
+            shift, loss = effect(setting[name])
+            drive += self._weights[name] * shift
+            gain *= 1 - self._weights[name] * loss
+        recruited = 0.5 + 0.5 * math.tanh((steepness * (drive - threshold) + AT_THRESHOLD) / 2)
+        return float(self.role.rest + self.role.height * gain * recruited)
+
+    def means(self, fall: float) -> Floats:
+        """Over the whole grid."""
+        space = self._space
+        positions = dict(zip(space.names, np.indices(space.shape, sparse=True), strict=True))
+        return np.broadcast_to(self._means(positions, fall), space.shape).flatten()
+
+    def _means(self, positions: Mapping[str, np.ndarray], fall: float) -> Floats:
+        drive, gain = self._drive(positions)
+        electrodes = positions.get("electrode", 0)
+        logit = self.steepness[electrodes] * (drive + fall - self.thresholds[electrodes]) + AT_THRESHOLD
+        return self.role.rest + self.role.height * gain * logistic(logit)
+
+    def _drive(self, positions: Mapping[str, np.ndarray]) -> tuple[Floats, Floats]:
+        """The log of the equivalent amplitude, and the share of the full height that is the plateau."""
+        drive = self._log_amplitudes[positions["amplitude"]]
+        gain = 1 - self._weights["electrode"] * self._anatomy.losses[positions.get("electrode", 0)]
+        for name, (shifts, losses) in self._tables.items():
+            drive = drive + self._weights[name] * shifts[positions[name]]
+            gain = gain * (1 - self._weights[name] * losses[positions[name]])
+        return drive, gain
+
+    def _set_seed_bounds(self) -> None:
+        """The least and the most response, as distances from rest, that leave each seed comfortably safe."""
+        role, reference = self.role, self._study.reference
+        direction, size = math.copysign(1, role.height), abs(role.height)
+        least, most = np.zeros(len(self._study.seeds)), math.inf
+        for each in role.constraints:
+            distance = direction * (each.limit - role.rest)
+            if each.sign == direction:
+                most = distance
+            elif distance > 0:
+                least[:] = distance + max(0.2 * (size - distance), 0.2 * distance)
+                least[:] = np.minimum(least, (distance + self._ceiling()) / 2)
+        if reference and reference.signal == role.signal and direction > 0:
+            noise = role.noise
+            sure = (reference.at_least + 3.5 * noise.floor) * math.exp(3.5 * noise.relative) - role.rest
+            sure = min(sure, (reference.at_least - role.rest + self._ceiling()) / 2)
+            least = np.maximum(least, sure * (self._study.seeds == reference.index))
+        self._least = least
+        self._most = np.where(least > 0, (least + most) / 2, most / 4)
+        needed = float((least / self._drive(self._seeds)[1]).max() / 0.9)
+        self.role = replace(role, height=direction * max(size, needed))
+
+    def _ceiling(self) -> float:
+        return min((each.limit - self.role.rest for each in self.role.constraints if each.sign > 0), default=math.inf)
+
+    def _placed(self, steepness: Floats) -> Floats:
+        """The drawn thresholds, moved no further than the seeds need; all together if a slope joins the electrodes."""
+        drawn = self._anatomy.thresholds
+        drawn = drawn.mean() + self._weights["electrode"] * (drawn - drawn.mean())
+        drive, gain = self._drive(self._seeds)
+        at = self._seed_electrodes
+        with np.errstate(divide="ignore"):
+            shares = np.clip(np.array([self._most, self._least]) / (gain * abs(self.role.height)), 0.0, 1.0)
+            logits = np.log(shares) - np.log1p(-shares)
+        up, down = drive - (logits - AT_THRESHOLD) / steepness[at] - drawn[at]
+        group = np.zeros_like(at) if self._joined else at
+        lowest, highest = np.full(len(drawn), -np.inf), np.full(len(drawn), np.inf)
+        np.maximum.at(lowest, group, up)
+        np.minimum.at(highest, group, down)
+        moves = np.maximum(np.minimum(0.0, highest), lowest)
+        return np.asarray(drawn + np.clip(moves[0] if self._joined else moves, -50.0, 50.0))
+
+    def _declared_steepness(self) -> Floats:
+        """By bisection, the steepest curves that rise by no more than their share of the declared slope."""
+        axis, shares = self._space.axis("amplitude"), self._anatomy.shares
+        steps = self._allowed_steps(axis)
+        if len(axis) == 1 or np.isinf(steps).all():
+            drawn = self._anatomy.steepness
+            return np.full(len(drawn), np.median(drawn)) if self._joined else drawn
+        low, high = np.full(len(shares), 0.01), np.full(len(shares), STEEPEST)
+        for _ in range(11):
+            middle = np.sqrt(low * high)
+            self._weaken(middle)
+            used = (self._largest_rises(middle) / np.maximum(steps, 1e-300)).max(axis=1)
+            fits = used.max() <= shares[0] if self._joined else used <= shares
+            low, high = np.where(fits, middle, low), np.where(fits, high, middle)
+        return low
+
+    def _largest_rises(self, steepness: Floats) -> Floats:
+        """(electrodes, amplitude steps): the most that each step adds, wherever the other axes stand."""
+        least = sum(self._weights[name] * shifts.min() for name, (shifts, _) in self._tables.items())
+        most = sum(self._weights[name] * shifts.max() for name, (shifts, _) in self._tables.items())
+        k = steepness[:, None]
+        above_half = self._log_amplitudes - self._placed(steepness)[:, None] + AT_THRESHOLD / k
+        before, after = above_half[:, :-1], above_half[:, 1:]
+        shift = np.clip(-(before + after) / 2, least, most)
+        height = abs(self.role.height) * (1 - self._weights["electrode"] * self._anatomy.losses[:, None])
+        return np.asarray(height * (logistic(k * (after + shift)) - logistic(k * (before + shift))))
+
+    def _weaken(self, steepness: Floats) -> None:
+        """Weigh each axis's effect so that it keeps within that axis's slope even where a curve is steepest."""
+        size = abs(self.role.height)
+        per_shift = size * float(steepness.max()) / 4
+        for name, (shifts, losses) in self._tables.items():
+            changes = per_shift * np.abs(np.diff(shifts)) + size * np.abs(np.diff(losses))
+            steps = self._allowed_steps(self._space.axis(name))
+            self._weights[name] = float((steps / np.maximum(changes, 1e-12)).min(initial=1.0))
+        change = per_shift * self._anatomy.slopes[0] + size * self._anatomy.slopes[1]
+        rate = min((slope.rate for slope in self._slopes("electrode")), default=math.inf)
+        self._weights["electrode"] = min(1.0, rate / max(change, 1e-12))
+        for each in self._constraints:
+            for name in each.worsens_with:
+                if name == "electrode" or each.sign * self.role.height < 0:
+                    self._weights[name] = 0.0
+
+    def _slopes(self, name: str) -> list[Slope]:
+        return [each.slopes[name] for each in self._constraints if name in each.slopes]
+
+    def _allowed_steps(self, axis: Axis) -> Floats:
+        """The most that the mean may change between neighbouring values."""
+        steps = np.full(len(axis) - 1, np.inf)
+        for slope in self._slopes(axis.name):
+            apart = np.diff(np.log(axis.numbers) if slope.log else axis.numbers) if axis.ordered else 1.0
+            steps = np.minimum(steps, slope.rate * apart)
+        return steps
+
+    def _check_seeds(self) -> None:
+        means = self._means(self._seeds, 0.0)
+        for each in self.role.constraints:
+            if (each.excess(means) > 0).any():
+                seed = self._space.describe(int(self._study.seeds[each.excess(means).argmax()]))
+                raise StudyError(
+                    f"The simulator cannot make a recruitment curve that keeps {each} at every seed ({seed}). "
+                    "Use seeds that are closer together, or wider limits."
+                )

@@ -1,0 +1,163 @@
+"""A model spinal cord: an electrode array over one motor pool for each of a study's signals."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from safeopt_hil.errors import InputError, SettingError, StudyError
+from safeopt_hil.space import Floats, Space, Value
+from safeopt_hil.study.resolved import Study
+from safeopt_simulators.effects import draw_effect
+from safeopt_simulators.electrodes import Array
+from safeopt_simulators.pool import STEEPEST, Anatomy, Pool, logistic
+from safeopt_simulators.roles import Role, roles_for
+from safeopt_simulators.scatter import AllOrNone, Scatter
+from safeopt_simulators.subject import Subject
+
+SHAPE_AXES = ("pulse_width", "frequency", "pulses", "gap", "polarity")
+
+
+class SpinalCord(Subject):
+    """The subject that `seed` picks. It obeys the study's seeds, slopes, `worsens_with` and noise.
+
+    The options make the study wrong about the same subject. Its seeds are safe at the start in every case.
+
+    Args:
+        steepness: Makes every curve this many times as steep, from the same threshold.
+        noise: Multiplies the noise.
+        all_or_none: Each trial gives nothing or a large response, with the same mean. The spread is the declared
+            one or, if "human", that of the human recording.
+        drift: The share by which thresholds fall in an hour.
+        as_recorded: Draws steepness and noise from the recordings' ranges, whatever the study declares.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        seed: int = 0,
+        *,
+        steepness: float = 1.0,
+        noise: float = 1.0,
+        all_or_none: AllOrNone = False,
+        drift: float = 0.0,
+        as_recorded: bool = False,
+    ) -> None:
+        if not (0 < steepness < math.inf and 0 <= noise < math.inf and -math.inf < drift < 1 and seed >= 0):
+            raise InputError("A simulated subject needs seed ≥ 0, steepness > 0, noise ≥ 0 and drift < 1.")
+        space = study.space
+        if "amplitude" not in space.names or not set(space.names) <= {"electrode", "amplitude", *SHAPE_AXES}:
+            raise StudyError(
+                f"The simulated spinal cord needs an amplitude, and knows only electrode, {', '.join(SHAPE_AXES)} "
+                f"besides. This study has {', '.join(space.names)}."
+            )
+        roles = roles_for(study)
+        super().__init__(study, tuple(role.signal for role in roles), seed)
+        rng = np.random.default_rng(seed)
+        cord = _Cord(study, rng, obey=not as_recorded)
+        self._pools = [
+            Pool(study, role, cord.anatomy(role), steepness=steepness, obey=not as_recorded) for role in roles
+        ]
+        draw = rng.random()
+        self._scatters = [Scatter(pool.role, noise, all_or_none, as_recorded, draw) for pool in self._pools]
+        self._fall_per_s = -math.log1p(-drift) / 3600
+        self._defaults = {axis.name: axis.values[0] for axis in space.axes if len(axis) == 1}
+        self._electrodes = {str(name): at for at, name in enumerate(cord.axis.values)} if cord.axis else None
+        self.mapping = [f"Simulated subject {seed}: {cord.describe()}.", *map(_describe, self._pools)]
+        if "frequency" in space.names and len(space.axis("frequency")) > 1 and not _always_repeats(space):
+            self.mapping.append("Frequency has no effect, because the study has trains of one pulse.")
+
+    def truth(self, time_s: float = 0.0) -> dict[str, Floats]:
+        return {pool.role.signal: pool.means(self._fall_per_s * time_s) for pool in self._pools}
+
+    def _responses(self, setting: Mapping[str, Value] | None, time_s: float) -> dict[str, float]:
+        if setting is None:
+            means = [pool.role.rest for pool in self._pools]
+        else:
+            setting = {**self._defaults, **setting}
+            electrode = self._electrodes.get(str(setting["electrode"])) if self._electrodes else 0
+            if electrode is None:
+                raise SettingError(f"The simulated subject has no electrode {setting['electrode']!r}.")
+            means = [pool.mean(electrode, setting, self._fall_per_s * time_s) for pool in self._pools]
+        shared = self._random.gauss()
+        return {
+            pool.role.signal: scatter.reading(mean, shared, self._random)
+            for pool, scatter, mean in zip(self._pools, self._scatters, means, strict=True)
+        }
+
+
+class _Cord:
+    """What all of one subject's pools have in common. The ranges are those of the recordings in docs/simulator.md."""
+
+    def __init__(self, study: Study, rng: np.random.Generator, *, obey: bool) -> None:
+        space = study.space
+        self._space, self._rng, self._obey = space, rng, obey
+        self.axis = space.axis("electrode") if "electrode" in space.names else None
+        self._sloped = obey and any("electrode" in each.slopes for each in study.constraints)
+        self._array = Array(self.axis, rng, smooth=self._sloped)
+        bottom, top = _log_range(study)
+        span = top - bottom
+        self._squeeze = min(span / 1.8, 1.0) if span else 1.0
+        self._lowest = bottom + 0.2 * span if span else -math.inf
+        self._centre = bottom + span * rng.uniform(0.45, 0.7) if span else top - 0.2
+        self._electrode_sd = math.exp(rng.uniform(math.log(0.15), math.log(0.55)))
+        self._muscle_sd = rng.uniform(0.02, 0.25)
+        self._likeness = rng.uniform(0.45, 0.95)
+        self._steepness = math.exp(rng.uniform(math.log(7.0), math.log(25.0)))
+        self._shared = self._array.draw()
+
+    def anatomy(self, role: Role) -> Anatomy:
+        rng, array = self._rng, self._array
+        (shared, shared_gradient), (own, own_gradient), (depth, depth_gradient) = (
+            self._shared,
+            array.draw(),
+            array.draw(),
+        )
+        a, b = self._squeeze * self._electrode_sd * np.sqrt([self._likeness, 1 - self._likeness])
+        offset = self._squeeze * self._muscle_sd * rng.standard_normal()
+        thresholds = np.maximum(self._centre + offset + a * shared + b * own, self._lowest)
+        losses = 0.3 * logistic(2 * depth)
+        losses -= losses.min()
+        slopes = (0.0, 0.0)
+        if self._sloped:
+            gradient = a * shared_gradient + b * own_gradient
+            slopes = array.slope(thresholds, gradient), array.slope(losses, 0.15 * depth_gradient)
+        steepness = np.clip(self._steepness * np.exp(0.45 * rng.standard_normal(array.size)), 4.0, STEEPEST)
+        worsens = {name for each in role.constraints for name in each.worsens_with} if self._obey else set()
+        effects = {
+            axis.name: draw_effect(axis, rng, rising=axis.name in worsens)
+            for axis in self._space.axes
+            if axis.name in SHAPE_AXES and (axis.name != "frequency" or _always_repeats(self._space))
+        }
+        return Anatomy(thresholds, losses, slopes, steepness, rng.uniform(0.4, 1.0, array.size), effects)
+
+    def describe(self) -> str:
+        if self.axis is None or len(self.axis) == 1:
+            return "one electrode"
+        placed = "in a row, in the study's order" if self.axis.features is None else "placed at their features"
+        return f"{len(self.axis)} electrodes {placed}"
+
+
+def _always_repeats(space: Space) -> bool:
+    """A lone pulse has no frequency: nothing on the wire to the electrode shows one."""
+    return "pulses" in space.names and bool(space.axis("pulses").numbers[0] > 1)
+
+
+def _log_range(study: Study) -> tuple[float, float]:
+    """In ln µA: from the lowest seed, or an eighth of the top if that is more, to the top allowed amplitude."""
+    space = study.space
+    k = space.names.index("amplitude")
+    others = tuple(other for other in range(len(space.axes)) if other != k)
+    amplitudes = space.axes[k].numbers
+    top = max(float(amplitudes[space.allowed.reshape(space.shape).any(axis=others)].max()), 1e-9)
+    lowest_seed = float(amplitudes[np.unravel_index(study.seeds, space.shape)[k]].min())
+    return math.log(max(lowest_seed, top / 8)), math.log(top)
+
+
+def _describe(pool: Pool) -> str:
+    role = pool.role
+    low, high = (f"{math.exp(value):.0f}" for value in (pool.thresholds.min(), pool.thresholds.max()))
+    return (
+        f"{role.signal}: {role.purpose}, {'rated' if role.rating else 'measured'}, from {role.rest:.3g} at rest to "
+        f"{role.rest + role.height:.3g}; threshold {low if low == high else f'{low} to {high}'} uA."
+    )
