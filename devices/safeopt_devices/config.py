@@ -1,13 +1,26 @@
 """The base classes of a driver's section in the study file. An entry point names a subclass."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from safeopt_devices.capabilities import Capabilities
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Router, Sensor, Stimulator
+from safeopt_devices.units import Seconds
+
+
+def _usable_baud(baud: int) -> int:
+    if baud == 134:
+        raise ValueError("134 baud starts the bootloader of a Teensy board, such as the StimJim's; use 115200")
+    if not 300 <= baud <= 12_000_000:
+        raise ValueError("a baud rate lies between 300 and 12000000; 115200 is usual")
+    return baud
+
+
+Baud = Annotated[int, AfterValidator(_usable_baud)]
+Timeout = Annotated[Seconds, Field(gt=0, le=600)]
 
 
 class Section(BaseModel):
@@ -49,6 +62,9 @@ class SensorConfig(Section):
 
 class RouterConfig(Section):
     driver: str
+
+    def check_electrode(self, name: str) -> None:
+        """Raise ValueError if this router cannot be told to select an electrode of that name."""
 
     def block_trials(self) -> int | None:
         """If a person moves the electrode: the fewest trials to spend at one position. Otherwise None."""

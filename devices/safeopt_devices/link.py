@@ -5,10 +5,12 @@ from typing import NoReturn, TypeVar
 
 from safeopt_devices.clock import Clock
 from safeopt_devices.errors import DeviceError, LinkError, ProtocolError
-from safeopt_devices.host import POLL_S
-from safeopt_devices.port import Port
+from safeopt_devices.host import POLL_S, Host
+from safeopt_devices.port import Port, PortSettings
 
 MAX_REPLY_BYTES = 16384
+QUIET_S = 0.1
+"""How long a device must be silent before what an earlier run left on its way counts as gone."""
 Reply = TypeVar("Reply")
 
 
@@ -46,22 +48,44 @@ class Link:
 
         `idle` runs every POLL_S, and may raise Interrupted.
         """
+        reply = self.attempt(take, timeout_s, idle)
+        if reply is None:
+            self._give_up(what, timeout_s)
+        return reply
+
+    def attempt(
+        self, take: Callable[[bytearray], Reply | None], timeout_s: float, idle: Callable[[], None] = lambda: None
+    ) -> Reply | None:
+        """As `receive`, but silence gives None and is no fault."""
         deadline = self._clock.now() + timeout_s
+        reply = self._take(take)
         late = False
-        while (reply := self._take(take)) is None:
-            if late:
-                heard = f" (only {bytes(self._buffer[:60])!r} arrived)" if self._buffer else ""
-                self.fail(
-                    LinkError(
-                        f"No {what} from {self.name} within {timeout_s:.3g} s{heard}. "
-                        "Check that it is on, and that the port and the driver in the study are its own."
-                    )
-                )
+        while reply is None and not late:
             left = deadline - self._clock.now()
             late = left <= 0  # one last read follows, so a pause of this program is not blamed on the device
             self._fill(0.0 if late else min(max(left, 1e-6), POLL_S))
-            idle()
+            if (reply := self._take(take)) is None:
+                idle()
         return reply
+
+    def hail(
+        self,
+        message: bytes,
+        take: Callable[[bytearray], object | None],
+        every_s: float,
+        timeout_s: float,
+        what: str,
+        idle: Callable[[], None] = lambda: None,
+    ) -> int:
+        """Repeat a harmless message until it is answered, for a board that may still be starting. Gives the count."""
+        deadline = self._clock.now() + timeout_s
+        sent = 0
+        while (left := deadline - self._clock.now()) > 0:
+            self.send(message)
+            sent += 1
+            if self.attempt(take, min(every_s, left), idle) is not None:
+                return sent
+        self._give_up(what, timeout_s)
 
     def poll(self, take: Callable[[bytearray], Reply | None]) -> Reply | None:
         """A reply that has already arrived, if any."""
@@ -105,6 +129,15 @@ class Link:
     def close(self) -> None:
         self._port.close()
 
+    def _give_up(self, what: str, timeout_s: float) -> NoReturn:
+        heard = f" (only {bytes(self._buffer[-60:])!r} arrived)" if self._buffer else ""
+        self.fail(
+            LinkError(
+                f"No {what} from {self.name} within {timeout_s:.3g} s{heard}. "
+                "Check that it is on, and that the port and the driver in the study are its own."
+            )
+        )
+
     def _take(self, take: Callable[[bytearray], Reply | None]) -> Reply | None:
         try:
             return take(self._buffer)
@@ -123,9 +156,16 @@ class Link:
         return bool(chunk)
 
 
-def take_line(buffer: bytearray) -> str | None:
-    """Remove one line that ends in LF or CR LF. An unfinished line is never handed over."""
-    end = buffer.find(b"\n")
+def connect(host: Host, device: str, url: str | None, baud: int) -> Link:
+    """Open a link to `device`, a name such as "StimJim"."""
+    if url is None:
+        raise LinkError(f"The {device} has no port. Add `port:` to its section; `safeopt-hil ports` lists the ports.")
+    return Link(host.open_port(PortSettings(url, baud)), host.clock, f"the {device} on {url}")
+
+
+def take_line(buffer: bytearray, ending: bytes = b"\n") -> str | None:
+    """Remove one line that ends in LF or CR LF, or in another byte. An unfinished line is never handed over."""
+    end = buffer.find(ending)
     if end < 0:
         return None
     line = buffer[:end].removesuffix(b"\r").decode("utf-8", errors="replace")

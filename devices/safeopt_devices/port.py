@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from safeopt_devices.errors import LinkError
+
+READ_BYTES = 4096
+WRITE_TIMEOUT_S = 0.5
+
 
 @dataclass(frozen=True)
 class PortSettings:
@@ -24,3 +29,11 @@ class Port(Protocol):
 
     def close(self) -> None:
         """Release the port. Never raises."""
+
+
+def lost(url: str, cause: object) -> LinkError:
+    return LinkError(f"The link on {url} failed ({cause}). Check the cable and the device's power.")
+
+
+def not_reading(url: str) -> LinkError:
+    return LinkError(f"The device on {url} has stopped reading. Switch it off and on again.")

@@ -1,0 +1,1 @@
+"""A sensor and a router that speak in numbered lines of text."""

@@ -1,0 +1,128 @@
+"""The drivers of the `line` sensor and router."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from safeopt_devices.errors import DeviceError, ProtocolError
+from safeopt_devices.host import Host
+from safeopt_devices.line import codec
+from safeopt_devices.link import QUIET_S, Link, connect, take_line
+from safeopt_devices.protocols import Identity, Train
+
+REPEAT_S = 1.0
+Parsed = TypeVar("Parsed")
+
+
+@dataclass
+class Board:
+    """One line out, one line back. Only the first request is ever repeated, while the board may be starting."""
+
+    host: Host
+    device: str
+    port: str | None
+    baud: int
+    timeout_s: float
+    startup_s: float
+    _link: Link | None = field(default=None, init=False)
+    _has_answered: bool = field(default=False, init=False)
+
+    def open(self) -> Identity:
+        if self._link is not None:
+            raise DeviceError(f"The {self.device} is already open. Close it first.")
+        self._link = connect(self.host, self.device, self.port, self.baud)
+        self._has_answered = False
+        self._link.drain(QUIET_S, self.startup_s, self.host.idle)
+        return Identity(self.device)
+
+    def confirm(self, request: bytes, trial: int, answer: str) -> None:
+        """Send a request that does no harm if repeated, and require this answer."""
+        if self._has_answered:
+            self.ask(request, lambda line: codec.check_answer(line, trial, answer))
+            return
+        link = self._opened()
+
+        def take(buffer: bytearray) -> bool | None:
+            while (line := take_line(buffer)) is not None:
+                if codec.is_reply(line):
+                    _parse(link, line, lambda line: codec.check_answer(line, trial, answer))
+                    return True
+            return None
+
+        link.discard()
+        every_s, patience_s = min(self.timeout_s, REPEAT_S), max(self.startup_s, self.timeout_s)
+        sent = link.hail(request, take, every_s, patience_s, _reply_to(request), self.host.idle)
+        for _ in range(sent - 1):  # a board that was only slow answers every copy
+            if not link.attempt(take, self.timeout_s, self.host.idle):
+                break
+        link.expect_silence()
+        self._has_answered = True
+
+    def ask(self, request: bytes, parse: Callable[[str], Parsed]) -> Parsed:
+        link = self._opened()
+        link.expect_silence()
+        link.send(request)
+        parsed = _parse(link, link.receive(take_line, self.timeout_s, _reply_to(request), self.host.idle), parse)
+        link.expect_silence()
+        return parsed
+
+    def close(self) -> None:
+        link, self._link = self._link, None
+        if link is not None:
+            link.close()
+
+    def _opened(self) -> Link:
+        if self._link is None:
+            raise DeviceError(f"The {self.device} is not open. Open it first.")
+        if self._link.fault is not None:
+            raise self._link.fault
+        return self._link
+
+
+def _reply_to(request: bytes) -> str:
+    return f"reply to {request.decode().strip()}"
+
+
+def _parse(link: Link, line: str, parse: Callable[[str], Parsed]) -> Parsed:
+    try:
+        return parse(line)
+    except ProtocolError as error:
+        link.fail(ProtocolError(f"Bad reply from {link.name}: {error}. Check its program, cable and baud rate."))
+
+
+class LineSensor:
+    def __init__(self, board: Board, signals: tuple[str, ...] | None) -> None:
+        self._board = board
+        self._signals = signals
+
+    def open(self) -> Identity:
+        return self._board.open()
+
+    def arm(self, trial: int, train: Train | None) -> None:
+        self._board.confirm(codec.arm(trial), trial, "ready")
+
+    def read(self, trial: int) -> Mapping[str, float]:
+        found = self._board.ask(codec.read(trial), lambda line: codec.readings(line, trial))
+        return found if self._signals is None else {name: found.get(name, math.nan) for name in self._signals}
+
+    def close(self) -> None:
+        self._board.close()
+
+
+class LineRouter:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    def open(self) -> Identity:
+        return self._board.open()
+
+    def select(self, trial: int, electrode: str) -> None:
+        try:
+            request = codec.select(trial, electrode)
+        except ValueError as error:
+            raise DeviceError(f"{error} Nothing was sent.") from error
+        self._board.confirm(request, trial, electrode)
+
+    def close(self) -> None:
+        self._board.close()

@@ -1,0 +1,1 @@
+"""Any line-based stimulator, described in the study file."""

@@ -1,0 +1,138 @@
+"""The driver of a `text` stimulator."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from threading import Event
+
+from safeopt_devices.errors import DeviceError, ProtocolError
+from safeopt_devices.host import Host
+from safeopt_devices.link import QUIET_S, Link, connect, take_line
+from safeopt_devices.protocols import Delivery, Identity, Train
+from safeopt_devices.session import Session, heed
+from safeopt_devices.text.codec import Codec
+from safeopt_devices.text.config import ENDINGS, Command, TextConfig
+
+
+class TextStimulator:
+    def __init__(self, host: Host, config: TextConfig) -> None:
+        self._host = host
+        self._config = config
+        self._codec = Codec(config)
+        self._session = Session("text stimulator")
+        self._take_line = partial(take_line, ending=ENDINGS[config.reply_terminator][-1:])
+        self._stop_line = self._codec.command(config.stop.send)
+
+    def check(self, train: Train) -> None:
+        self._codec.check(train)
+
+    def open(self) -> Identity:
+        """The first stop joins any half-written command into nonsense; a bare terminator might have fired it."""
+        config = self._config
+        self._session.require_closed()
+        link = self._session.link = connect(self._host, "text stimulator", config.port, config.baud)
+        idle = partial(heed, self._host.abort)
+        greeting = 2 * self._stop_line + self._codec.command(config.identify.send)
+        identified = partial(self._skip_to, config.identify.expect)
+        link.hail(greeting, identified, config.timeout, max(config.startup, config.timeout), "identity", idle)
+        link.drain(QUIET_S, config.startup, idle)
+        for command in (config.identify, *config.setup, config.stop):
+            self._exchange(link, command, None, idle)
+        self._session.ready = True
+        return Identity("text stimulator", config.identify.expect)
+
+    def program(self, train: Train) -> None:
+        link = self._session.to_program()
+        self.check(train)
+        for command in (*self._config.program, *self._config.read_back):
+            self._exchange(link, command, train, partial(heed, self._host.abort))
+        self._session.train = train
+
+    def fire(self, abort: Event) -> Delivery:
+        config = self._config
+        link, train = self._session.to_fire(abort)
+        idle = partial(heed, abort)
+        for query in config.read_back:  # again, since a rest has passed
+            self._exchange(link, query, train, idle)
+        idle()
+        length_s = train.duration_us / 1e6
+        patience_s = 1.02 * train.pulses * train.period_us / 1e6 + config.timeout
+        link.expect_silence()
+        sent = self._host.clock.now()
+        link.send(self._codec.command(config.fire.send, train))
+        delivery = Delivery()
+        if config.fire.expect is not None:  # with no `done`, this reply may come before the train or after it
+            self._expect(link, config.fire.expect, train, config.timeout if config.done else patience_s, idle)
+        if config.done is not None:
+            delivery = self._expect(link, config.done, train, patience_s, idle)
+        elif (answered := self._host.clock.now() - sent) < length_s:
+            sent += answered
+        while (left := sent + length_s - self._host.clock.now()) > 0:  # whatever it says, no train ends sooner
+            if link.attempt(self._take_line, left, idle) is not None:
+                link.fail(ProtocolError(f"An unrequested line came from {link.name}. If it ends a train, add `done`."))
+        self._session.ready = True
+        return delivery
+
+    def keepalive(self) -> None:
+        if self._session.link is not None and self._session.ready:
+            self._session.link.expect_silence()
+
+    def stop(self) -> bool:
+        link = self._session.link
+        if link is None:
+            return False
+        self._session.train = None
+        confirmed = self._stop(link) or self._stop(link)
+        self._session.ready = confirmed and link.fault is None
+        return confirmed
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _stop(self, link: Link) -> bool:
+        """A reply still due to another command may read the same as the stop's, as OK often does.
+
+        So unless the device was at rest, the stop counts only when it follows an answer to `identify`.
+        """
+        config = self._config
+        doubtful = link.fault is not None or not self._session.ready
+        with suppress(DeviceError):
+            link.discard()
+        ask = self._codec.command(config.identify.send)
+        try:
+            link.send_stop(2 * self._stop_line + ask + self._stop_line if doubtful else self._stop_line)
+            if doubtful:
+                link.receive(partial(self._skip_to, config.identify.expect), config.timeout, "identity")
+            link.receive(partial(self._skip_to, config.stop.expect), config.timeout, "confirmation of the stop")
+        except DeviceError:
+            return False
+        return True
+
+    def _exchange(self, link: Link, command: Command, train: Train | None, idle: Callable[[], None]) -> None:
+        link.expect_silence()
+        ready, self._session.ready = self._session.ready, False  # stays so if the reply is still due
+        link.send(self._codec.command(command.send, train))
+        if command.expect is not None:
+            self._expect(link, command.expect, train, self._config.timeout, idle)
+        self._session.ready = ready
+
+    def _expect(
+        self, link: Link, template: str, train: Train | None, timeout_s: float, idle: Callable[[], None]
+    ) -> Delivery:
+        due = self._codec.fill(template, train)
+        line = link.receive(self._take_line, timeout_s, f"reply {due!r}", idle)
+        reported = self._codec.match(template, line, train)
+        if reported is None:
+            link.fail(
+                ProtocolError(
+                    f"{line[:80]!a} came from {link.name} where {due!r} was due. "
+                    "Check the study's commands and ranges against the device's manual."
+                )
+            )
+        return reported
+
+    def _skip_to(self, template: str, buffer: bytearray) -> bool | None:
+        while (line := self._take_line(buffer)) is not None:
+            if self._codec.match(template, line) is not None:
+                return True
+        return None
