@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any
@@ -20,39 +19,68 @@ UNITS: dict[str, dict[str, str]] = {
 }
 """For each unit that the program works in, the units that a user may type and their factors."""
 
-_NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
+LARGEST = 1e100
+"""No number is larger, so that squares and products stay finite."""
+
+_NUMBER = r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
+_LOOKALIKES = str.maketrans({"µ": "u", "μ": "u", "Μ": "u", "−": "-", "％": "%"})
+_SPELLED_OUT = {r"sec(ond)?s?$": "s", r"min(ute)?s?$": "min", r"(hr|hour)s?$": "h", "²": "2", r"[\s^]": ""}
+_FACTORS = {unit: {name.lower(): Decimal(factor) for name, factor in each.items()} for unit, each in UNITS.items()}
 
 
-def _decimal(text: str) -> Decimal:
-    if re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", text):
-        raise ValueError(f"{text} is ambiguous: write {text.replace(',', '')} or {text.replace(',', '.')}")
-    return Decimal(text.replace(",", "."))
+def _split(value: object) -> tuple[str, str] | None:
+    """The number, and what follows it in the spelling of `_FACTORS`."""
+    text = str(value)
+    match = re.fullmatch(rf"({_NUMBER})(.*)", text.translate(_LOOKALIKES).strip()) if len(text) <= 100 else None
+    if match is None:
+        return None
+    rest = match[2].lower()
+    for spelling, symbol in _SPELLED_OUT.items() if rest else ():
+        rest = re.sub(spelling, symbol, rest)
+    return match[1], rest
 
 
-def _plain(value: object) -> str:
-    return unicodedata.normalize("NFKC", str(value)[:100]).replace("μ", "u").replace("−", "-").strip()
-
-
-def _finite(number: Decimal, value: object) -> float:
-    if not math.isfinite(result := float(number)):
-        raise ValueError(f"{value!r} is too large")
+def _parse(value: object, factors: dict[str, Decimal], wanted: str) -> float:
+    number, unit = _split(value) or ("", None)
+    if unit not in factors:
+        raise ValueError(f"{value!r:.60} is not {wanted}" if value != "" else f"it is empty, and must be {wanted}")
+    if re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", number):
+        raise ValueError(f"{number} is ambiguous: write {number.replace(',', '')} or {number.replace(',', '.')}")
+    result = float(Decimal(number.replace(",", ".")) * factors[unit])
+    if abs(result) > LARGEST or 0 < abs(result) < 1 / LARGEST:
+        raise ValueError(f"{value!r} is too {'large' if abs(result) > 1 else 'small'}")
     return result
 
 
 def parse_number(value: object) -> float:
     """A finite number, with a decimal point or comma. Raises ValueError."""
-    if not re.fullmatch(_NUMBER, text := _plain(value)):
-        raise ValueError(f"{value!r} is not a finite number")
-    return _finite(_decimal(text), value)
+    return _parse(value, {"": Decimal(1)}, "a finite number")
+
+
+def parse_whole(value: object) -> int:
+    if (number := parse_number(value)) != math.floor(number):
+        raise ValueError(f"{value!r} is not a whole number")
+    return int(number)
+
+
+def parse_share(value: object) -> float:
+    """0.25, or 25%."""
+    return _parse(value, {"": Decimal(1), "%": Decimal("0.01")}, "a finite number or a percentage")
 
 
 def parse_quantity(value: object, unit: str) -> float:
     """A quantity such as "1.5 mA", in `unit`, a key of UNITS. Raises ValueError."""
-    factors = {name.lower(): Decimal(factor) for name, factor in UNITS[unit].items()}
-    match = re.fullmatch(rf"({_NUMBER})\s*(.*)", _plain(value))
-    if match is None or (typed := match[2].lower().replace("^", "").replace(" ", "")) not in factors:
-        raise ValueError(f"{value!r} needs a number and one of these units: {', '.join(UNITS[unit])}")
-    return _finite(_decimal(match[1]) * factors[typed], value)
+    return _parse(value, _FACTORS[unit], f"a number with its unit ({', '.join(UNITS[unit])})")
+
+
+def is_percentage(value: object) -> bool:
+    return (parts := _split(value)) is not None and parts[1] == "%"
+
+
+def unit_of(value: object) -> str | None:
+    """The key of UNITS in which a quantity would be held, if it is one."""
+    parts = _split(value)
+    return next((unit for unit, factors in _FACTORS.items() if parts and parts[1] in factors), None)
 
 
 def _typed(unit: str) -> BeforeValidator:
@@ -60,7 +88,8 @@ def _typed(unit: str) -> BeforeValidator:
 
 
 _TEXT: Any = WithJsonSchema({"type": "string"})
-Number = Annotated[float, BeforeValidator(parse_number)]
+Number = Annotated[float, BeforeValidator(parse_number), WithJsonSchema({"type": ["number", "string"]})]
+Whole = Annotated[int, BeforeValidator(parse_whole)]
 Microamps = Annotated[float, _typed("uA"), _TEXT]
 Microseconds = Annotated[float, _typed("us"), _TEXT]
 Seconds = Annotated[float, _typed("s"), _TEXT]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from safeopt_hil.space import Indices, Space
+from safeopt_hil.study.source import dump
 
 if TYPE_CHECKING:
     from safeopt_devices.config import RouterConfig, SensorConfig, StimulatorConfig
@@ -132,7 +134,7 @@ class Study:
     Attributes:
         seeds: S_0, as sorted setting numbers, all within the hard limits.
         channels: The stimulator's channel for each electrode; the key is "" if the study has no electrode axis.
-        text: The study as YAML, to be stored with a run. Loading it gives this study again.
+        source: The file's text, or a plain copy of the dict.
     """
 
     space: Space
@@ -154,7 +156,12 @@ class Study:
     router: RouterConfig | None = None
     contact: Contact | None = None
     reference: Reference | None = None
-    text: str = ""
+    source: str | Mapping[str, Any] = field(default="", repr=False)
+
+    @cached_property
+    def text(self) -> str:
+        """The study as YAML, to be stored with a run. Loading it gives this study again."""
+        return self.source if isinstance(self.source, str) else dump(self.source)
 
     @property
     def signals(self) -> tuple[str, ...]:

@@ -1,0 +1,47 @@
+# The demo: a simulated rat with twelve epidural contacts. It is for the simulator and the virtual bench.
+# For a real subject, start from `safeopt-hil init`.
+format: 1
+subject: demo
+
+space:
+  electrode:                    # name: [place along the cord, side]
+    options:
+      L2-left: [0, 0]
+      L2-right: [0, 1]
+      L3-left: [1, 0]
+      L3-right: [1, 1]
+      L4-left: [2, 0]
+      L4-right: [2, 1]
+      L5-left: [3, 0]
+      L5-right: [3, 1]
+      L6-left: [4, 0]
+      L6-right: [4, 1]
+      S1-left: [5, 0]
+      S1-right: [5, 1]
+  amplitude: {from: 60 uA, to: 430 uA, step: 2%}
+  pulse_width: {values: [160 us, 180 us, 200 us]}     # per phase
+  frequency: {values: [40 Hz, 50 Hz, 80 Hz, 100 Hz]}
+  pulses: 3
+
+seeds:                          # known to be safe: well below any threshold
+  - {electrode: all, amplitude: 60 uA, pulse_width: all, frequency: all}
+
+limits:                         # hard, whatever is certified
+  amplitude: 430 uA
+  charge_per_phase: 90 nC
+  rest: 100 ms                  # short, to keep the virtual bench quick; a real subject needs seconds
+
+objective: {maximize: tibialis, scale: 1.0}
+
+constraints:
+  trunk:
+    at_most: 0.3                # on the mean response; single responses can exceed it
+    noise: {floor: 0.01, relative: 0.25, shape: lognormal}
+    slopes: {amplitude: 0.5 per 10%}                  # the most that it can change
+    worsens_with: [amplitude, pulse_width, frequency] # turning these down never makes it worse
+
+trials: 300
+
+stimulator: {driver: stimjim, channel: 0}
+router: {driver: line}          # a relay board puts that channel on one contact at a time
+sensor: {driver: line}

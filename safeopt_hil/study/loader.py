@@ -1,0 +1,124 @@
+"""`load_study`: from a file or a dict to a Study, or to an error that gives the place, the cause and the remedy."""
+
+import os
+import re
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from safeopt_hil.errors import InputError, StudyError
+from safeopt_hil.model.defaults import check_priors
+from safeopt_hil.space import Space
+from safeopt_hil.study import rig, signals, size, source
+from safeopt_hil.study.axes import build_axes
+from safeopt_hil.study.problems import Problem, at, choose
+from safeopt_hil.study.resolved import Study
+from safeopt_hil.study.schema import StudyFile
+from safeopt_hil.study.seeds import build_reference, build_seeds
+from safeopt_hil.study.validation import validate
+
+
+def load_study(study: str | PathLike[str] | Mapping[str, Any]) -> Study:
+    """Load a YAML study file, or a dict of the same shape. Opens no port. Raises StudyError."""
+    if isinstance(study, Mapping):
+        try:
+            data = source.plain(study)
+            return _resolve(data, data)
+        except Problem as problem:
+            raise StudyError(f"In the study, {_words(problem)}") from None
+    if not isinstance(study, str | PathLike):
+        raise StudyError(f"A study is the path of a YAML file, or a dict; got {type(study).__name__}.")
+    try:
+        text = source.read_text(Path(study), size.FILE_BYTES)
+    except InputError as error:
+        remedy = "" if os.path.exists(study) else " `safeopt-hil init` writes a study."
+        raise StudyError(f"{error}{remedy}") from None
+    return parse_study(text, str(study))
+
+
+def parse_study(text: str, name: str = "study") -> Study:
+    """Load a study from its YAML text; errors call it `name`."""
+    try:
+        data = source.parse(text)
+        if not isinstance(data, dict):
+            raise StudyError(
+                f"{name} holds no study: it needs keys such as space and seeds. `safeopt-hil init` writes one."
+            )
+        return _resolve(data, text)
+    except source.YamlError as error:
+        raise StudyError(f"{name}, line {error.line}: {error}") from None
+    except Problem as problem:
+        raise StudyError(f"{name}, line {source.line_of(text, problem.keys)}: {_words(problem)}") from None
+
+
+def _words(problem: Problem) -> str:
+    place = "".join(f"[{key}]" if isinstance(key, int) else f".{key:.60}" for key in problem.keys)[1:]
+    return f"{place}: {problem.message}" if place else problem.message
+
+
+def _strategy(typed: str) -> str:
+    """A user's class is only named here. It is imported when a search starts."""
+    if re.fullmatch(r"[\w.]+:[\w.]+", typed):
+        return typed
+    from safeopt_hil.strategies import NAMES
+
+    try:
+        return choose(typed, list(NAMES), "strategy")
+    except ValueError as error:
+        raise Problem(("strategy",), f"{error} Your own is named as pkg.module:Class") from None
+
+
+def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
+    file = validate(StudyFile, data)
+    with at("trials"):
+        size.require_at_most(file.trials, size.TRIALS, "trials", "Use fewer.")
+    if file.limits is None and (file.stimulator or file.sensor or file.router):
+        raise Problem(("limits",), "a study with a device needs limits: amplitude, charge_per_phase and rest. Add them")
+    stimulator = None if file.stimulator is None else rig.build_config("stimulator", file.stimulator, ("stimulator",))
+    if stimulator and not file.subject:
+        raise Problem(("subject",), "certificates belong to one subject. Name it, as in subject: rat-07")
+    router = None if file.router is None else rig.build_config("router", file.router, ("router",))
+    limits = file.limits and rig.build_limits(file.limits)
+    if limits:
+        with at("stimulator"):
+            device = (
+                (stimulator.capabilities(), f"the {stimulator.driver}")
+                if stimulator
+                else (rig.WHOLE_NUMBERS, "a stimulator")
+            )
+        space = rig.limited_space(build_axes(file, device), limits)
+    else:
+        space = Space(build_axes(file, None))
+    objective = signals.build_objective(file.objective)
+    models = signals.build_models(file, space, objective)
+    seeds = build_seeds(file.seeds, space)
+    study = Study(
+        space=space,
+        seeds=seeds,
+        objective=objective,
+        constraints=signals.build_constraints(file, space, models),
+        subject=file.subject,
+        trials=file.trials,
+        strategy=_strategy(file.strategy) if "strategy" in file.model_fields_set else file.strategy,
+        certificate=file.certificate,
+        risk=file.risk,
+        epsilon=file.epsilon,
+        valid_for_s=file.valid_for,
+        models=models,
+        limits=limits,
+        stimulator=stimulator,
+        channels=rig.build_channels(space, stimulator, router is not None) if limits else {},
+        sensors=tuple(rig.build_config("sensor", each, ("sensor", k)) for k, each in enumerate(file.sensor)),
+        router=router,
+        contact=file.contact and rig.build_contact(file.contact),
+        reference=file.reference and build_reference(file.reference, space, seeds),
+        source=origin,
+    )
+    with at("model"):
+        check_priors(study)
+    if limits:
+        rig.check_evidence(study)
+        with at("stimulator"):
+            rig.check_trains(study)
+    return study

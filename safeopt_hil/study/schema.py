@@ -1,0 +1,186 @@
+"""The keys of a study file. What depends on another section, such as a value on an axis, is left as typed."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+
+from safeopt_devices.config import Section
+from safeopt_devices.units import Microamps, Number, Picocoulombs, Seconds, SquareCentimetres, Whole, parse_share
+from safeopt_hil.study import size
+from safeopt_hil.study.resolved import Certificate, KernelName, Shape
+
+_SCALAR = {"type": ["number", "string"]}
+_SCALARS = {"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]}
+_KERNELS = {"matern": "matern52", "rbf": "se", "seard": "se", "squaredexponential": "se"}
+
+
+def _kernel(value: Any) -> Any:
+    word = re.sub(r"[\W_]", "", str(value).lower().replace("é", "e"))
+    return _KERNELS.get(word, word)
+
+
+def _shorthand(expand: Callable[[Any], Any], full: Any, short: Any) -> BeforeValidator:
+    """Lets anything but a mapping stand for one."""
+    return BeforeValidator(lambda value: value if isinstance(value, dict) else expand(value), full | short)
+
+
+def _one_or_more(item: Any) -> BeforeValidator:
+    return BeforeValidator(lambda value: value if isinstance(value, list) else [value], item | list[item])
+
+
+Typed = Annotated[Any, WithJsonSchema(_SCALAR)]
+TypedOrList = Annotated[Any, WithJsonSchema(_SCALARS)]
+Share = Annotated[float, BeforeValidator(parse_share), WithJsonSchema(_SCALAR)]
+Positive = Annotated[Number, Field(gt=0)]
+Chance = Annotated[Share, Field(gt=0, lt=1)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Driver = Annotated[dict[str, Any], WithJsonSchema({"type": "object", "required": ["driver"]})]
+Options = Annotated[
+    Any,
+    WithJsonSchema(
+        {"anyOf": [{"type": "array", "items": _SCALARS}, {"type": "object", "additionalProperties": _SCALARS}]}
+    ),
+]
+
+
+class Part(Section):
+    """An empty key counts as left out, except where that would drop a limit."""
+
+    model_config = ConfigDict(defer_build=True)
+    holds_limits: ClassVar[bool] = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        empty = [key for key, value in data.items() if value is None and key in cls.model_fields]
+        return {
+            key: "" if key in empty else value for key, value in data.items() if cls.holds_limits or key not in empty
+        }
+
+
+class AxisPart(Part):
+    """One of: `values`; `options`; or `from` and `to` with `step` or `count`."""
+
+    values: TypedOrList = Field(None, description="Numbers, with their unit if they have one.")
+    options: Options = Field(None, description="Names, or each name with its features.")
+    start: Typed = Field(None, alias="from", description="The lowest value.")
+    to: Typed = Field(None, description="No value lies above this.")
+    step: Typed = Field(None, description="Such as 5 uA, or 2%.")
+    count: Annotated[Whole, Field(ge=1)] | None = Field(None, description="This many values, evenly spaced.")
+
+
+class LimitsPart(Part):
+    """Hard limits, which hold whatever is certified."""
+
+    holds_limits = True
+    amplitude: Microamps = Field(gt=0)
+    charge_per_phase: Picocoulombs = Field(gt=0, description="Amplitude times pulse width, such as 120 nC.")
+    rest: Seconds = Field(ge=0, description="The least time from the end of one train to the next.")
+    contact_area: Annotated[SquareCentimetres, Field(gt=0)] | None = Field(None, description="Of the smallest contact.")
+    shannon_k: Annotated[Number, Field(ge=-10, le=10)] | None = Field(None, description="Needs contact_area.")
+    total_charge: Annotated[Picocoulombs, Field(gt=0)] | None = Field(None, description="Over the whole run.")
+    duration: Annotated[Seconds, Field(gt=0)] | None = Field(None, description="Of the whole run.")
+
+
+class NoisePart(Part):
+    """The scatter of single readings about their mean."""
+
+    floor: Number = Field(0.0, ge=0, description="The standard deviation with no response.")
+    relative: Share = Field(0.0, ge=0, le=100, description="The standard deviation as a share of the mean.")
+    shape: Shape = "any"
+
+
+NoiseOrFloor = Annotated[NoisePart, _shorthand(lambda floor: {"floor": floor}, NoisePart, float)]
+
+
+class ObjectivePart(Part):
+    """One of `maximize`, `minimize` and `weights`."""
+
+    maximize: Name | None = None
+    minimize: Name | None = None
+    weights: dict[Name, Number] | None = Field(None, description="Maximise this weighted sum of signals.")
+    scale: Positive | None = Field(None, description="A large response.")
+    noise: NoiseOrFloor | None = None
+
+
+class ConstraintPart(Part):
+    """A limit on the mean of one signal."""
+
+    holds_limits = True
+    at_most: Number | None = None
+    at_least: Number | None = None
+    noise: NoiseOrFloor | None = None
+    slopes: dict[str, Typed] = Field({}, description="By axis, the most it can change: 0.5 per 10%, 0.1 per 10 uA.")
+    worsens_with: Annotated[list[str], _one_or_more(str)] = Field([], description="Turning these down never harms.")
+    stop_at: Number | None = Field(None, description="One reading past this halts the run.")
+
+
+class SchedulePart(Part):
+    """Confidence bounds from a bound on the RKHS norm."""
+
+    norm_bound: Positive
+    delta: Chance
+
+
+class ModelPart(Part):
+    """One signal's Gaussian process."""
+
+    kernel: Annotated[KernelName, BeforeValidator(_kernel, KernelName | Literal["matern"])] | None = None
+    lengthscales: Annotated[
+        dict[str, TypedOrList], _shorthand(lambda each: {"": each}, dict[str, TypedOrList], float)
+    ] = Field({}, description="By axis: an amount, a percentage, or one for each feature.")
+    mean: Number | None = None
+    sd: Positive | None = None
+    noise: Positive | None = Field(None, description="A standard deviation.")
+    sigmas: Annotated[Any, BeforeValidator(lambda value: value, float | SchedulePart)] = None
+
+
+class ContactPart(Part):
+    """A signal that shows in every trial that current flowed."""
+
+    holds_limits = True
+    signal: Name
+    at_least: Number | None = None
+    at_most: Number | None = None
+
+
+class ReferencePart(Part):
+    """A seed that is delivered again and again, and must still evoke its response."""
+
+    setting: dict[str, Typed]
+    signal: Name
+    at_least: Number
+    every: Whole = Field(10, ge=2, description="Trials from one reference to the next.")
+
+
+Seed = dict[str, TypedOrList]
+
+
+class StudyFile(Part):
+    """A safeopt-hil study."""
+
+    format: Literal[1] = 1
+    subject: str = Field("", max_length=200, description="Certificates belong to this one subject.")
+    space: dict[Name, Annotated[AxisPart, _shorthand(lambda values: {"values": values}, AxisPart, TypedOrList)]] = (
+        Field(min_length=1, description="The axes. An entry with one value is a fixed parameter.")
+    )
+    seeds: Annotated[list[Seed], _one_or_more(Seed)] = Field(min_length=1, description="Settings known to be safe.")
+    limits: LimitsPart | None = None
+    objective: Annotated[ObjectivePart, _shorthand(lambda signal: {"maximize": signal}, ObjectivePart, str)]
+    constraints: dict[Name, ConstraintPart] = Field(min_length=1, description="By signal.")
+    trials: Whole = Field(150, ge=1, description=f"At most {size.TRIALS}.")
+    strategy: str = Field("safeopt-goal", description="A shipped strategy, or pkg.module:Class.")
+    certificate: Certificate = "measured"
+    risk: Chance = Field(0.01, description="The chance, over the run, that an unsafe setting is certified.")
+    epsilon: Annotated[Number, Field(ge=0)] | None = Field(None, description="Stop once every interval is narrower.")
+    valid_for: Seconds = Field(7200.0, gt=0, description="Certificates lapse after this; 2 h unless given.")
+    model: dict[Name, ModelPart] = Field({}, description="By signal, or `objective`.")
+    stimulator: Driver | None = None
+    sensor: Annotated[list[Driver], _one_or_more(Driver)] = Field([], max_length=16)
+    router: Driver | None = None
+    contact: ContactPart | None = None
+    reference: ReferencePart | None = None

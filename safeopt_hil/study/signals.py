@@ -1,0 +1,182 @@
+"""What a study says of its signals: the objective, the constraints and the models."""
+
+import math
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, Literal
+
+from safeopt_devices.units import is_percentage, parse_number, parse_share
+from safeopt_hil.space import Axis, Space
+from safeopt_hil.study import size
+from safeopt_hil.study.axes import amount
+from safeopt_hil.study.problems import Keys, Problem, at, choose, spelled
+from safeopt_hil.study.resolved import Constraint, ModelSpec, Noise, Objective, Schedule, Slope
+from safeopt_hil.study.schema import ConstraintPart, ModelPart, NoisePart, ObjectivePart, SchedulePart, StudyFile
+from safeopt_hil.study.seeds import by_axis
+from safeopt_hil.study.validation import validate
+
+STOP_SDS = 4
+"""Unless the study gives `stop_at`, one reading this many noise SDs past the limit halts the run."""
+
+
+def _noise(part: NoisePart, keys: Keys) -> Noise:
+    if not (part.floor or part.relative):
+        raise Problem(keys, "no reading is free of noise. Give a floor or a relative part above zero")
+    return Noise(part.floor, part.relative, part.shape)
+
+
+def build_objective(part: ObjectivePart) -> Objective:
+    if sum(each is not None for each in (part.maximize, part.minimize, part.weights)) != 1:
+        raise Problem(("objective",), "give one of maximize, minimize and weights")
+    weights = {part.maximize: 1.0} if part.maximize else {part.minimize: -1.0} if part.minimize else part.weights
+    if not weights or not any(weights.values()):
+        raise Problem(("objective", "weights"), "give at least one signal a weight other than zero")
+    return Objective(weights, part.scale, part.noise and _noise(part.noise, ("objective", "noise")))
+
+
+def _span(typed: Any, axis: Axis) -> tuple[float, bool]:
+    """A distance along an axis, and whether it is in the logarithm because it was typed as a percentage."""
+    log = is_percentage(typed)
+    if log and not axis.ordered:
+        raise ValueError(f"{axis.name} has named options, so a percentage of it means nothing. Give a plain number")
+    if log and axis.numbers[0] <= 0:
+        raise ValueError(f"{axis.name} holds zero or less, where a percentage means nothing. Give an amount instead")
+    if (span := parse_share(typed) if log else amount(typed, axis.unit)) <= 0:
+        raise ValueError(f"{typed} must be above zero")
+    return math.log1p(span) if log else span, log
+
+
+def _slope(typed: Any, axis: Axis) -> Slope:
+    change, *per = re.split(r"per|/", str(typed)[:200], maxsplit=1, flags=re.IGNORECASE)
+    try:
+        rate = parse_number(change)
+    except ValueError as error:
+        raise ValueError(f"{error}. Write a slope as 0.5 per 10%, as 0.1 per 10 uA, or as a number per unit") from None
+    if rate < 0:
+        raise ValueError("a slope is the most that the signal can change either way, so it cannot be negative")
+    if not per:
+        return Slope(rate)
+    distance = per[0].strip()
+    span, log = _span(f"1 {distance}" if distance[:1].isalpha() or distance == "%" else distance, axis)
+    return Slope(rate / span, log)
+
+
+def _constraints(signal: str, part: ConstraintPart, space: Space, gp_noise: float | None) -> list[Constraint]:
+    keys = ("constraints", signal)
+    sides: list[tuple[float | None, Literal[1, -1]]] = [(part.at_most, 1), (part.at_least, -1)]
+    limits = [(limit, sign) for limit, sign in sides if limit is not None]
+    if not limits:
+        raise Problem(keys, "it has no limit. Add at_most or at_least")
+    if len(limits) == 2 and limits[1][0] >= limits[0][0]:
+        raise Problem((*keys, "at_least"), "it must lie below at_most")
+    if part.noise is not None:
+        noise = _noise(part.noise, (*keys, "noise"))
+    elif gp_noise is not None:
+        noise = Noise(gp_noise)
+    else:
+        raise Problem(keys, "it has no noise. Add, for example, noise: {floor: 0.01, relative: 0.25}")
+    slopes = {}
+    for name, typed in by_axis(part.slopes, space, (*keys, "slopes")).items():
+        with at(*keys, "slopes", name):
+            slopes[name] = _slope(typed, space.axis(name))
+    with at(*keys, "worsens_with"):
+        worsens = frozenset(choose(name, space.names, "axis") for name in part.worsens_with)
+        if named := [name for name in worsens if not space.axis(name).ordered]:
+            raise ValueError(f"{named[0]} has named options, which cannot be turned down. Remove it")
+    made = [
+        Constraint(signal, limit, sign, noise, limit + sign * STOP_SDS * noise.sd(limit), slopes, worsens)
+        for limit, sign in limits
+    ]
+    if part.stop_at is not None:
+        k = max(range(len(made)), key=lambda k: made[k].excess(part.stop_at))
+        if len(made) == 2 and made[k].excess(part.stop_at) < 0:
+            raise Problem((*keys, "stop_at"), "it lies between the two limits. Put it beyond the one that it guards")
+        made[k] = replace(made[k], stop_at=part.stop_at)
+    if len(made) == 2:  # what helps one side harms the other: turning down is free only for the upper limit
+        made[1] = replace(made[1], worsens_with=frozenset())
+    return made
+
+
+def build_constraints(file: StudyFile, space: Space, models: dict[str, ModelSpec]) -> tuple[Constraint, ...]:
+    made = []
+    for signal, part in file.constraints.items():
+        gp_noise = None if file.certificate == "measured" else models.get(signal, ModelSpec()).noise
+        made += _constraints(signal, part, space, gp_noise)
+    return tuple(made)
+
+
+def _lengthscale(typed: Any, axis: Axis) -> tuple[float | tuple[float, ...], bool]:
+    if not isinstance(typed, list):
+        return _span(typed, axis)
+    features = 1 if axis.features is None else axis.features.shape[1]
+    if len(typed) not in (1, features):
+        raise ValueError(
+            f"it has {len(typed)} lengthscales, but {axis.name} takes one, or one per feature ({features})"
+        )
+    return _span(typed[0], axis) if len(typed) == 1 else (tuple(_span(each, axis)[0] for each in typed), False)
+
+
+def _sigmas(typed: Any, keys: Keys) -> float | Schedule | None:
+    if isinstance(typed, dict):
+        schedule = validate(SchedulePart, typed, keys)
+        return Schedule(schedule.norm_bound, schedule.delta)
+    with at(*keys):
+        if typed is not None and parse_number(typed) <= 0:
+            raise ValueError("it must be above zero")
+        return None if typed is None else parse_number(typed)
+
+
+def _model(part: ModelPart, space: Space, keys: Keys) -> ModelSpec:
+    typed = part.lengthscales
+    if list(typed) == [""]:  # one lengthscale for every axis that varies
+        typed = {axis.name: typed[""] for axis in space.axes if len(axis) > 1}
+    spans = {}
+    for name, each in by_axis(typed, space, (*keys, "lengthscales")).items():
+        with at(*keys, "lengthscales", name):
+            spans[name] = _lengthscale(each, space.axis(name))
+    lengthscales = {name: span for name, (span, _) in spans.items()}
+    log_axes = frozenset(name for name, (_, log) in spans.items() if log)
+    sigmas = _sigmas(part.sigmas, (*keys, "sigmas"))
+    return ModelSpec(part.kernel, lengthscales, log_axes, part.mean, part.sd, part.noise, sigmas)
+
+
+def build_models(file: StudyFile, space: Space, objective: Objective) -> dict[str, ModelSpec]:
+    """Keyed by a constraint's signal or the objective's name. An objective of one signal answers to both names."""
+    modelled = require_few_signals(file.constraints, space, objective)
+    own = list(objective.weights) if len(objective.weights) == 1 else []
+    models: dict[str, ModelSpec] = {}
+    for typed, part in file.model.items():
+        with at("model", typed):
+            if typed not in modelled and not own and spelled(typed, objective.weights):
+                raise ValueError("a weighted objective has one model, for the sum. Put it under model.objective")
+            name = choose(typed, list(dict.fromkeys([*modelled, *own, "objective"])), "signal")
+            spec = _model(part, space, ("model", typed))
+            if name in own and name not in modelled:
+                spec = _scaled(spec, objective.weights[name])
+            if (name := name if name in modelled else objective.name) in models:
+                raise ValueError(f"{name} already has a model. Keep one")
+            models[name] = spec
+    return models
+
+
+def _scaled(spec: ModelSpec, weight: float) -> ModelSpec:
+    """The model of weight × the signal."""
+    mean, sd, noise = (
+        spec.mean and weight * spec.mean,
+        spec.sd and abs(weight) * spec.sd,
+        spec.noise and abs(weight) * spec.noise,
+    )
+    return replace(spec, mean=mean, sd=sd, noise=noise)
+
+
+def require_few_signals(constrained: Collection[str], space: Space, objective: Objective) -> list[str]:
+    """The names that get a GP, each of which keeps several arrays over the grid."""
+    modelled = list(dict.fromkeys([objective.name, *constrained]))
+    with at("constraints"):
+        if "objective" in constrained and objective.name == "objective" and dict(objective.weights) != {"objective": 1}:
+            raise ValueError("the name objective is taken by the weighted sum. Rename that signal")
+        size.require_at_most(len(constrained), size.CONSTRAINTS, "constraints", "Use fewer.")
+        what = f"settings × signals ({space.size:,} × {len(modelled)})"
+        size.require_at_most(space.size * len(modelled), size.SETTINGS_TIMES_SIGNALS, what, "Use a coarser grid.")
+    return modelled
