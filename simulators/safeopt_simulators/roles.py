@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from safeopt_devices.config import SensorConfig
 from safeopt_devices.prompt import PromptConfig
 from safeopt_hil.study.resolved import Constraint, ModelSpec, Noise, Study
 from safeopt_simulators.subject import wanted_signals
@@ -25,18 +24,22 @@ class Role:
 
 
 def roles_for(study: Study) -> list[Role]:
-    named = {name: _rating(sensor, name) for sensor in study.sensors for name in sensor.signal_names() or ()}
-    if study.contact:
-        named.pop(study.contact.signal, None)
-    signals = dict.fromkeys([*wanted_signals(study), *named])
-    return [_role(study, signal, named.get(signal)) for signal in signals]
+    """Also for signals that a sensor names and nothing else uses."""
+    contact = study.contact.signal if study.contact else None
+    named = [name for sensor in study.sensors for name in sensor.signal_names() or () if name != contact]
+    ratings = rating_scales(study)
+    return [_role(study, signal, ratings.get(signal)) for signal in dict.fromkeys([*wanted_signals(study), *named])]
 
 
-def _rating(sensor: SensorConfig, signal: str) -> tuple[float, float] | None:
-    """The ends of the scale, if a person rates this signal."""
-    if isinstance(sensor, PromptConfig):
-        return sensor.signals[signal].low, sensor.signals[signal].high
-    return (0.0, 10.0) if sensor.rated else None
+def rating_scales(study: Study) -> dict[str, tuple[float, float]]:
+    """The ends of the scale of each signal that a person rates."""
+    scales: dict[str, tuple[float, float]] = {}
+    for sensor in study.sensors:
+        if isinstance(sensor, PromptConfig):
+            scales |= {name: (scale.low, scale.high) for name, scale in sensor.signals.items()}
+        elif sensor.rated:
+            scales |= dict.fromkeys(sensor.signal_names() or (), (0.0, 10.0))
+    return scales
 
 
 def _role(study: Study, signal: str, rating: tuple[float, float] | None) -> Role:

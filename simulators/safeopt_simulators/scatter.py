@@ -9,6 +9,8 @@ from safeopt_simulators.roles import Role
 AllOrNone = bool | Literal["human"]
 MUSCLE_CORRELATION = 0.23
 """Of the noise in two muscles in one trial, as in the rat recording."""
+LAST_DIGIT = 1e-9
+"""Even with no noise floor, readings differ by this share of the full response: equal ones mean a stuck sensor."""
 
 
 class Scatter:
@@ -43,7 +45,7 @@ class Scatter:
         if scale := self._role.rating:  # rounding up or down by lot is a rating's noise floor
             steps = math.floor(value / self._rating_step + rng.random())
             return min(max(round(steps * self._rating_step, 1), scale[0]), scale[1])
-        return value + self._floor * rng.gauss()
+        return value + self._floor * rng.gauss() + LAST_DIGIT * abs(self._role.height) * rng.random()
 
     def _spread(self, mean: float) -> float:
         if self._all_or_none != "human" and not self._as_recorded:

@@ -24,6 +24,7 @@ class Subject(ABC):
     """
 
     def __init__(self, study: Study, responses: tuple[str, ...], seed: int) -> None:
+        self._seed = seed
         self._random = random.Random(f"noise {seed}")
         self._contact = study.contact if study.contact and study.contact.signal not in responses else None
         self.signals = (*responses, self._contact.signal) if self._contact else responses
@@ -36,6 +37,10 @@ class Subject(ABC):
     @abstractmethod
     def _responses(self, setting: Mapping[str, Value] | None, time_s: float) -> dict[str, float]:
         """One noisy reading of each response."""
+
+    def reseed(self, seed: int) -> None:
+        """Keep the subject and draw other noise, as a resumed run needs."""
+        self._random = random.Random(f"noise {self._seed} again {seed}")
 
     def sample(self, setting: Mapping[str, Value] | None, time_s: float = 0.0) -> dict[str, float]:
         """Readings at a setting as `Optimizer.ask` gives it. None means that no current flowed."""

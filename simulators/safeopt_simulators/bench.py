@@ -1,0 +1,294 @@
+"""The virtual bench: a study's devices, emulated, around one subject."""
+
+import contextlib
+import random
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from safeopt_devices import registry
+from safeopt_devices.clock import SystemClock, VirtualClock
+from safeopt_devices.config import SensorConfig
+from safeopt_devices.errors import DeviceError, LinkError
+from safeopt_devices.host import Host
+from safeopt_devices.lsl.config import LslConfig
+from safeopt_devices.port import WRITE_TIMEOUT_S, Port, PortSettings, lost, not_reading
+from safeopt_devices.protocols import Sensor
+from safeopt_hil.errors import InputError, StudyError
+from safeopt_hil.study.resolved import Study
+from safeopt_simulators.account import SeenTrain
+from safeopt_simulators.faults import SENSOR_FAULTS, Fault, parse_fault
+from safeopt_simulators.firmware.base import Emulator
+from safeopt_simulators.firmware.line import LineEmulator
+from safeopt_simulators.layout import Layout
+from safeopt_simulators.memory_port import MemoryPort
+from safeopt_simulators.preparation import Preparation
+from safeopt_simulators.server import serve
+from safeopt_simulators.subject import Subject
+from safeopt_simulators.sweeps import FakeAmplifier
+from safeopt_simulators.wire import Wire
+
+UNREAD_BYTES = 64
+"""In memory, a write to a device that has stopped reading times out once this much is waiting: one USB packet."""
+
+
+@dataclass(frozen=True)
+class Strike:
+    """A fault that has taken effect."""
+
+    time_s: float
+    fault: Fault
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.time_s:.3f} s, {self.fault}" + f": {self.detail}" * bool(self.detail)
+
+
+class Bench:
+    """In memory on a virtual clock, or within `serve` on real ports in real time. Devices outlast each run.
+
+    Attributes:
+        study: The study with every device's port filled in.
+        ports: By link: "stimulator", "sensor", "sensor2" and so on, and "router" if that has a port of its own.
+        emulator: The stimulator's.
+        struck: The faults that have taken effect, in order. `on_strike` is told of each.
+    """
+
+    def __init__(self, study: Study, subject: Subject, *, faults: Iterable[Fault | str] = (), seed: int = 0) -> None:
+        self.layout = layout = Layout(study)
+        self.clock: VirtualClock | _RealClock = VirtualClock()
+        self.struck: list[Strike] = []
+        self.on_strike: Callable[[Strike], None] = lambda strike: None
+        self.lock = threading.RLock()
+        self._rng = random.Random(f"bench {seed}")
+        self._origin_s = 0.0
+        self._now_us = 0
+        self._touches_at: int | None = None
+        try:
+            self.emulator: Emulator = registry.find("emulator", layout.stimulator.driver)(layout.stimulator)
+        except ValueError as error:
+            raise StudyError(f"The virtual bench cannot stand in for this stimulator. {error}") from error
+        self.preparation = Preparation(layout.study, subject, self.emulator, self._rng)
+        self._boards = {
+            link: LineEmulator(_Inputs(self.preparation, signals), self.preparation.connect if relays else None)
+            for link, (signals, relays) in layout.boards(subject.signals).items()
+        }
+        devices = {"stimulator": self.emulator, **self._boards}
+        self.wires = {link: Wire(device, self._rng, self._strike) for link, device in devices.items()}
+        self._use({link: f"virtual-{link}" for link in self.wires})
+        self._waiting: list[Fault] = []
+        for fault in faults:
+            self.inject(fault)
+
+    @property
+    def trains(self) -> list[SeenTrain]:
+        """Every train that has left the stimulator."""
+        self.sync()
+        return self.preparation.trains
+
+    @property
+    def output_on(self) -> bool:
+        self.sync()
+        return self.emulator.output_on
+
+    def host(self) -> Host:
+        """What a run needs to reach this bench: its clock, its ports, and an operator who answers for the subject."""
+        host = Host(self.clock, operator=_Operator(self))
+        if isinstance(self.clock, VirtualClock):
+            host.open_port = self._open_port
+        return host
+
+    def sensors(self, host: Host) -> list[Sensor]:
+        """The study's sensors, unopened. An `lsl` sensor listens to a fake amplifier, and never to the network."""
+        self.preparation.on_response.clear()
+        return [self._sensor(config, host) for config in self.study.sensors]
+
+    @contextlib.contextmanager
+    def serve(self, *, sockets: bool = False) -> Iterator["Bench"]:
+        """Run in real time, on pseudo-terminals or, if asked or there are none, on sockets at 127.0.0.1."""
+        self.sync()
+        virtual, ports = self.clock, self.ports
+        self._keep_time_by(_RealClock())
+        try:
+            with serve(self.wires, self.lock, self.sync, self.feed, sockets=sockets) as served:
+                self._use(served)
+                yield self
+        finally:
+            self.sync()
+            self.preparation.finish()
+            self._keep_time_by(virtual)
+            self._use(ports)
+
+    def inject(self, fault: Fault | str) -> None:
+        fault = parse_fault(fault) if isinstance(fault, str) else fault
+        if fault.on_link and self.layout.carrier(fault.link) not in self.wires:
+            raise InputError(f"The fault {fault} needs a {fault.link} port. This bench has: {', '.join(self.wires)}.")
+        with self.lock:
+            self._waiting.append(fault)
+
+    def repair(self) -> None:
+        """Undo every lasting fault and drop those still to come. An unplugged pseudo-terminal stays gone."""
+        with self.lock:
+            self.sync()
+            self._waiting.clear()
+            self.preparation.repair()
+            for wire in self.wires.values():
+                wire.repair()
+            for board in self._boards.values():
+                board.behind = 0
+
+    def sync(self) -> int:
+        """Bring every device up to the clock, one event at a time. Returns the bench's time in µs."""
+        with self.lock:
+            until_us = max(round((self.clock.now() - self._origin_s) * 1e6), self._now_us)
+            while True:
+                self._start_faults()
+                events = [due for wire in self.wires.values() if (due := wire.next_event_us()) is not None]
+                self._now_us = min(max(min(events, default=until_us), self._now_us + 1), until_us)
+                for wire in self.wires.values():
+                    wire.advance(self._now_us)
+                self.preparation.watch()
+                if self._now_us == until_us:
+                    return until_us
+
+    def feed(self, wire: Wire, data: bytes) -> None:
+        """Hand a device what the host wrote."""
+        with self.lock:
+            self.sync()
+            wire.receive(data)
+
+    def _start_faults(self) -> None:
+        trial = self.preparation.trial
+        if self._touches_at is not None and trial >= self._touches_at:
+            self._touches_at = None
+            self.preparation.detach(False)
+        for fault in [fault for fault in self._waiting if fault.trial <= trial]:
+            self._waiting.remove(fault)
+            if fault.on_link:
+                self.wires[self.layout.carrier(fault.link)].arm(fault)
+            else:
+                self._strike(fault, self._upset(fault, trial))
+
+    def _upset(self, fault: Fault, trial: int) -> str:
+        if fault.kind == "stale":
+            for board in self._boards.values():
+                board.behind = 1
+        elif fault.kind in SENSOR_FAULTS:
+            self.preparation.spoil(fault)
+        elif fault.kind == "clock":
+            jump_s = self._rng.choice((-1, 1)) * round(10 ** self._rng.uniform(1, 6))
+            self.clock.epoch += jump_s
+            return f"the wall clock jumps by {jump_s} s"
+        else:
+            self.preparation.detach(True)
+            if fault.kind == "loose":
+                self._touches_at = trial + self._rng.randint(1, 8)
+                return f"the lead touches again at trial {self._touches_at}"
+        return ""
+
+    def _strike(self, fault: Fault, detail: str) -> None:
+        self.struck.append(Strike(self._now_us / 1e6, fault, detail))
+        self.on_strike(self.struck[-1])
+
+    def _use(self, ports: Mapping[str, str]) -> None:
+        self.ports = dict(ports)
+        self.study = self.layout.with_ports(ports)
+
+    def _keep_time_by(self, clock: "VirtualClock | _RealClock") -> None:
+        self.clock, self._origin_s = clock, clock.now() - self._now_us / 1e6
+
+    def _open_port(self, settings: PortSettings) -> Port:
+        self.sync()
+        wire = next((self.wires[link] for link, url in self.ports.items() if url == settings.url), None)
+        if wire is None or "unplug" in wire.broken or not isinstance(self.clock, VirtualClock):
+            raise LinkError(f"Cannot open {settings.url}: there is no such port on the virtual bench.")
+        wire.transmit()
+        return _BenchPort(self, wire, self.clock, settings.url)
+
+    def _sensor(self, config: SensorConfig, host: Host) -> Sensor:
+        if not isinstance(config, LslConfig):
+            return config.build(host)
+
+        def poll() -> None:
+            with self.lock:
+                self.sync()
+                self.preparation.notice()
+                self.preparation.mark_read()
+
+        def evoke(train: SeenTrain, readings: dict[str, float]) -> None:
+            if train.electrode is not None or config.marker:  # with no current there is no artifact
+                amplifier.evoke(self._origin_s + train.start_s, train.as_train(), readings)
+
+        amplifier = FakeAmplifier(config, host.clock, self._rng.getrandbits(32), poll)
+        self.preparation.on_response.append(evoke)
+        return amplifier.sensor(host)
+
+
+class _RealClock(SystemClock):
+    """Changing `epoch` makes the wall clock jump."""
+
+    epoch = 0.0
+
+    def wall(self) -> float:
+        return super().wall() + self.epoch
+
+
+class _BenchPort(MemoryPort):
+    def __init__(self, bench: Bench, wire: Wire, clock: VirtualClock, url: str) -> None:
+        super().__init__(wire, clock)
+        self._bench, self._wire, self._url = bench, wire, url
+        self._unread = 0
+
+    def write(self, data: bytes) -> None:
+        super().write(data)
+        self._unread = self._unread + len(data) if "deaf" in self._wire.broken else 0
+        if self._unread > UNREAD_BYTES:
+            self._clock.sleep(WRITE_TIMEOUT_S)
+            raise not_reading(self._url)
+
+    def close(self) -> None:
+        self._bench.sync()
+
+    def _catch_up(self) -> None:
+        self._bench.sync()
+        if "unplug" in self._wire.broken:
+            raise lost(self._url, OSError("unplugged"))
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """The signals that one board measures."""
+
+    preparation: Preparation
+    signals: tuple[str, ...]
+
+    def arm(self) -> None:
+        self.preparation.arm()
+
+    def measure(self, trial: int) -> dict[str, float]:
+        readings = self.preparation.measure(trial)
+        return {name: readings[name] for name in self.signals if name in readings}
+
+
+class _Operator:
+    """Moves the electrode when told to, and passes on the subject's ratings."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+
+    def say(self, text: str) -> None:
+        """Nobody is reading."""
+
+    def ask(self, question: str, idle: Callable[[], None]) -> str:
+        idle()
+        preparation = self._bench.preparation
+        with self._bench.lock:
+            self._bench.sync()
+            if move := re.fullmatch(r"Move the electrode to (.*), then type its name:", question):
+                preparation.connect(move[1])
+                return move[1]
+            if rating := re.fullmatch(r"Trial ([0-9]+): rate (.+) (?:\([^(]*\)|again to confirm):", question):
+                value = preparation.measure(int(rating[1])).get(rating[2])
+                return "skip" if value is None else f"{value:g}"
+        raise DeviceError(f"The simulated operator cannot answer {question!r}.")

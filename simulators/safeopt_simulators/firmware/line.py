@@ -1,0 +1,82 @@
+"""A board that speaks the `line` protocol: a sensor, a relay router, or both at once."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from safeopt_simulators.firmware.base import Emulator
+
+MAX_LINE_BYTES = 1024
+BOOT_US = 300_000
+_COMMAND = re.compile(r"(ARM|READ|SELECT) ([0-9]{1,18})(?: (.+))?")
+
+
+class Inputs(Protocol):
+    """What a sensor board is wired to."""
+
+    def arm(self) -> None:
+        """Forget what was recorded so far."""
+
+    def measure(self, trial: int) -> Mapping[str, float]:
+        """The readings since `arm`."""
+
+
+class LineEmulator(Emulator):
+    """`connect` closes one electrode's relay and says whether it has one; None opens them all.
+
+    Attributes:
+        behind: By how many trials the number in a reply to READ falls short, as a fault.
+    """
+
+    def __init__(self, inputs: Inputs | None = None, connect: Callable[[str | None], bool] | None = None) -> None:
+        super().__init__()
+        self.behind = 0
+        self._inputs = inputs
+        self._connect = connect
+        self._pending = b""
+        self._armed: int | None = None
+        self._awake_us: int | None = None
+
+    def receive(self, data: bytes) -> None:
+        if self._awake_us is None:
+            *lines, pending = (self._pending + data).split(b"\n")
+            self._pending = pending[:MAX_LINE_BYTES]
+            for line in lines:
+                if text := line.decode("utf-8", errors="replace").strip():
+                    self.outbox += f"{self._answer(text)}\r\n".encode()
+
+    def advance(self, until_us: int) -> None:
+        self.now_us = until_us
+        if self._awake_us is not None and self._awake_us <= until_us:
+            self._awake_us = None
+            self.outbox += b"line board started\r\n"
+
+    def next_event_us(self) -> int | None:
+        return self._awake_us
+
+    def reboot(self) -> None:
+        self._pending, self._armed, self._awake_us = b"", None, self.now_us + BOOT_US
+        if self._connect:
+            self._connect(None)
+
+    @property
+    def output_on(self) -> bool:
+        return False
+
+    def _answer(self, text: str) -> str:
+        match = _COMMAND.fullmatch(text)
+        if match is None:
+            return "error: unknown command"
+        command, trial, electrode = match[1], int(match[2]), match[3]
+        if command == "SELECT" and electrode and self._connect:
+            return f"{trial} {electrode if self._connect(electrode) else 'error: no such electrode'}"
+        if command == "SELECT" or electrode or self._inputs is None:
+            return f"{trial} error: unknown command"
+        if command == "ARM":
+            self._armed = trial
+            self._inputs.arm()
+            return f"{trial} ready"
+        if trial != self._armed:
+            return f"{trial} error: not armed"
+        readings = " ".join(f"{name}={value!r}" for name, value in self._inputs.measure(trial).items())
+        return f"{trial - self.behind} {readings}"

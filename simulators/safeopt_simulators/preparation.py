@@ -1,0 +1,158 @@
+"""The subject's side of the bench: leads, relays and amplifier, between the stimulator's output and the sensors."""
+
+import math
+import random
+from collections.abc import Callable
+
+from safeopt_hil.study.resolved import Study
+from safeopt_simulators.account import SeenTrain
+from safeopt_simulators.faults import Fault
+from safeopt_simulators.firmware.base import Emulator, Pulse
+from safeopt_simulators.roles import rating_scales
+from safeopt_simulators.subject import Subject
+
+LATE_PULSE_S = 0.25
+"""A pulse that the host timed starts a new train if it comes this much later than the study's longest period."""
+
+
+class Preparation:
+    """Gathers the stimulator's pulses into trains, and has the subject answer each.
+
+    Attributes:
+        trains: All of them so far; the last may still be running.
+        on_train: Told of each train once it is over.
+        on_response: Told of each train's readings as the instruments take them.
+        instrument_signals: The signals that no person rates.
+    """
+
+    def __init__(self, study: Study, subject: Subject, stimulator: Emulator, rng: random.Random) -> None:
+        self.trains: list[SeenTrain] = []
+        self.on_train: Callable[[SeenTrain], None] = lambda train: None
+        self.on_response: list[Callable[[SeenTrain, dict[str, float]], None]] = []
+        self.instrument_signals = [name for name in subject.signals if name not in rating_scales(study)]
+        self._subject, self._stimulator, self._rng = subject, stimulator, rng
+        self._channels = study.channels
+        sharing = {
+            channel: [e for e, c in study.channels.items() if c == channel] for channel in study.channels.values()
+        }
+        self._wired = {channel: names[0] for channel, names in sharing.items() if len(names) == 1}
+        self._selected: str | None = next(iter(study.channels))
+        self._load_ohm = stimulator.load_ohm
+        self._detached = False
+        space = study.space
+        self._quiet_s = LATE_PULSE_S + (1 / space.axis("frequency").numbers[0] if "frequency" in space.names else 0)
+        self._seen = 0
+        self._running: dict[int, SeenTrain] = {}
+        self._sensor_faults: set[str] = set()
+        self._true = self._sensed = subject.sample(None)
+        self._unread = False
+        self._asked: int | None = None
+        self._trains_read = 0
+
+    @property
+    def trial(self) -> int:
+        """The next train's number once the last has been read, and until then the last one's."""
+        return max(self._trains_read + 1, len(self.trains))
+
+    def watch(self) -> None:
+        """Catch up with the stimulator. Call this before anything that changes the wiring."""
+        pulses = self._stimulator.pulses
+        while self._seen < len(pulses):
+            self._add(pulses[self._seen])
+            self._seen += 1
+        for train in list(self._running.values()):
+            timed_by_host = train.record[0].burst is None
+            if self._stimulator.output_on and not timed_by_host:
+                continue
+            if not timed_by_host or train.readings or self._stimulator.now_us / 1e6 - train.end_s > self._quiet_s:
+                self._end(train)
+
+    def finish(self) -> None:
+        """Count whatever is running as over."""
+        for train in list(self._running.values()):
+            self._end(train)
+
+    def connect(self, electrode: str | None) -> bool:
+        """Close a relay, or move the electrode by hand. None, or an unknown name, leaves none connected."""
+        self.watch()
+        self._selected = electrode if electrode in self._channels else None
+        self._set_load()
+        return self._selected is not None
+
+    def detach(self, detached: bool) -> None:
+        self.watch()
+        self._detached = detached
+        self._set_load()
+
+    def spoil(self, fault: Fault) -> None:
+        """From the next response on, the instruments stick or lag. NaN spoils that one response."""
+        self._sensor_faults.add(fault.kind)
+
+    def repair(self) -> None:
+        self._sensor_faults.clear()
+        self.detach(False)
+
+    def arm(self) -> None:
+        self.notice()
+        self._unread, self._asked = False, None
+
+    def notice(self) -> None:
+        """Have the subject answer what has been delivered so far, because an instrument is looking."""
+        self.watch()
+        for train in self._running.values():
+            self._answer(train)
+
+    def measure(self, trial: int) -> dict[str, float]:
+        """The response to the train since the last trial, or silence. All of one trial's sensors get the same."""
+        self.notice()
+        if not self._unread and trial != self._asked:
+            self._sense(self._subject.sample(None))
+        self._unread, self._asked = False, trial
+        self.mark_read()
+        return self._sensed
+
+    def mark_read(self) -> None:
+        self._trains_read = len(self.trains)
+
+    def _add(self, pulse: Pulse) -> None:
+        electrode = self._wired.get(pulse.channel)
+        if self._selected is not None and self._channels[self._selected] == pulse.channel:
+            electrode = self._selected
+        if self._detached:
+            electrode = None
+        if train := self._running.get(pulse.channel):
+            in_step = pulse.burst is not None or pulse.start_us / 1e6 - train.end_s <= self._quiet_s
+            if in_step and (pulse.burst, electrode) == (train.record[0].burst, train.electrode):
+                train.record.append(pulse)
+                return
+            self._end(train)
+        self._running[pulse.channel] = train = SeenTrain(electrode, [pulse])
+        self.trains.append(train)
+
+    def _end(self, train: SeenTrain) -> None:
+        del self._running[train.channel]
+        self._answer(train)
+        self.on_train(train)
+
+    def _answer(self, train: SeenTrain) -> None:
+        if not train.readings:
+            flowed = None if train.electrode is None else train.as_train()
+            train.readings = self._subject.respond(train.electrode or "", flowed, train.start_s)
+            self._sense(train.readings)
+            self._unread = True
+            for listener in self.on_response:
+                listener(train, self._sensed)
+
+    def _sense(self, readings: dict[str, float]) -> None:
+        faults, sensed = self._sensor_faults, dict(readings)
+        if faults & {"stuck", "lag"}:
+            old = self._sensed if "stuck" in faults else self._true
+            sensed |= {name: old[name] for name in self.instrument_signals}
+        if "nan" in faults and self.instrument_signals:
+            faults.remove("nan")
+            sensed[self._rng.choice(self.instrument_signals)] = math.nan
+        self._true, self._sensed = readings, sensed
+
+    def _set_load(self) -> None:
+        relay_open = self._selected is None and not self._wired
+        self._stimulator.load_ohm = math.inf if self._detached or relay_open else self._load_ohm
