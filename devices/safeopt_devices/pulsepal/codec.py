@@ -4,7 +4,6 @@ A message is d5, an op and a fixed payload of little-endian integers. Nothing ca
 """
 
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -103,9 +102,28 @@ def clear_loop(output: int) -> bytes:
     return bytes([0xD5, 0x52, output, 0])
 
 
+HALT = ABORT + b"".join(map(clear_loop, OUTPUTS)) + ABORT + HANDSHAKE
+"""Abort, clear the loop flags, and abort again: one wrong bit makes a clear fire. The handshake ends the replies."""
+
+
+def take_halted(buffer: bytearray) -> bytes | None:
+    """Remove the replies to HALT, and the stale ones before them."""
+    start = buffer.find(ACK * len(OUTPUTS) + b"K")
+    return None if start < 0 else _take(buffer, start + len(OUTPUTS) + 5)
+
+
+def take_nothing(buffer: bytearray) -> None:
+    """The device never speaks unasked."""
+    if buffer:
+        raise ProtocolError(
+            f"Unrequested bytes {bytes(buffer[:20])!r} came from the Pulse Pal. "
+            "Check that no other program is using its port."
+        )
+
+
 def take_build(buffer: bytearray) -> int | None:
     """Remove the reply to HANDSHAKE, and give the firmware's build number."""
-    if buffer[:1] not in (b"", b"K"):
+    if buffer and not buffer.startswith(b"K"):
         raise ProtocolError(f"{bytes(buffer[:20])!r} is not a Pulse Pal's handshake. Check the port in the study.")
     reply = _take(buffer, 5)
     return None if reply is None else int.from_bytes(reply[1:], "little")
@@ -113,7 +131,7 @@ def take_build(buffer: bytearray) -> int | None:
 
 def take_ack(buffer: bytearray) -> bytes | None:
     """Remove an ACK, which says only that a message was parsed."""
-    if buffer[:1] not in (b"", ACK):
+    if buffer and not buffer.startswith(ACK):
         raise ProtocolError(f"The Pulse Pal answered {bytes(buffer[:20])!r} in place of 01. Check the cable.")
     return _take(buffer, 1)
 
@@ -123,9 +141,11 @@ def take_file(buffer: bytearray) -> bytes | None:
     return _take(buffer, FILE_BYTES)
 
 
-def take_through(expected: bytes) -> Callable[[bytearray], bytes | None]:
-    """A reader that waits for exactly these bytes, and drops the stale replies before them."""
-    return lambda buffer: _take(buffer, buffer.index(expected) + len(expected)) if expected in buffer else None
+def take_quiet(buffer: bytearray) -> bytes | None:
+    """Remove the ACK of the QUIET settings and their read-back, and the stale replies before them."""
+    replies = ACK + QUIET.file()
+    start = buffer.find(replies)
+    return None if start < 0 else _take(buffer, start + len(replies))
 
 
 def _take(buffer: bytearray, count: int) -> bytes | None:

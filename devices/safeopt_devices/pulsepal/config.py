@@ -5,7 +5,7 @@ from fractions import Fraction
 from pydantic import Field, field_validator, model_validator
 
 from safeopt_devices.capabilities import Capabilities, Steps
-from safeopt_devices.config import Section, StimulatorConfig
+from safeopt_devices.config import Baud, Section, StimulatorConfig
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Stimulator
 from safeopt_devices.pulsepal.codec import CYCLE_US, LONGEST_US, MOST_STEPS, OUTPUTS, SHORTEST_PHASE_US, STEP_V
@@ -42,11 +42,11 @@ class Isolator(Section):
 
 
 class PulsePalConfig(StimulatorConfig):
-    """Channels are the outputs 1 to 4. The device ignores `baud`, except for the one value that is refused."""
+    """Channels are the outputs 1 to 4. The device ignores `baud`, except that 1200 starts its bootloader."""
 
     driver: str = "pulsepal"
     isolator: Isolator
-    baud: int = Field(default=115200, gt=0)
+    baud: Baud = 115200
 
     @field_validator("baud")
     @classmethod
@@ -58,7 +58,7 @@ class PulsePalConfig(StimulatorConfig):
     def capabilities(self) -> Capabilities:
         return Capabilities(
             channels=Steps(OUTPUTS[0], OUTPUTS[-1]),
-            amplitude_ua=Steps(0, self.isolator.top_ua, max(self.isolator.step_ua, 1)),
+            amplitude_ua=Steps(0, self.isolator.top_ua, max(self.isolator.step_ua, Fraction(1))),
             width_us=Steps(SHORTEST_PHASE_US, LONGEST_US, CYCLE_US),
             gap_us=Steps(0, LONGEST_US, CYCLE_US),
             period_us=Steps(2 * SHORTEST_PHASE_US + CYCLE_US, LONGEST_US, CYCLE_US),

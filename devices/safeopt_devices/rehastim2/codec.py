@@ -8,7 +8,8 @@ checksum and the length cover it as it is sent.
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import cycle
@@ -23,13 +24,13 @@ START_MODE = b"\x00\x00"
 TRAINER_COMMANDS = frozenset({12, 13, *range(50, 91)})
 """What an attached MOTOmed trainer adds to the stream."""
 
-RESULTS = {
+RESULTS: dict[int | None, str] = {
     -1: "the packet was damaged on its way",
     -2: "a value is out of range",
     -3: "it is in another mode",
     -8: "it is still busy with the previous command",
 }
-ERRORS = {
+ERRORS: dict[int | None, str] = {
     -1: "its emergency switch is pressed or unplugged. Release it or plug it in",
     -2: "an electrode failed its check. Check the leads and the contact with the skin",
     -3: "its stimulation module failed. Switch it off and on, and have it serviced if this recurs",
@@ -117,13 +118,42 @@ def take_packet(buffer: bytearray) -> Packet | None:
     raise ProtocolError(f"A damaged packet came from the RehaStim2 ({head[:20].hex(' ')}). Check the cable.")
 
 
-def take_intact_packet(buffer: bytearray) -> Packet | None:
-    """Remove the first whole packet, and any damaged bytes before it."""
+def take_wanted(wanted: Callable[[Packet], bool], buffer: bytearray) -> Packet | None:
+    """Remove the first wanted packet, and whatever precedes it, damaged or not. For opening and stopping."""
     while True:
-        try:
-            return take_packet(buffer)
-        except ProtocolError:
-            continue
+        with suppress(ProtocolError):
+            packet = take_packet(buffer)
+            if packet is None or wanted(packet):
+                return packet
+
+
+def take_reply(request: Packet | None, buffer: bytearray) -> Packet | None:
+    """Remove the reply that accepts `request`. Any other packet but a trainer's is raised; with no request, all are."""
+    while (packet := take_packet(buffer)) is not None:
+        if request is not None and packet.answers(request) and packet.result == 0:
+            return packet
+        if packet.command not in TRAINER_COMMANDS:
+            raise ProtocolError(f"The RehaStim2 {_complaint(packet, request)}.")
+    return None
+
+
+def _complaint(packet: Packet, request: Packet | None) -> str:
+    if packet.command == Command.STIMULATION_ERROR:
+        return f"has stopped: {ERRORS.get(packet.result, f'it reports error {packet.result}. Switch it off and on')}"
+    if packet.command == Command.INIT:
+        return (
+            "has dropped the connection. It restarted, or heard nothing for 1.2 s because this computer stalled. "
+            "Check its battery and close other programs"
+        )
+    if request is not None and packet.answers(request):
+        reason = RESULTS.get(packet.result, f"result {packet.result}")
+        return f"refused {Command(request.command).name}: {reason}. Check the cable, and restart ScienceMode2"
+    if packet.command == Command.UNKNOWN:
+        return f"does not know command {packet.data.hex()} (hex). Check that it is a RehaStim2 in ScienceMode2"
+    return (
+        f"sent packet {packet.number} with command {packet.command}, which was not asked for. "
+        "Check that no other program is using its port"
+    )
 
 
 def _header(body: bytes) -> bytes:

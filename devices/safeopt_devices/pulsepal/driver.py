@@ -1,0 +1,153 @@
+"""The Pulse Pal 2's driver.
+
+The protocol has no checksum, so no setting is trusted until it has been read back. That holds for an abort too:
+it drives the resting level, and one damaged byte can turn that into full-scale direct current.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from threading import Event
+
+from safeopt_devices.errors import DeviceError, ProtocolError
+from safeopt_devices.host import Host
+from safeopt_devices.link import QUIET_S, Link, connect
+from safeopt_devices.protocols import Delivery, Identity, Train
+from safeopt_devices.pulsepal import codec
+from safeopt_devices.pulsepal.config import PulsePalConfig
+from safeopt_devices.session import Session, heed
+
+REPLY_S = 1.0
+AFTER_TRAIN_S = 0.5
+"""Under the second for which a click of the joystick, having aborted a train, holds up every reply."""
+MARGIN_S = 0.002
+CLOCK_ERROR = 2e-4
+"""By how much the device's crystal may run slower than the computer's."""
+
+CHANGED = (
+    "are no longer this run's. It has restarted, its joystick was used, or a byte was damaged. "
+    "Its trigger input may have been live meanwhile. Check its power and its cable, and leave the joystick alone."
+)
+NOT_TAKEN = "are not those that were sent. Nothing was fired. Check its cable and its microSD card."
+
+
+class PulsePal:
+    def __init__(self, config: PulsePalConfig, host: Host) -> None:
+        self._config = config
+        self._host = host
+        self._capabilities = config.capabilities()
+        self._step_ua = config.isolator.step_ua
+        self._session = Session("Pulse Pal")
+        self._identified = False
+        self._held = codec.QUIET
+        self._verified = False
+
+    def check(self, train: Train) -> None:
+        self._settings_for(train)
+
+    def open(self) -> Identity:
+        """Opening the port resets nothing: an earlier program's train, loop flags and trigger links are all live."""
+        self._session.require_closed()
+        link = self._session.link = connect(self._host, "Pulse Pal", self._config.port, self._config.baud)
+        self._identified = self._verified = False
+        idle = partial(heed, self._host.abort)
+        link.drain(QUIET_S, REPLY_S, idle)
+        link.send(codec.HANDSHAKE)
+        build = link.receive(codec.take_build, REPLY_S, "handshake", idle)
+        if build < codec.FIRST_PULSE_PAL_2_BUILD:
+            link.fail(
+                ProtocolError(
+                    f"Firmware build {build} of {link.name} is a Pulse Pal 1's, which would misread every setting. "
+                    "Use a Pulse Pal 2."
+                )
+            )
+        self._identified = True
+        self._load(link, codec.QUIET, idle)
+        self._halt(link)
+        self._session.ready = True
+        gain = self._config.isolator.gain
+        return Identity("Pulse Pal 2", f"firmware build {build}, isolator at {gain / 1000:g} mA/V")
+
+    def program(self, train: Train) -> None:
+        link = self._session.to_program()
+        settings = self._settings_for(train)
+        idle = partial(heed, self._host.abort)
+        self._session.ready = False
+        self._read_back(link, CHANGED, idle)  # before new settings hide the traces
+        link.send(codec.ABORT)  # an output that the joystick set looping at 0 V would play the new levels at once
+        self._load(link, settings, idle)
+        self._session.ready, self._session.train = True, train
+
+    def fire(self, abort: Event) -> Delivery:
+        link, train = self._session.to_fire(abort)
+        idle = partial(heed, abort)
+        self._read_back(link, CHANGED, idle)  # a rest has passed since it was programmed
+        link.send(codec.clear_loop(train.channel) + codec.ABORT)  # the loop flag cannot be read back
+        link.receive(codec.take_ack, REPLY_S, "acknowledgement", idle)
+        idle()
+        # A fire has no reply. The handshake behind it is served before the first edge, and its reply dates the start.
+        link.send(codec.fire(train.channel) + codec.HANDSHAKE)
+        link.receive(codec.take_build, REPLY_S, "word that the fire arrived", idle)
+        link.attempt(codec.take_nothing, train.duration_us / 1e6 * (1 + CLOCK_ERROR) + MARGIN_S, idle)
+        # The last pulse is over. This ends the idle tail, and any repeat that a doubled or damaged byte has set up.
+        link.send(codec.ABORT + codec.DUMP)
+        self._compare(link, link.receive(codec.take_file, AFTER_TRAIN_S, "reply after the train", idle), CHANGED)
+        self._session.ready = True
+        return Delivery()
+
+    def keepalive(self) -> None:
+        """There is no watchdog to feed, but a pulled cable is noticed here."""
+        if self._session.link is not None and self._session.ready:
+            self._session.link.poll(codec.take_nothing)
+
+    def stop(self) -> bool:
+        """Abort, then blank and unlink every output. Confirmed once that is read back and the loop flags are clear."""
+        link = self._session.link
+        if link is None:
+            return False
+        self._session.ready, self._session.train = False, None
+        # With the settings in doubt, the first copy completes any message that lost a byte, and the second is obeyed.
+        repair = 2 * codec.QUIET.message() if self._identified and not self._verified else b""
+        try:
+            link.send_stop(repair + codec.ABORT)
+            if not self._identified:
+                return False
+            link.discard()
+            self._held, self._verified = codec.QUIET, False
+            link.send_stop(codec.QUIET.message() + codec.SAVE + codec.DUMP)
+            link.receive(codec.take_quiet, REPLY_S, "confirmation of the stop")
+            self._verified = True
+            self._halt(link)
+        except DeviceError:
+            return False
+        self._session.ready = link.fault is None
+        return True
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _settings_for(self, train: Train) -> codec.Settings:
+        self._capabilities.require(train, "Pulse Pal with this isolator")
+        return codec.settings_for(train, self._step_ua)
+
+    def _load(self, link: Link, settings: codec.Settings, idle: Callable[[], None]) -> None:
+        self._held, self._verified = settings, False
+        link.send(settings.message())
+        link.receive(codec.take_ack, REPLY_S, "acknowledgement of the settings", idle)
+        self._read_back(link, NOT_TAKEN, idle)
+
+    def _read_back(self, link: Link, problem: str, idle: Callable[[], None]) -> None:
+        """No op gives the live settings, so they go by way of a scratch file on the card."""
+        self._verified = False
+        link.poll(codec.take_nothing)
+        link.send(codec.SAVE + codec.DUMP)
+        self._compare(link, link.receive(codec.take_file, REPLY_S, "read-back of the settings", idle), problem)
+
+    def _compare(self, link: Link, file: bytes, problem: str) -> None:
+        self._verified = file == self._held.file()
+        if not self._verified:
+            link.fail(ProtocolError(f"The settings read back from {link.name} {problem}"))
+
+    @staticmethod
+    def _halt(link: Link) -> None:
+        link.send_stop(codec.HALT)
+        link.receive(codec.take_halted, REPLY_S, "confirmation of the stop")

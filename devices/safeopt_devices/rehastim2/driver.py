@@ -1,0 +1,177 @@
+"""The RehaStim2's driver.
+
+The device has no finite train: once started, it runs until it is stopped. So each pulse is a command of its own,
+sent once, and a computer that hangs or dies can only give fewer pulses than were asked for.
+"""
+
+from collections import deque
+from contextlib import suppress
+from functools import partial
+from threading import Event
+
+from safeopt_devices.errors import DeviceError, LinkError, ProtocolError
+from safeopt_devices.host import Host
+from safeopt_devices.link import Link, connect
+from safeopt_devices.protocols import Delivery, Identity, Train
+from safeopt_devices.rehastim2 import codec
+from safeopt_devices.rehastim2.codec import Command, Packet
+from safeopt_devices.rehastim2.config import CAPABILITIES, RehaStim2Config
+from safeopt_devices.rehastim2.pacing import Pacing
+from safeopt_devices.session import Session, heed
+
+BAUD = 460800
+INIT_S = 2.5
+"""A device that an earlier program left connected is silent until its watchdog runs out."""
+REPLY_S = 0.3
+"""The maker allows 0.1 s."""
+FEED_S = 0.3
+"""The watchdog allows 1.2 s."""
+OUTPUT_S = 0.026
+"""A pulse starts at most 24 ms after its command, and lasts at most 1.1 ms."""
+STOP_TRIES = 3
+
+_take_nothing = partial(codec.take_reply, None)
+
+
+class RehaStim2:
+    def __init__(self, config: RehaStim2Config, host: Host) -> None:
+        self._port = config.port
+        self._host = host
+        self._now = host.clock.now
+        self._session = Session("RehaStim2")
+        self._numbers = codec.packet_numbers()
+        self._reply_times: deque[float] = deque(maxlen=16)
+        self._sent_at = self._quiet_at = self._now()
+
+    def check(self, train: Train) -> None:
+        CAPABILITIES.require(train, "RehaStim2")
+
+    def open(self) -> Identity:
+        self._session.require_closed()
+        link = self._session.link = connect(self._host, "RehaStim2", self._port, BAUD, parity="E")
+        link.discard()
+        init = link.attempt(partial(codec.take_wanted, _is_init), INIT_S, partial(heed, self._host.abort))
+        if init is None:
+            link.fail(
+                LinkError(
+                    f"No Init packet from {link.name} within {INIT_S} s. "
+                    "Select ScienceMode2 on its start screen, and check that the port in the study is its own."
+                )
+            )
+        known = init.result == codec.VERSION
+        link.send(codec.init_ack(init, 0 if known else codec.WRONG_VERSION).encode())
+        if not known:
+            link.fail(
+                ProtocolError(
+                    f"Protocol version {init.result} of {link.name} is not the {codec.VERSION} that this driver speaks."
+                    " Use a RehaStim2 with ScienceMode2."
+                )
+            )
+        self._ask(link, Command.STOP, b"", self._host.abort)
+        self._require_start_mode(link, self._host.abort)
+        self._session.ready = True
+        return Identity("RehaStim2", f"ScienceMode2, protocol version {codec.VERSION}")
+
+    def program(self, train: Train) -> None:
+        """The device holds no settings, and so has none to read back."""
+        link = self._session.to_program()
+        self.check(train)
+        self._session.ready = False
+        self._require_start_mode(link, self._host.abort)
+        self._session.ready, self._session.train = True, train
+
+    def fire(self, abort: Event) -> Delivery:
+        """The device acknowledges that a pulse was handed to its output stage, which is no count of those delivered."""
+        link, train = self._session.to_fire(abort)
+        data, pacing = codec.pulse_data(train), Pacing(train)
+        for sent in range(train.pulses):
+            self._wait(link, pacing.due if sent else self._now(), abort)
+            pacing.require_on_time(self._now(), sent)
+            began = self._pulse(link, data, abort)
+            pacing.require_on_time(began, sent + 1)
+            pacing.began.append(began)
+        self._wait(link, self._quiet_at, abort)  # the last pulse can still fail its electrode check
+        self._require_start_mode(link, abort)
+        self._session.ready = True
+        return Delivery()
+
+    def keepalive(self) -> None:
+        """Feed the watchdog, and raise any error that the device has reported."""
+        link = self._session.link
+        if link is not None and link.fault is None and self._session.ready:
+            link.poll(_take_nothing)
+            self._feed(link)
+
+    def stop(self) -> bool:
+        link = self._session.link
+        if link is None:
+            return False
+        self._session.ready, self._session.train = False, None
+        confirmed = any(self._try_to_stop(link) for _ in range(STOP_TRIES))
+        self._session.ready = confirmed and link.fault is None
+        return confirmed
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _pulse(self, link: Link, data: bytes, abort: Event) -> float:
+        """Gives the time of the command. A reply slower than the recent ones may mean that it was held up."""
+        usual_s = sorted(self._reply_times)[-2]  # the slowest may itself have been held up
+        try:
+            self._ask(link, Command.SINGLE_PULSE, data, abort)
+        finally:
+            began = max(self._sent_at, self._now() - usual_s)
+            self._quiet_at = began + OUTPUT_S
+        return began
+
+    def _require_start_mode(self, link: Link, abort: Event) -> None:
+        if self._ask(link, Command.GET_MODE, b"", abort).data != codec.START_MODE:
+            link.fail(
+                ProtocolError(
+                    f"A channel list that this run did not set up is active on {link.name}. "
+                    "Check that no other program is using its port."
+                )
+            )
+
+    def _ask(self, link: Link, command: Command, data: bytes, abort: Event) -> Packet:
+        request = Packet(next(self._numbers), command, data)
+        link.send(request.encode())
+        self._sent_at = self._now()
+        reply = link.receive(
+            partial(codec.take_reply, request), REPLY_S, f"reply to {command.name}", partial(heed, abort)
+        )
+        self._reply_times.append(self._now() - self._sent_at)
+        return reply
+
+    def _wait(self, link: Link, until: float, abort: Event) -> None:
+        def idle() -> None:
+            heed(abort)
+            self._feed(link)
+
+        link.attempt(_take_nothing, until - self._now(), idle)
+
+    def _feed(self, link: Link) -> None:
+        if self._now() - self._sent_at >= FEED_S:
+            link.send(Packet(next(self._numbers), Command.WATCHDOG).encode())
+            self._sent_at = self._now()
+
+    def _try_to_stop(self, link: Link) -> bool:
+        """An Init confirms it too: a device that asks for a connection does not stimulate."""
+        with suppress(DeviceError):
+            for command, wanted in ((Command.STOP, b"\x00"), (Command.GET_MODE, codec.START_MODE)):
+                request = Packet(next(self._numbers), command)
+                link.send_stop(request.encode())
+                reply = link.attempt(partial(codec.take_wanted, partial(_settles, request)), REPLY_S)
+                if reply is None or reply.data != wanted or _is_init(reply):
+                    return reply is not None and _is_init(reply)
+                self._host.clock.sleep(self._quiet_at - self._now())  # Stop may not recall a pulse on its way
+            return True
+        return False
+
+
+def _is_init(packet: Packet) -> bool:
+    return packet.command == Command.INIT
+
+
+def _settles(request: Packet, packet: Packet) -> bool:
+    return packet.answers(request) or _is_init(packet)
