@@ -123,7 +123,7 @@ def _ordered(
         grids.require_length(len(typed))
         made = []
         for k, each in enumerate(typed):
-            with at("space", name, *(["values", k] if len(typed) > 1 else [])):
+            with at("space", name, "values", k) if len(typed) > 1 else at("space", name):
                 number = amount(each, unit)
                 made.append((number, device.exact(number) if device else number))
         _require_distinct(number for number, _ in made)

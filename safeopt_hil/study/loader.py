@@ -79,7 +79,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
     if stimulator and not file.subject:
         raise Problem(("subject",), "certificates belong to one subject. Name it, as in subject: rat-07")
     router = None if file.router is None else rig.build_config("router", file.router, ("router",))
-    limits = file.limits and rig.build_limits(file.limits)
+    limits = rig.build_limits(file.limits) if file.limits else None
     if limits:
         with at("stimulator"):
             device = (
@@ -111,8 +111,8 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         channels=rig.build_channels(space, stimulator, router is not None) if limits else {},
         sensors=tuple(rig.build_config("sensor", each, ("sensor", k)) for k, each in enumerate(file.sensor)),
         router=router,
-        contact=file.contact and rig.build_contact(file.contact),
-        reference=file.reference and build_reference(file.reference, space, seeds),
+        contact=rig.build_contact(file.contact) if file.contact else None,
+        reference=build_reference(file.reference, space, seeds) if file.reference else None,
         source=origin,
     )
     with at("model"):

@@ -3,6 +3,8 @@
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from safeopt_devices import registry
 from safeopt_devices.capabilities import Capabilities, Steps
 from safeopt_devices.config import StimulatorConfig
@@ -132,7 +134,7 @@ def extreme_settings(study: Study) -> list[int]:
         if axis.name == "electrode":
             ends.append([axis.position(name) for name in one_per_channel.values()] or [0])
         else:
-            usable = grid.any(axis=tuple(other for other in range(grid.ndim) if other != k)).nonzero()[0]
+            usable = np.flatnonzero(grid.any(axis=tuple(other for other in range(grid.ndim) if other != k)))
             ends.append([0] if axis.name == "amplitude" else sorted({int(usable[0]), int(usable[-1])}))
     k = space.names.index("amplitude")
     corners = []
@@ -143,16 +145,27 @@ def extreme_settings(study: Study) -> list[int]:
     return corners
 
 
+def _timings(study: Study) -> list[int]:
+    """The lowest setting with each gap, and with each frequency: a device may refuse one in the middle of its range."""
+    space = study.space
+    timed = [k for k, name in enumerate(space.names) if name in ("gap", "frequency")]
+    return [at * space.strides[k] for k in timed for at in range(0, space.shape[k], 1 + space.shape[k] // 1000)]
+
+
 def check_trains(study: Study) -> None:
-    """Have the driver's pure `check`, and any sensor's, judge the extreme trains. Nothing is opened."""
+    """Have the devices' pure checks judge the extreme trains and the electrodes' names. Nothing is opened."""
+    if check_electrode := getattr(study.router, "check_electrode", None):
+        for name in study.channels:
+            with at("space", "electrode"):
+                check_electrode(name)
     config = study.stimulator
     driver = config and config.model_copy(update={"port": config.port or "unopened"}).build(Host())
-    for index in extreme_settings(study):
+    checks = [check for device in (driver, *study.sensors) if (check := getattr(device, "check", None))]
+    for index in (*_timings(study), *extreme_settings(study)):
         try:
             train = train_for(study, index)
-            for device in (driver, *study.sensors):
-                if check := getattr(device, "check", None):
-                    check(train)
+            for check in checks:
+                check(train)
         except TrainError as error:
             cause = str(error).replace(" Nothing was sent.", "")
             raise Problem(("space",), f"{study.space.describe(index)} cannot be delivered. {cause}") from None

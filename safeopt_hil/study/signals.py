@@ -32,7 +32,7 @@ def build_objective(part: ObjectivePart) -> Objective:
     weights = {part.maximize: 1.0} if part.maximize else {part.minimize: -1.0} if part.minimize else part.weights
     if not weights or not any(weights.values()):
         raise Problem(("objective", "weights"), "give at least one signal a weight other than zero")
-    return Objective(weights, part.scale, part.noise and _noise(part.noise, ("objective", "noise")))
+    return Objective(weights, part.scale, _noise(part.noise, ("objective", "noise")) if part.noise else None)
 
 
 def _span(typed: Any, axis: Axis) -> tuple[float, bool]:

@@ -37,8 +37,12 @@ class YamlError(Exception):
         self.line = line
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 def _refuse(event: Any, message: str) -> YamlError:
-    return YamlError(event.start_mark.line + 1, message)
+    return YamlError(_line(event), message)
 
 
 @dataclass(slots=True)
@@ -54,7 +58,8 @@ class _Open:
 def _gap(left: Any, right: Any) -> int | None:
     """How many characters part two unquoted scalars on one line."""
     if type(left) is type(right) is yaml.ScalarEvent and not (left.style or right.style):
-        end, start = left.end_mark, right.start_mark
+        end: Any = left.end_mark
+        start: Any = right.start_mark
         return int(start.column - end.column) if start.line == end.line else None
     return None
 
@@ -68,16 +73,14 @@ def _mapping(done: _Open) -> dict[str, Any]:
     for event, value, value_event in zip(done.events[::2], done.items[1::2], done.events[1::2], strict=True):
         if type(event) is not yaml.ScalarEvent:
             raise _refuse(event, "a key must be a plain name. Put text with { or [ in quotes.")
-        key = event.value
+        key, line = event.value, _line(event)
         if value is None and _gap(last_event, event) == 1 and key[:1].isdigit() and result.get(last_key):
             result[last_key] += f",{key}"
             last_event = event
             continue
         if key in lines:
-            raise _refuse(
-                event, f"{key:.60} appears twice, on lines {lines[key]} and {event.start_mark.line + 1}. Keep one."
-            )
-        lines[key] = event.start_mark.line + 1
+            raise _refuse(event, f"{key:.60} appears twice, on lines {lines[key]} and {line}. Keep one.")
+        lines[key] = line
         last_key, last_event = key, value_event
         if key != "<<":
             result[key] = value
@@ -113,6 +116,7 @@ def _build(text: str) -> Any:
     anchors: dict[str, tuple[Any, int]] = {}
     values = aliased = 0
     commas_elsewhere = _DECIMAL_COMMA.search(text[:100_000]) is not None
+    event: Any
     for event in yaml.parse(text, _LOADER):
         kind, count = type(event), 1
         item: Any

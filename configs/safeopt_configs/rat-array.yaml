@@ -1,0 +1,45 @@
+# A rat with a 16-contact epidural array: drive the tibialis and not the soleus, and keep the trunk quiet.
+# One StimJim channel reaches the contacts through a relay board. Replace the seeds, limits, slopes and noise
+# with your own before a real run.
+format: 1
+subject: rat-01
+
+space:
+  electrode:                    # name: [row along the cord, column across it]; the relay board knows these names
+    options: {
+      A1: [0, 0], B1: [0, 1], A2: [1, 0], B2: [1, 1], A3: [2, 0], B3: [2, 1], A4: [3, 0], B4: [3, 1],
+      A5: [4, 0], B5: [4, 1], A6: [5, 0], B6: [5, 1], A7: [6, 0], B7: [6, 1], A8: [7, 0], B8: [7, 1],
+    }
+  amplitude: {from: 70 uA, to: 400 uA, step: 2%}
+  pulse_width: 200 us
+  frequency: 40 Hz
+  pulses: 4
+
+seeds:
+  - {electrode: all, amplitude: 70 uA}
+
+limits:
+  amplitude: 400 uA
+  charge_per_phase: 80 nC
+  rest: 2 s
+  contact_area: 0.1 mm2         # of the smallest contact
+  shannon_k: 1.5
+  total_charge: 100 uC
+
+objective:                      # selectivity: each muscle as a share of its largest response
+  weights: {tibialis: 1, soleus: -0.5}
+  scale: 1.0
+
+constraints:
+  trunk:                        # spillover
+    at_most: 0.3
+    noise: {floor: 0.01, relative: 0.25, shape: lognormal}
+    slopes: {amplitude: 0.5 per 10%}
+    worsens_with: [amplitude]
+
+trials: 300
+
+# Give each device its port here, or on the command line.
+stimulator: {driver: stimjim, channel: 0}
+router: {driver: line}
+sensor: {driver: line}

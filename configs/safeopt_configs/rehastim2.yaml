@@ -1,0 +1,37 @@
+# A RehaStim2 with two pairs of surface electrodes. Its maker intends it for muscle stimulation through the skin,
+# does not list spinal cord stimulation, and rules out the neck, the chest, the head and people with active implants.
+# Every figure here is an example: replace the seeds, limits, slopes and noise with your own before a real run.
+format: 1
+subject: volunteer-01
+
+space:
+  electrode: [upper, lower]
+  amplitude: {from: 20 mA, to: 70 mA, step: 2 mA}     # the device has no finer step
+  pulse_width: 300 us
+  frequency: 25 Hz
+  pulses: 3
+
+seeds:
+  - {electrode: all, amplitude: 20 mA}
+
+limits:
+  amplitude: 70 mA
+  charge_per_phase: 21 uC
+  rest: 3 s
+
+objective: {maximize: quadriceps, scale: 1.0}
+
+constraints:
+  hamstrings:
+    at_most: 0.4
+    noise: {floor: 0.01, relative: 0.25}
+    slopes: {amplitude: 0.15 per 2 mA}                # one step must change it by well under the limit
+    worsens_with: [amplitude]
+
+# The RehaStim2 measures no current, so the sensor must show in every trial that it flowed.
+contact: {signal: artifact, at_least: 0.1}
+
+trials: 100
+
+stimulator: {driver: rehastim2, channels: {upper: 1, lower: 2}}   # add the ports, or use --port and --sensor-port
+sensor: {driver: line}

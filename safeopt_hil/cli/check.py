@@ -1,0 +1,25 @@
+"""`safeopt-hil check`: validate and explain a study."""
+
+from pathlib import Path
+
+import click
+
+from safeopt_hil.errors import StudyError
+
+
+@click.command("check")
+@click.argument("path", metavar="[STUDY]", default="study.yaml", type=click.Path(path_type=Path))
+def command(path: Path) -> None:
+    """Validate STUDY (default: study.yaml) and explain what it may deliver. No port is opened.
+
+    The exit status is 2 if the study is not valid, or if its safe set could never grow.
+    """
+    from safeopt_hil.safety.reach import growth_problems
+    from safeopt_hil.study.explain import explain
+    from safeopt_hil.study.loader import load_study
+
+    study = load_study(path)
+    click.echo("\n".join(explain(study)))
+    if problems := growth_problems(study):
+        raise StudyError("\n".join(problems))
+    click.echo(f"\n{path} is valid.")
