@@ -81,8 +81,9 @@ class PulsePal:
         link, train = self._session.to_fire(abort)
         idle = partial(heed, abort)
         self._read_back(link, CHANGED, idle)  # a rest has passed since it was programmed
-        link.send(codec.clear_loop(train.channel) + codec.ABORT)  # the loop flag cannot be read back
+        link.send(codec.clear_loop(train.channel) + codec.ABORT + codec.HANDSHAKE)  # a loop flag cannot be read back
         link.receive(codec.take_ack, REPLY_S, "acknowledgement", idle)
+        link.receive(codec.take_build, REPLY_S, "handshake", idle)
         idle()
         # A fire has no reply. The handshake behind it is served before the first edge, and its reply dates the start.
         link.send(codec.fire(train.channel) + codec.HANDSHAKE)

@@ -29,6 +29,8 @@ FEED_S = 0.3
 OUTPUT_S = 0.026
 """A pulse starts at most 24 ms after its command, and lasts at most 1.1 ms."""
 STOP_TRIES = 3
+STOP_S = 0.2
+"""For each try. Together they outlast the 0.5 s between two Inits."""
 
 _take_nothing = partial(codec.take_reply, None)
 
@@ -161,7 +163,7 @@ class RehaStim2:
             for command, wanted in ((Command.STOP, b"\x00"), (Command.GET_MODE, codec.START_MODE)):
                 request = Packet(next(self._numbers), command)
                 link.send_stop(request.encode())
-                reply = link.attempt(partial(codec.take_wanted, partial(_settles, request)), REPLY_S)
+                reply = link.attempt(partial(codec.take_wanted, partial(_settles, request)), STOP_S)
                 if reply is None or reply.data != wanted or _is_init(reply):
                     return reply is not None and _is_init(reply)
                 self._host.clock.sleep(self._quiet_at - self._now())  # Stop may not recall a pulse on its way
