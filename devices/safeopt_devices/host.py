@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Event
-from typing import Protocol
+from typing import Any, Protocol
 
 from safeopt_devices.clock import Clock, SystemClock
 from safeopt_devices.errors import Interrupted
@@ -33,6 +33,8 @@ class Host:
     operator: Operator | None = None
     abort: Event = field(default_factory=Event)
     keepalive: Callable[[], None] = lambda: None
+    shared: dict[str, Any] = field(default_factory=dict)
+    """Where drivers of one kind find each other, under the driver's name, to share a connection."""
 
     def idle(self) -> None:
         """One turn of a wait outside the stimulator's driver."""

@@ -1,7 +1,7 @@
 """Exchanges with one device: one deadline for a whole reply, a bounded buffer, and faults that stick."""
 
 from collections.abc import Callable
-from typing import NoReturn, TypeVar
+from typing import Literal, NoReturn, TypeVar
 
 from safeopt_devices.clock import Clock
 from safeopt_devices.errors import DeviceError, LinkError, ProtocolError
@@ -23,11 +23,13 @@ class Link:
         self._port = port
         self._clock = clock
         self._buffer = bytearray()
+        self._heard = b""
 
     def send(self, data: bytes) -> None:
         """Write one whole message, unless the link has faulted."""
         if self.fault is not None:
             raise self.fault
+        self._heard = b""
         self.send_stop(data)
 
     def send_stop(self, data: bytes) -> None:
@@ -80,12 +82,13 @@ class Link:
         """Repeat a harmless message until it is answered, for a board that may still be starting. Gives the count."""
         deadline = self._clock.now() + timeout_s
         sent = 0
-        while (left := deadline - self._clock.now()) > 0:
+        while True:
+            if (left := deadline - self._clock.now()) <= 0:
+                self._give_up(what, timeout_s)
             self.send(message)
             sent += 1
             if self.attempt(take, min(every_s, left), idle) is not None:
                 return sent
-        self._give_up(what, timeout_s)
 
     def poll(self, take: Callable[[bytearray], Reply | None]) -> Reply | None:
         """A reply that has already arrived, if any."""
@@ -130,7 +133,7 @@ class Link:
         self._port.close()
 
     def _give_up(self, what: str, timeout_s: float) -> NoReturn:
-        heard = f" (only {bytes(self._buffer[-60:])!r} arrived)" if self._buffer else ""
+        heard = f" (the last bytes were {self._heard!r})" if self._heard else ""
         self.fail(
             LinkError(
                 f"No {what} from {self.name} within {timeout_s:.3g} s{heard}. "
@@ -150,17 +153,18 @@ class Link:
         except DeviceError as error:
             self.fail(error)
         self._buffer += chunk
+        self._heard = (self._heard + chunk)[-60:]
         if len(self._buffer) > MAX_REPLY_BYTES:
             self._buffer.clear()
             self.fail(ProtocolError(f"A reply from {self.name} exceeds {MAX_REPLY_BYTES} bytes. Check the baud rate."))
         return bool(chunk)
 
 
-def connect(host: Host, device: str, url: str | None, baud: int) -> Link:
+def connect(host: Host, device: str, url: str | None, baud: int, parity: Literal["N", "E"] = "N") -> Link:
     """Open a link to `device`, a name such as "StimJim"."""
     if url is None:
         raise LinkError(f"The {device} has no port. Add `port:` to its section; `safeopt-hil ports` lists the ports.")
-    return Link(host.open_port(PortSettings(url, baud)), host.clock, f"the {device} on {url}")
+    return Link(host.open_port(PortSettings(url, baud, parity)), host.clock, f"the {device} on {url}")
 
 
 def take_line(buffer: bytearray, ending: bytes = b"\n") -> str | None:

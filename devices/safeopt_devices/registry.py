@@ -23,7 +23,12 @@ def find(kind: Kind, name: str) -> Any:
     """The config class of a driver, or the class of an emulator. Raises ValueError with the remedy."""
     if name not in names(kind):
         raise ValueError(f"There is no {kind} called {name!r}. Use one of: {', '.join(names(kind))}.")
+    points = _installed().select(group=f"safeopt_hil.{kind}s", name=name)
+    if len(rivals := sorted({point.value for point in points})) > 1:
+        raise ValueError(
+            f"Several packages offer a {kind} called {name!r}: {', '.join(rivals)}. Uninstall all but one."
+        )
     try:
-        return _installed().select(group=f"safeopt_hil.{kind}s")[name].load()
+        return points[name].load()
     except Exception as error:
         raise ValueError(f"The {kind} {name!r} failed to load ({error!r}). Reinstall its package.") from error

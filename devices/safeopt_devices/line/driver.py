@@ -27,14 +27,15 @@ class Board:
     startup_s: float
     _link: Link | None = field(default=None, init=False)
     _has_answered: bool = field(default=False, init=False)
+    _users: int = field(default=0, init=False)
 
-    def open(self) -> Identity:
-        if self._link is not None:
-            raise DeviceError(f"The {self.device} is already open. Close it first.")
-        self._link = connect(self.host, self.device, self.port, self.baud)
-        self._has_answered = False
-        self._link.drain(QUIET_S, self.startup_s, self.host.idle)
-        return Identity(self.device)
+    def open(self) -> None:
+        """A sensor and a router on one board each open it, and each close it."""
+        self._users += 1
+        if self._link is None:
+            self._link = connect(self.host, self.device, self.port, self.baud)
+            self._has_answered = False
+            self._link.drain(QUIET_S, self.startup_s, self.host.idle)
 
     def confirm(self, request: bytes, trial: int, answer: str) -> None:
         """Send a request that does no harm if repeated, and require this answer."""
@@ -68,9 +69,10 @@ class Board:
         return parsed
 
     def close(self) -> None:
-        link, self._link = self._link, None
-        if link is not None:
-            link.close()
+        self._users = max(self._users - 1, 0)
+        if self._link is not None and not self._users:
+            self._link.close()
+            self._link = None
 
     def _opened(self) -> Link:
         if self._link is None:
@@ -95,9 +97,11 @@ class LineSensor:
     def __init__(self, board: Board, signals: tuple[str, ...] | None) -> None:
         self._board = board
         self._signals = signals
+        board.host.shared.setdefault("line", {})[board.port] = board
 
     def open(self) -> Identity:
-        return self._board.open()
+        self._board.open()
+        return Identity("line sensor")
 
     def arm(self, trial: int, train: Train | None) -> None:
         self._board.confirm(codec.arm(trial), trial, "ready")
@@ -111,11 +115,17 @@ class LineSensor:
 
 
 class LineRouter:
+    """With a line sensor's port, or with none, it shares that sensor's board."""
+
     def __init__(self, board: Board) -> None:
         self._board = board
 
     def open(self) -> Identity:
-        return self._board.open()
+        own = self._board
+        sensors: dict[str | None, Board] = own.host.shared.get("line", {})
+        self._board = next((board for port, board in sensors.items() if own.port in (port, None)), own)
+        self._board.open()
+        return Identity("line router")
 
     def select(self, trial: int, electrode: str) -> None:
         try:

@@ -159,15 +159,16 @@ def see_start(number: int, buffer: bytearray) -> bool | None:
 def take_delivery(slot: Slot, buffer: bytearray) -> Delivery | None:
     """The start line and the summary, which has no terminator and may land in the middle of that line."""
     text = _text(buffer)
-    if _cause(rest := _SUMMARY.sub("", text).removeprefix(started(slot.number)).partition("Train complete")[0]):
-        raise _unexpected(rest)
+    undue = text.replace("Started", "", 1).replace("Train complete", "", 1)
+    if _cause(undue):
+        raise _unexpected(undue)
     if text.count("\n") < 5 + len(slot.stages):
         return None
     match = _SUMMARY.search(text)
     rows = re.findall(_MEANS, match[2]) if match else []
     whole = [int(row[0]) for row in rows] == list(range(len(slot.stages)))
     if not match or not whole or text.replace(match[0], "", 1) != started(slot.number):
-        raise _unexpected(text.removeprefix(started(slot.number)), ours="Train complete")
+        raise _garbled(text.removeprefix(started(slot.number)))
     buffer.clear()
     channel = slot.modes.index(CURRENT)
     phases = [(slot.stages[j][channel], int(rows[j][1 + channel])) for j in (0, -1)]
@@ -214,10 +215,12 @@ def _cause(text: str) -> str | None:
     return None
 
 
-def _unexpected(text: str, ours: str = "") -> ProtocolError:
-    """`ours` is text that was due once, and so is no sign of another train."""
+def _unexpected(text: str) -> ProtocolError:
+    return ProtocolError(cause) if (cause := _cause(text)) else _garbled(text)
+
+
+def _garbled(text: str) -> ProtocolError:
     return ProtocolError(
-        _cause(text.replace(ours, "", 1))
-        or f"The StimJim sent {text[:80]!a}, which is not the reply that was due. "
+        f"The StimJim sent {text[:80]!a}, which is not the reply that was due. "
         "Check the cable, and that no other program is using the port."
     )
