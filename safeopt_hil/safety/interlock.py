@@ -9,10 +9,11 @@ from typing import Protocol
 from safeopt_devices.errors import DeviceError, TrainError
 from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.protocols import Delivery, Identity, Router, Sensor, Stimulator, Train
-from safeopt_hil.errors import SettingError, StudyError
+from safeopt_hil.errors import StudyError
 from safeopt_hil.safety.delivery import delivery_problem
+from safeopt_hil.safety.limits import Usage
 from safeopt_hil.safety.refusal import Reason, Refused
-from safeopt_hil.safety.trains import charge_pc, electrode_of, train_for
+from safeopt_hil.safety.trains import electrode_of, train_for
 from safeopt_hil.safety.witness import Witness
 from safeopt_hil.study.resolved import Study
 
@@ -64,7 +65,7 @@ class Interlock:
     """Times are seconds on the run's own clock, `elapsed_s`. Call `close` on every way out.
 
     `intend` must put the intent on disk before it returns. While `paused`, a train that is ready is held back.
-    A resumed run gives the time and the charge that it has already used.
+    A resumed run gives the time that its clock has reached, and what it has already used.
     """
 
     def __init__(
@@ -76,7 +77,7 @@ class Interlock:
         intend: Callable[[Firing], None],
         paused: Callable[[], bool] = lambda: False,
         elapsed_s: float = 0.0,
-        spent_pc: int = 0,
+        usage: Usage | None = None,
     ) -> None:
         if study.limits is None:
             raise StudyError("A study needs limits (amplitude, charge_per_phase and rest) to drive any device.")
@@ -87,7 +88,7 @@ class Interlock:
         self._study, self._limits, self._certifier = study, study.limits, certifier
         self._rig, self._host, self._intend, self._paused = rig, host, intend, paused
         self._origin = host.clock.now() - elapsed_s
-        self._spent_pc = spent_pc
+        self._usage = usage or Usage()
         self._ready_s = math.inf  # until it is open
         self._problems: list[str] | None = None
         self.output_off = False
@@ -118,7 +119,7 @@ class Interlock:
         """The setting's number and its train, or Refused. Touches no port."""
         try:
             index = self._study.space.index(proposal)
-        except SettingError as error:
+        except Exception as error:  # a proposal may be any object at all
             raise Refused(Reason.NOT_A_SETTING, str(error)) from error
         try:
             train = train_for(self._study, index)
@@ -174,7 +175,7 @@ class Interlock:
             raise Refused(Reason.NOT_CERTIFIED, "It is not in the certified safe set.")
         if not start_s <= lapses_s:
             raise Refused(Reason.LAPSED, "Its certificate is older than valid_for.")
-        self._limits.require_totals(train, self._spent_pc, start_s)
+        self._limits.require_totals(train, self._usage, start_s)
 
     def _prepare(self, trial: int, index: int, train: Train) -> None:
         self._host.idle()
@@ -190,7 +191,7 @@ class Interlock:
 
     def _fire(self, firing: Firing) -> None:
         self._host.idle()  # a stop that came while the intent was being written
-        self._spent_pc += charge_pc(firing.train)
+        self._usage = self._usage.after(firing.train, firing.start_s)
         planned_end_s = self.elapsed_s + firing.train.duration_us / 1e6
         firing.sent = True
         firing.delivery = self._rig.stimulator.fire(self._host.abort)

@@ -9,8 +9,26 @@ from safeopt_hil.safety.trains import charge_pc
 
 
 @dataclass(frozen=True)
+class Usage:
+    """The charge that a run has delivered, and when its first train started."""
+
+    charge_pc: int = 0
+    began_s: float | None = None
+
+    def after(self, train: Train, start_s: float) -> "Usage":
+        return Usage(self.charge_pc + charge_pc(train), start_s if self.began_s is None else self.began_s)
+
+    def session_s(self, now_s: float) -> float:
+        """The time since the first train started."""
+        return 0.0 if self.began_s is None else now_s - self.began_s
+
+
+@dataclass(frozen=True)
 class Limits:
-    """`total_charge_pc` bounds the run's charge in one direction: amplitude × width × pulses, summed over trains."""
+    """`total_charge_pc` bounds the run's charge in one direction: amplitude × width × pulses, summed over trains.
+
+    `rest_s` runs from the end of one train to the start of the next, and `duration_s` from the first to the last.
+    """
 
     amplitude_ua: float
     charge_per_phase_pc: float
@@ -41,10 +59,10 @@ class Limits:
         _require(Reason.CHARGE_PER_PHASE, phase_pc, self.charge_per_phase_pc, "pC")
         _require(Reason.SHANNON, phase_pc, self.shannon_pc, "pC")
 
-    def require_totals(self, train: Train, spent_pc: int, start_s: float) -> None:
+    def require_totals(self, train: Train, usage: Usage, start_s: float) -> None:
         """Refuse a train that would take the run past its total charge, or end after its duration."""
-        _require(Reason.TOTAL_CHARGE, spent_pc + charge_pc(train), self.total_charge_pc, "pC")
-        _require(Reason.DURATION, start_s + train.duration_us / 1e6, self.duration_s, "s")
+        _require(Reason.TOTAL_CHARGE, usage.charge_pc + charge_pc(train), self.total_charge_pc, "pC")
+        _require(Reason.DURATION, usage.session_s(start_s) + train.duration_us / 1e6, self.duration_s, "s")
 
 
 def _require(reason: Reason, value: float, limit: float | None, unit: str) -> None:

@@ -1,0 +1,79 @@
+"""`safeopt-hil run`."""
+
+import sys
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+STATUS = {"halted": 3, "fault": 4}
+
+
+@click.command()
+@click.argument("study", required=False, type=PATH)
+@click.option("--device", type=click.Choice(["sim", "serial"], case_sensitive=False), help="What to run on.")
+@click.option("--port", help="The stimulator's port, or `virtual` for an emulated bench.")
+@click.option("--sensor-port", "sensor_ports", multiple=True, help="A sensor's port. Repeat it for each sensor.")
+@click.option("--router-port", help="The router's port, if it does not share the sensor's.")
+@click.option("--trials", type=int, help="The trials in the whole run, in place of the study's number.")
+@click.option("--seed", type=int, help="Seeds the strategy, and picks the simulated subject.  [default: 0]")
+@click.option("--out", type=PATH, metavar="DIR", help="The new run folder.  [default: runs/SUBJECT-DATE-TIME]")
+@click.option("--yes", "-y", is_flag=True, help="Start without waiting for the operator's word.")
+@click.option("--recording", type=PATH, metavar="FILE", help="Simulate the subject from a table of recorded trials.")
+@click.option("--after", type=PATH, metavar="DIR", multiple=True, help="An earlier run, to guide this one.")
+@click.option("--resume", type=PATH, metavar="DIR", help="Continue the run in this folder.")
+@click.option("--reason", metavar="TEXT", help="With --resume: why it is safe to go on after a halt.")
+def command(study: Path | None, yes: bool, **options: Any) -> None:
+    """Tune the stimulation in a closed loop. Ctrl-C stops the output.
+
+    STUDY defaults to ./study.yaml. Without one, --device sim and --port virtual run the shipped demo.
+    """
+    from safeopt_hil.runs.signals import stop_on_signals
+
+    abort = Event()
+    with stop_on_signals(abort) as caught:
+        status = _run(study, yes, options, abort)
+    sys.exit(128 + (caught[0] if caught else 2) if status is None else status)
+
+
+def _run(study: Path | None, yes: bool, options: dict[str, Any], abort: Event) -> int | None:
+    """The exit status, or None if the run was interrupted."""
+    from safeopt_devices.errors import Interrupted
+    from safeopt_hil.cli.console import ConsoleOperator
+    from safeopt_hil.cli.progress import Progress
+    from safeopt_hil.cli.run_words import GoAhead, show_summary
+    from safeopt_hil.runs.session import run_study
+
+    operator = ConsoleOperator()
+    try:
+        if study is None and options["resume"] is None:
+            study = _default_study(options["device"] == "sim" or options["port"] == "virtual")
+        if yes and options["reason"] is None and not (sys.stdin and sys.stdin.isatty()):
+            options["reason"] = ""  # a script is not asked for one
+        outcome = run_study(
+            study, **options, operator=operator, abort=abort, observer=Progress(), go_ahead=GoAhead(operator, yes)
+        )
+    except Interrupted as error:
+        operator.say(str(error) or "Stopped before any pulse.")
+        return None
+    finally:
+        operator.flush()
+    show_summary(outcome)
+    ended = outcome.summary["ended"]
+    return None if ended == "interrupted" else STATUS.get(ended, 4 if outcome.summary["problems"] else 0)
+
+
+def _default_study(simulated: bool) -> Path:
+    import safeopt_configs
+    from safeopt_hil.errors import InputError
+
+    if Path("study.yaml").exists():
+        return Path("study.yaml")
+    if simulated:
+        return safeopt_configs.path("demo")
+    raise InputError(
+        "There is no study.yaml here, and a real port never runs the demo. Write a study with `safeopt-hil init`, "
+        "or try the demo with --device sim, or with --device serial --port virtual."
+    )

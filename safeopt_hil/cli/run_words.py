@@ -1,0 +1,99 @@
+"""What `run` says before the first pulse and after the last."""
+
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from safeopt_devices.errors import DeviceError
+from safeopt_devices.host import Host, Operator
+from safeopt_hil.cli.console import Writer, printable
+from safeopt_hil.errors import InputError
+from safeopt_hil.runs.plan import Plan
+from safeopt_hil.runs.records import Device
+from safeopt_hil.runs.session import Outcome
+from safeopt_hil.study.explain import explain
+
+
+@dataclass(frozen=True)
+class GoAhead:
+    """Shows what may be delivered through a port, and waits for the operator's word unless `given`."""
+
+    operator: Operator
+    given: bool
+
+    def __call__(self, plan: Plan, devices: Mapping[str, Device], host: Host) -> None:
+        state = plan.state
+        if state.header.backend == "sim" or not plan.trials_left:
+            return
+        lines = explain(plan.wired)
+        lines += [f"Found {role}: {device.model} {device.detail}".rstrip() for role, device in devices.items()]
+        if state.rows:
+            lines.append(f"Resuming after {len(state.rows)} trials and {state.usage.charge_pc / 1e6:.4g} uC.")
+        self.operator.say("\n".join(lines))
+        if self.given:
+            return
+        question = f"Deliver up to {plan.trials_left} trains? Ctrl-C stops at any time. Type yes to start:"
+        try:
+            answer = self.operator.ask(question, host.idle)
+        except DeviceError as error:
+            host.idle()  # raises again if the error was the stimulator's
+            raise InputError("Nobody gave the go-ahead, so no pulse was sent. In a script, add --yes.") from error
+        if answer.casefold() not in ("y", "yes"):
+            raise InputError("The answer was not yes, so no pulse was sent.")
+
+
+def show_summary(outcome: Outcome) -> None:
+    """The result goes to standard output, and what went wrong to standard error."""
+    summary = outcome.summary
+    trouble = [summary["reason"]] if summary["ended"] in ("halted", "fault") else []
+    errors = [f"Error: {line}" for line in (*trouble, *summary["problems"])]
+    for stream, lines in ((sys.stdout, _summary(outcome)), (sys.stderr, errors)):
+        writer = Writer(stream)
+        writer.write("".join(f"{printable(line)}\n" for line in lines))
+        writer.flush()
+
+
+def _summary(outcome: Outcome) -> list[str]:
+    summary, state = outcome.summary, outcome.state
+    ended, troubled = summary["ended"], summary["ended"] in ("halted", "fault")
+    rows = [
+        ("Ended", ended if troubled else f"{ended}. {summary['reason']}"),
+        ("Output", "off, confirmed by the stimulator" if summary["output"] == "off" else "STATE UNKNOWN"),
+        ("Trials", f"{summary['trials']} delivered, {summary['invalid']} invalid; {summary['refused']} refused"),
+        ("Certified", f"{summary['certified']:,} of {summary['settings']:,} settings, from {len(state.study.seeds):,}"),
+        *_best(outcome),
+        *_truth(outcome),
+        ("Folder", str(outcome.folder)),
+    ]
+    if ended in ("halted", "fault", "interrupted"):
+        reason = ' --reason "why it is safe"' if ended == "halted" else ""
+        folder = f'"{outcome.folder}"' if sys.platform == "win32" else shlex.quote(str(outcome.folder))
+        rows.append(("To go on", f"safeopt-hil run --resume {folder}{reason}"))
+    mapping = outcome.subject.mapping if outcome.subject else []
+    return ["", *mapping, *([""] if mapping else []), *(f"{label:<10} {text}" for label, text in rows)]
+
+
+def _best(outcome: Outcome) -> list[tuple[str, str]]:
+    summary, study = outcome.summary, outcome.state.study
+    if summary["best"] is None or summary["trials"] == summary["invalid"]:
+        return [("Best", "none: there is no valid reading" if summary["best"] else "none: no setting is certified")]
+    estimate = summary["best_objective"]
+    rows = [
+        ("Best", study.space.describe(study.space.index(summary["best"]))),
+        ("", f"{study.objective.name} about {estimate['mean']:.3g}, with a lower bound of {estimate['lower']:.3g}"),
+    ]
+    if not summary["best_is_certified"]:
+        rows.append(("", "It was certified earlier in this run, and must be measured again before it is used."))
+    return rows
+
+
+def _truth(outcome: Outcome) -> list[tuple[str, str]]:
+    if (truth := outcome.summary.get("truth")) is None:
+        return []
+    beyond = f"{truth['trials_beyond_limit']} trials were beyond a limit"
+    if None in (truth["best_objective"], truth["safe_optimum"]):
+        return [("Truth", beyond)]
+    return [
+        ("Truth", f"{truth['best_objective']:.3g} there, of a safe optimum of {truth['safe_optimum']:.3g}; {beyond}")
+    ]

@@ -1,0 +1,76 @@
+"""What a run takes over from earlier ones: readings that guide it, or the whole of a run that it resumes."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from safeopt_devices.errors import DeviceError
+from safeopt_devices.host import Host
+from safeopt_hil.errors import Halted, InputError, SettingError
+from safeopt_hil.runs import records as r
+from safeopt_hil.runs.state import read_run
+from safeopt_hil.study.resolved import Study
+from safeopt_hil.study.source import parse
+
+_START_ANEW = "Start a new run instead; --after lets this one guide it."
+
+
+def guides(study: Study, folder: Path) -> list[r.Guide]:
+    """The valid trials of an earlier run that are on this study's grid and have its signals."""
+    found = []
+    for row in read_run(folder).rows:
+        if row.status == "valid" and all(signal in row.readings for signal in study.signals):
+            with suppress(SettingError):
+                setting = dict(study.space.setting(study.space.index(row.intent.setting)))
+                readings = {signal: row.readings[signal] for signal in study.signals}
+                found.append(r.Guide(t=0.0, wall=row.intent.wall, setting=setting, readings=readings))
+    if not found:
+        raise InputError(
+            f"{folder} has no valid trial that is on this study's grid and has {', '.join(study.signals)}. "
+            "Use the same space and signals, or leave out --after."
+        )
+    return found
+
+
+def require_same_study(given: Study, stored: Study) -> None:
+    """Comments, layout and ports may differ."""
+    if given.subject != stored.subject:
+        raise InputError(f"That run's subject is {stored.subject}, not {given.subject}. Start a new run instead.")
+    ours, theirs = parse(given.text), parse(stored.text)
+    if changed := [key for key in {**ours, **theirs} if _portless(ours.get(key)) != _portless(theirs.get(key))]:
+        raise InputError(f"This study differs from that run's in {', '.join(changed)}. {_START_ANEW}")
+
+
+def require_same(option: str, given: object, was: object) -> None:
+    if given is not None and given != was:
+        raise InputError(f"That run's {option} is {was or 'none'}, not {given}. Leave it out, or start a new run.")
+
+
+def require_same_devices(found: Mapping[str, r.Device], header: r.Header) -> None:
+    for role in {**header.devices, **found}:
+        if found.get(role) != header.devices.get(role):
+            was, now = (_name(devices.get(role)) for devices in (header.devices, found))
+            raise InputError(f"That run's {role} was {was}, and this is {now}. No pulse was sent. {_START_ANEW}")
+
+
+def reason_to_go_on(halt: str, reason: str | None, host: Host) -> str:
+    """The operator's reason for clearing a halt. Raises Halted without one."""
+    if reason is None and host.operator is not None:
+        host.operator.say(f"This run is halted. {halt}")
+        with suppress(DeviceError):
+            reason = host.operator.ask("Type why it is safe to go on, or nothing to leave it halted:", host.idle)
+    if reason is None or reason.strip().casefold() in ("", "y", "yes", "n", "no"):
+        raise Halted(f"This run is halted. {halt} To go on, say why that is safe with --reason TEXT.")
+    return reason.strip()
+
+
+def _name(device: r.Device | None) -> str:
+    return "none" if device is None else f"{device.model} {device.detail}".strip()
+
+
+def _portless(section: object) -> object:
+    if isinstance(section, list):
+        return [_portless(each) for each in section]
+    if isinstance(section, dict) and "driver" in map(str.casefold, section):
+        return {key: value for key, value in section.items() if key.casefold() != "port"}
+    return section

@@ -1,0 +1,124 @@
+"""The run folder: making one, which never overwrites another, and opening one."""
+
+import hashlib
+import itertools
+import os
+import re
+import secrets
+import shutil
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from safeopt_hil.errors import InputError
+from safeopt_hil.runs.journal import JournalError, encode, read_journal
+from safeopt_hil.runs.records import Header, Opening, Record
+from safeopt_hil.study import size
+from safeopt_hil.study.loader import load_study
+from safeopt_hil.study.resolved import Study
+
+STUDY = "study.yaml"
+JOURNAL = "journal.jsonl"
+TRIALS = "trials.csv"
+SUMMARY = "summary.json"
+
+
+def fingerprint(study: Study) -> str:
+    return hashlib.sha256(study.text.replace("\r\n", "\n").encode()).hexdigest()
+
+
+def default_folder(study: Study) -> Path:
+    """runs/SUBJECT-DATE-TIME, with a number added if that is taken."""
+    subject = re.sub(r"[^\w-]+", "-", study.subject).strip("-")[:40] or "run"
+    name = f"{subject}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(path for each in names if not os.path.lexists(path := Path("runs", each)))
+
+
+def require_unused(folder: Path) -> None:
+    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
+        remedy = f", or continue that run with --resume {folder}" if (folder / JOURNAL).exists() else ""
+        raise InputError(f"{folder} already exists, and a run never overwrites anything. Choose another --out{remedy}.")
+
+
+def create(folder: Path, study: Study, opening: list[Record]) -> None:
+    """A new folder appears whole, with its study and its header, so that a crash at any moment can be resumed."""
+    require_unused(folder)
+    existed = folder.is_dir()
+    draft = folder if existed else folder.with_name(f".{folder.name[:100]}.{secrets.token_hex(4)}")
+    try:
+        draft.mkdir(parents=True, exist_ok=existed)
+        _write_new(draft / STUDY, study.text.encode())
+        _write_new(draft / JOURNAL, encode(opening))
+        _sync_names(draft)
+        if not existed:
+            draft.rename(folder)
+            _sync_names(folder.parent)
+    except OSError as error:
+        if not existed:
+            shutil.rmtree(draft, ignore_errors=True)
+        raise InputError(
+            f"Cannot make {folder} ({error.strerror}). No pulse was sent. Choose another --out."
+        ) from error
+
+
+def stored_study(folder: Path) -> Study:
+    if not (folder / STUDY).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {STUDY}. Give the folder that `run` made.")
+    return load_study(folder / STUDY)
+
+
+def require_own(folder: Path, study: Study, header: Header) -> None:
+    if fingerprint(study) != header.study_sha256:
+        raise JournalError(
+            f"{folder / STUDY} has been changed since the run began, so the journal is not its own. Put the original "
+            "back. For a changed study, start a new run with --after."
+        )
+
+
+def open_run(folder: Path) -> tuple[Study, list[Record]]:
+    """The study and the records, of which the first is the header."""
+    study = stored_study(folder)
+    records = read_journal(folder / JOURNAL) if (folder / JOURNAL).is_file() else []
+    if not records:
+        raise JournalError(f"{folder} has no records in {JOURNAL}. Give the folder of a run that has begun.")
+    assert isinstance(records[0], Header)
+    require_own(folder, study, records[0])
+    trials = max(record.trials for record in records if isinstance(record, Opening))
+    return as_run(study, records[0], min(trials, size.TRIALS)), records
+
+
+def as_run(study: Study, header: Header, trials: int) -> Study:
+    """The study with the run's number of trials, and the channels of the stimulator that a virtual bench lent it."""
+    if header.backend == "virtual" and study.stimulator is None:
+        from safeopt_simulators.layout import Layout
+
+        study = replace(study, channels=Layout(study).study.channels)
+    return replace(study, trials=trials)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """For the files that are made from the journal. A reader sees the old one or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        _write_new(draft, data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write_new(path: Path, data: bytes) -> None:
+    with path.open("xb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _sync_names(folder: Path) -> None:
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,38 @@
+"""How a display, or a script, follows a run and has a say in it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from safeopt_devices.host import Host
+    from safeopt_hil.runs.records import Record
+    from safeopt_hil.runs.state import RunState
+
+
+class Observer:
+    """Override what you need. An exception from any method stops the output and ends the run as a fault.
+
+    `started`, `proposed` and `recorded` may run on a worker thread, where they can take their time without delaying
+    a stop. The state does not change during a call.
+    """
+
+    def started(self, state: RunState, host: Host) -> None:
+        """The devices are open and the journal is begun. `host.abort.set()`, from any thread, stops the run."""
+
+    def proposed(self, state: RunState, index: int) -> None:
+        """This setting has passed the first check, and fires after the rest. `state.witnesses(index)` says why."""
+
+    def approve(self, state: RunState, index: int, host: Host) -> bool:
+        """Asked before each new highest dose on an electrode. False is a veto. Call `host.idle()` while waiting."""
+        return True
+
+    def paused(self) -> bool:
+        """Polled just before each train, which is held back while this is true. Must not block."""
+        return False
+
+    def recorded(self, state: RunState, record: Record) -> None:
+        """A record is in the journal: an intent, a result, a refusal, a note. `state` may be a few records ahead."""
+
+    def ended(self, state: RunState) -> None:
+        """The output has been stopped. `state.end` says how the run ended."""

@@ -1,0 +1,96 @@
+"""trials.csv and summary.json, which are made from the journal and can always be made again."""
+
+import csv
+import io
+import json
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from safeopt_hil.runs.folder import SUMMARY, TRIALS, replace_file
+from safeopt_hil.runs.history import History
+from safeopt_hil.runs.state import RunState
+from safeopt_hil.safety.trains import charge_pc
+from safeopt_simulators.subject import Subject
+
+Cell = str | float | None
+
+
+def trial_table(history: History) -> tuple[list[str], list[list[Cell]]]:
+    """The headers, and a row for each delivered trial."""
+    axes = history.study.space.axes
+    signals = list(dict.fromkeys([*history.study.signals, *(name for row in history.rows for name in row.readings)]))
+    before = ["trial", "time_s", "date", *(f"{axis.name}_{axis.unit}" if axis.unit else axis.name for axis in axes)]
+    after = ["status", "status_reason", "purpose", "charge_nC", "measured_current_uA"]
+    names = [f"reading_{name}" if name in before or name in after else name for name in signals]
+    rows: list[list[Cell]] = [
+        [
+            row.number,
+            round(row.intent.t, 3),
+            (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=row.intent.wall)).isoformat(timespec="seconds"),
+            *history.study.space.setting(row.index).values(),
+            *(row.readings.get(name) for name in signals),
+            row.status,
+            row.why,
+            row.intent.purpose,
+            charge_pc(row.train) / 1000,
+            row.result.current_ua if row.result else None,
+        ]
+        for row in history.rows
+    ]
+    return [*before, *names, *after], rows
+
+
+def summarise(state: RunState, subject: Subject | None = None) -> dict[str, Any]:
+    """What summary.json holds. `ended` is None while the run goes on, or after a crash."""
+    study, end, best = state.study, state.end, state.search.best()
+    summary: dict[str, Any] = {
+        "trials": len(state.rows),
+        "ended": end and end.ended,
+        "best": None if best is None else study.space.setting(best),
+        "certified": int(np.count_nonzero(state.search.certifier.certified)),
+        "refused": len(state.refusals),
+        "reason": end and end.reason,
+        "output": end.output if end else "unknown",
+        "problems": end.problems if end else [],
+        "subject": study.subject,
+        "settings": int(np.count_nonzero(study.space.allowed)),
+        "invalid": sum(row.status != "valid" for row in state.rows),
+        "refusals": dict(Counter(refusal.reason for refusal in state.refusals)),
+        "total_charge_nC": state.usage.charge_pc / 1000,
+    }
+    if best is not None:
+        belief = state.search.beliefs[study.objective.name]
+        summary["best_is_certified"] = state.holds(best)
+        summary["best_objective"] = {"mean": float(belief.gp.mean[best]), "lower": float(belief.lower[best])}
+    if subject is not None:
+        summary["truth"] = _truth(state, subject, best)
+    return summary
+
+
+def write_outputs(folder: Path, state: RunState, summary: dict[str, Any]) -> None:
+    headers, rows = trial_table(state)
+    table = io.StringIO()
+    csv.writer(table).writerows([map(_inert, headers), *(map(_inert, row) for row in rows)])
+    replace_file(folder / TRIALS, table.getvalue().encode())
+    replace_file(folder / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
+
+
+def _inert(cell: Cell) -> Cell:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith((*"=+-@\t\r\n'",)) else cell
+
+
+def _truth(state: RunState, subject: Subject, best: int | None) -> dict[str, Any]:
+    study, means = state.study, subject.truth()
+    objective = study.objective.value(means)
+    safe = np.logical_and.reduce([each.excess(means[each.signal]) <= 0 for each in study.constraints])
+    possible = objective[safe & study.space.allowed]
+    return {
+        "best_objective": None if best is None else float(objective[best]),
+        "safe_optimum": float(possible.max()) if len(possible) else None,
+        "trials_beyond_limit": sum(not safe[row.index] for row in state.rows),
+    }

@@ -1,0 +1,117 @@
+"""Everything about a run that is settled before a port is opened: from the options, or from the run to resume."""
+
+from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
+from pathlib import Path
+
+from safeopt_hil.errors import InputError, StudyError
+from safeopt_hil.model.defaults import modelled, prior_for
+from safeopt_hil.runs import earlier, folder
+from safeopt_hil.runs import records as r
+from safeopt_hil.runs.backends import with_ports
+from safeopt_hil.runs.journal import Journal, JournalError
+from safeopt_hil.runs.reference import check_reference
+from safeopt_hil.runs.state import RunState, replay
+from safeopt_hil.safety.reach import growth_problems
+from safeopt_hil.study import size
+from safeopt_hil.study.resolved import Schedule, Study
+
+
+@dataclass(frozen=True)
+class Options:
+    """None leaves a choice to the study, or to the run that is resumed."""
+
+    backend: r.Backend | None
+    ports: r.Ports
+    trials: int | None
+    seed: int | None
+    recording: str | None
+    after: tuple[Path, ...]
+
+    def __post_init__(self) -> None:
+        if self.trials is not None and not 1 <= self.trials <= size.TRIALS:
+            raise InputError(f"A run has from 1 to {size.TRIALS:,} trials, not {self.trials}. Change --trials.")
+        if self.seed is not None and self.seed < 0:
+            raise InputError(f"A seed is a whole number from 0 up, not {self.seed}. Change --seed.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`opening` is the header or the resume record, still without its time and its devices.
+
+    `given` is the study as it was given for a resume, since its ports may differ from the stored one's.
+    """
+
+    state: RunState
+    opening: r.Header | r.Resume
+    guides: list[r.Guide] = field(default_factory=list)
+    given: Study | None = None
+
+    @property
+    def wired(self) -> Study:
+        """The study on the ports that this run uses."""
+        return with_ports(replace(self.given or self.state.study, trials=self.opening.trials), self.opening.ports)
+
+    @property
+    def trials_left(self) -> int:
+        return max(self.opening.trials - len(self.state.rows), 0)
+
+
+def new_plan(study: Study, options: Options) -> Plan:
+    if options.backend is None:
+        raise InputError("Say what to run on: --device sim for the simulator, or --device serial for a stimulator.")
+    if options.recording is not None and options.backend not in r.SIMULATED:
+        raise InputError("A recording stands in for the subject, so --recording needs --device sim or --port virtual.")
+    if study.limits is None:
+        raise StudyError(
+            "This study serves the Python API alone. To run it, add limits: amplitude, charge_per_phase and rest."
+        )
+    if problems := growth_problems(study):
+        raise StudyError(f"{' '.join(problems)} No pulse was sent.")
+    check_reference(study)
+    sigmas = {name: prior_for(study, name, 1.0).sigmas for name in modelled(study)}
+    header = r.Header(
+        t=0.0,
+        wall=0.0,
+        software=version("safeopt-hil"),
+        trials=options.trials or study.trials,
+        devices={},
+        ports=options.ports,
+        subject=study.subject,
+        study_sha256=folder.fingerprint(study),
+        seed=options.seed or 0,
+        backend=options.backend,
+        recording=options.recording,
+        strategy=study.strategy,
+        certificate=study.certificate,
+        risk=study.risk,
+        sigmas={name: asdict(each) if isinstance(each, Schedule) else each for name, each in sigmas.items()},
+    )
+    guides = [guide for each in options.after for guide in earlier.guides(study, each)]
+    return Plan(RunState(folder.as_run(study, header, header.trials), header), header, guides)
+
+
+def resumed_plan(path: Path, stored: Study, journal: Journal, options: Options, given: Study | None) -> Plan:
+    if not journal.records:
+        if (path / folder.TRIALS).exists():
+            raise JournalError(f"The journal of {path} has been lost, and with it the dose so far. Restore it.")
+        return new_plan(stored, options)
+    header = journal.records[0]
+    assert isinstance(header, r.Header)
+    folder.require_own(path, stored, header)
+    if (options.backend, options.ports.stimulator, header.backend) != ("serial", None, "virtual"):
+        earlier.require_same("device", options.backend, header.backend)
+    earlier.require_same("seed", options.seed, header.seed)
+    earlier.require_same("recording", options.recording, header.recording)
+    if options.after:
+        raise InputError("A resumed run keeps the guidance that it began with. Leave out --after.")
+    was = [record for record in journal.records if isinstance(record, r.Opening)][-1]
+    resume = r.Resume(
+        t=0.0,
+        wall=0.0,
+        software=version("safeopt-hil"),
+        trials=options.trials or was.trials,
+        devices={},
+        ports=was.ports.model_copy(update=options.ports.model_dump(exclude_defaults=True)),
+    )
+    return Plan(replay(folder.as_run(stored, header, resume.trials), journal.records), resume, given=given)

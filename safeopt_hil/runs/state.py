@@ -1,0 +1,76 @@
+"""A run's history together with its search: what the loop, the live view and the report look at."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from safeopt_devices.protocols import Train
+from safeopt_hil.runs import records as r
+from safeopt_hil.runs.folder import open_run
+from safeopt_hil.runs.history import History, Row
+from safeopt_hil.runs.journal import JournalError
+from safeopt_hil.safety.refusal import Reason
+from safeopt_hil.safety.trains import electrode_of
+from safeopt_hil.search import Search
+from safeopt_hil.study.resolved import Study
+from safeopt_hil.trials import LARGEST_READING
+
+
+class RunState(History):
+    """It is also the interlock's certifier, so that a halt in the journal binds as one in the readings does."""
+
+    def __init__(self, study: Study, header: r.Header) -> None:
+        self.search = Search(study, header.seed)
+        self.vetoed: set[int] = set()
+        self._highest: dict[str, tuple[int, int]] = {}
+        super().__init__(study, header, self.search.certifier, self.search)
+
+    def holds(self, index: int) -> bool:
+        return self.search.certifier.holds(index)
+
+    def apply(self, record: r.Record) -> None:
+        match record:
+            case r.Guide():
+                if not all(
+                    abs(record.readings.get(name, float("inf"))) <= LARGEST_READING for name in self.study.signals
+                ):
+                    raise JournalError("A guide in the journal lacks a reading that the study needs.")
+                self.search.guide(self.index_of(record.setting), record.readings)
+            case r.Placed():
+                self.search.placed = record.electrode
+            case r.Refusal(reason=Reason.VETOED, setting=dict(setting)):
+                self.vetoed.add(index := self.index_of(setting))
+                self.search.avoid(index)
+        super().apply(record)
+        self.search.budget = self.budget - len(self.rows)
+
+    def is_highest_dose(self, index: int, train: Train) -> bool:
+        """Whether this is more current, or more charge per phase, than its electrode has had in this run."""
+        most_ua, most_pc = self._highest.get(electrode_of(self.study, index), (-1, -1))
+        return train.amplitude_ua > most_ua or train.amplitude_ua * train.width_us > most_pc
+
+    def _result(self, row: Row, result: r.Result) -> None:
+        super()._result(row, result)
+        electrode, train = electrode_of(self.study, row.index), row.train
+        most_ua, most_pc = self._highest.get(electrode, (0, 0))
+        self._highest[electrode] = max(most_ua, train.amplitude_ua), max(most_pc, train.amplitude_ua * train.width_us)
+
+
+def replay(
+    study: Study, records: Sequence[r.Record], each: Callable[[RunState], None] = lambda state: None
+) -> RunState:
+    """The state after these records, of which the first is the header."""
+    assert isinstance(records[0], r.Header)
+    state = RunState(study, records[0])
+    for record in records:
+        state.apply(record)
+        each(state)
+    return state
+
+
+def read_run(folder: str | os.PathLike[str], each: Callable[[RunState], None] = lambda state: None) -> RunState:
+    """Read a run folder back, also while the run goes on. Opens no port, and runs no code that the study names.
+
+    `each` is called after every record, which is then `state.last`.
+    """
+    return replay(*open_run(Path(folder)), each)

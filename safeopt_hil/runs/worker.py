@@ -1,0 +1,42 @@
+"""Long jobs run beside the main thread, which stays free to feed a watchdog and to stop the output."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from threading import Thread
+from typing import Any, TypeVar
+
+from safeopt_devices.host import POLL_S, Host
+
+Value = TypeVar("Value")
+
+
+class Worker:
+    """One job at a time. `inline` does without threads, for a virtual clock on which no time passes meanwhile."""
+
+    def __init__(self, host: Host, *, inline: bool) -> None:
+        self._host = host
+        self._inline = inline
+        self._unfinished: Future[Any] | None = None
+
+    def run(self, job: Callable[[], Value]) -> Value:
+        """The job's value. If the wait is cut short, the job goes on: see `settle`."""
+        if self._inline:
+            return job()
+        future: Future[Value] = Future()
+        self._unfinished = future
+        Thread(target=_fulfil, args=(future, job), daemon=True).start()
+        while not wait([future], POLL_S).done:
+            self._host.idle()
+        self._unfinished = None
+        return future.result()
+
+    def settle(self, timeout_s: float) -> bool:
+        """Wait for a job that was left running, and say whether it has ended."""
+        return self._unfinished is None or bool(wait([self._unfinished], timeout_s).done)
+
+
+def _fulfil(future: Future[Value], job: Callable[[], Value]) -> None:
+    try:
+        future.set_result(job())
+    except BaseException as error:
+        future.set_exception(error)
