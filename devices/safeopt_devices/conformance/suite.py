@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import pytest
 
@@ -142,8 +143,9 @@ class StimulatorConformance(ABC):
         for field in FIELDS:
             steps = rig.steps(field)
             for value in (steps.low - 1, steps.high + 1, getattr(good, field) + 1):
+                change: dict[str, Any] = {field: value}
                 try:
-                    train = replace(good, **{field: value})
+                    train = replace(good, **change)
                 except TrainError:
                     continue
                 if value not in steps:

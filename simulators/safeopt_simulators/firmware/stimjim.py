@@ -118,7 +118,7 @@ class StimJimEmulator(Emulator):
         self._armed: dict[int, int] = {}
         self._modes = [3, 3]
         self._steady_codes = [0, 0]
-        self._input = b""
+        self._input: bytes = b""
 
     def _starved(self) -> bool:
         return any(run.slot.pulse_us > run.period_us for run in self._runs.values())

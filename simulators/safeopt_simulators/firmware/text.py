@@ -61,7 +61,7 @@ class TextEmulator(Emulator):
         if len(self._signs) == 1:
             (self._held["polarity"],) = self._signs.values()
         self._run: _Run | None = None
-        self._input = b""
+        self._input: bytes = b""
 
     def _obey(self, line: str) -> None:
         for pattern, command in self._commands:
