@@ -16,14 +16,13 @@ import click
 
 import safeopt_configs
 from safeopt_hil.errors import InputError
+from safeopt_hil.runs.backends import simulated_subject
 from safeopt_hil.runs.signals import stop_on_signals
 from safeopt_hil.study.loader import load_study
 from safeopt_simulators.account import SeenTrain
 from safeopt_simulators.bench import Bench, Strike
 from safeopt_simulators.faults import KINDS, parse_fault
-from safeopt_simulators.recording import Recording
 from safeopt_simulators.roles import rating_scales
-from safeopt_simulators.spinal import SpinalCord
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -40,9 +39,9 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--socket", "sockets", is_flag=True, help="Serve on socket://127.0.0.1, not on pseudo-terminals.")
 @click.option("--log", type=FILE, help="Append each train to this file, as a line of JSON.")
-@click.option("--recording", type=click.Path(path_type=Path), help="Answer from this table of recorded trials.")
+@click.option("--recording", type=click.Path(), help="Answer from this table of recorded trials.")
 def command(
-    study: Path | None, seed: int, faults: tuple[str, ...], sockets: bool, log: Path | None, recording: Path | None
+    study: Path | None, seed: int, faults: tuple[str, ...], sockets: bool, log: Path | None, recording: str | None
 ) -> None:
     """Serve a virtual bench: the study's stimulator, sensors and relays, emulated around a simulated subject.
 
@@ -53,7 +52,7 @@ def command(
     parsed = [parse_fault(fault) for fault in faults]
     if any(fault.kind == "clock" for fault in parsed):
         raise InputError("The fault clock needs the run and the bench in one process. Use it from Python.")
-    subject = Recording(loaded, recording, seed) if recording else SpinalCord(loaded, seed)
+    subject = simulated_subject(loaded, seed, recording)
     bench = Bench(loaded, subject, faults=parsed, seed=seed)
     events: queue.SimpleQueue[SeenTrain | Strike] = queue.SimpleQueue()
     bench.on_strike = bench.preparation.on_train = events.put

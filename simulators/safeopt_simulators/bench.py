@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from safeopt_devices import registry
 from safeopt_devices.clock import SystemClock, VirtualClock
 from safeopt_devices.config import SensorConfig
+from safeopt_devices.emulated import MemoryPort
 from safeopt_devices.errors import DeviceError, LinkError
 from safeopt_devices.host import Host
 from safeopt_devices.lsl.config import LslConfig
@@ -22,7 +23,6 @@ from safeopt_simulators.faults import SENSOR_FAULTS, Fault, parse_fault
 from safeopt_simulators.firmware.base import Emulator
 from safeopt_simulators.firmware.line import LineEmulator
 from safeopt_simulators.layout import Layout
-from safeopt_simulators.memory_port import MemoryPort
 from safeopt_simulators.preparation import Preparation
 from safeopt_simulators.server import serve
 from safeopt_simulators.subject import Subject
@@ -250,7 +250,7 @@ class _BenchPort(MemoryPort):
     def close(self) -> None:
         self._bench.sync()
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         self._bench.sync()
         if "unplug" in self._wire.broken:
             raise lost(self._url, OSError("unplugged"))

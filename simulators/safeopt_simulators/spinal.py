@@ -101,7 +101,7 @@ class _Cord:
         self._lowest = bottom + 0.2 * span if span else -math.inf
         self._centre = bottom + span * rng.uniform(0.45, 0.7) if span else top - 0.2
         self._electrode_sd = math.exp(rng.uniform(math.log(0.15), math.log(0.55)))
-        self._muscle_sd = rng.uniform(0.02, 0.25)
+        self._muscle_sd = rng.uniform(0.02, 0.3)
         self._likeness = rng.uniform(0.45, 0.95)
         self._steepness = math.exp(rng.uniform(math.log(7.0), math.log(25.0)))
         self._shared = self._array.draw()

@@ -38,7 +38,7 @@ class Subject(ABC):
     def _responses(self, setting: Mapping[str, Value] | None, time_s: float) -> dict[str, float]:
         """One noisy reading of each response."""
 
-    def reseed(self, seed: int) -> None:
+    def reseed(self, seed: int | str) -> None:
         """Keep the subject and draw other noise, as a resumed run needs."""
         self._random = random.Random(f"noise {self._seed} again {seed}")
 

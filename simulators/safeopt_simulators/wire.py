@@ -25,7 +25,7 @@ class Wire(Emulator):
         self._struck = struck
         self._armed: list[tuple[int, Direction, Fault]] = []
         self._messages: dict[Direction, int] = {"command": 0, "reply": 0}
-        self._free_us: dict[Direction, int] = {"command": 0, "reply": 0}
+        self._free_us: dict[Direction, int] = {"command": -1, "reply": -1}
         self._queue: list[tuple[int, int, Callable[[], None]]] = []
         self._order = itertools.count()
 
@@ -40,7 +40,7 @@ class Wire(Emulator):
         self.broken.clear()
         self._armed.clear()
         self._queue.clear()
-        self._free_us = {"command": 0, "reply": 0}
+        self._free_us = {"command": -1, "reply": -1}
 
     def receive(self, data: bytes) -> None:
         self._carry("command", data)

@@ -1,0 +1,64 @@
+"""Studies for the simulator's tests, and a way to drive a bench with no search."""
+
+from contextlib import contextmanager
+
+from safeopt_hil import load_study
+from safeopt_hil.safety.interlock import Interlock, Rig
+
+TRUNK = {
+    "at_most": 0.3,
+    "noise": {"floor": 0.01, "relative": 0.25, "shape": "lognormal"},
+    "slopes": {"amplitude": "0.5 per 10%"},
+    "worsens_with": ["amplitude"],
+}
+
+
+def make_study(space=None, trunk=None, **changes):
+    """None in place of a value leaves its key out."""
+    space = {
+        "electrode": ["A", "B", "C"],
+        "amplitude": {"from": "100 uA", "to": "700 uA", "step": "2%"},
+        "pulse_width": "200 us",
+        "frequency": "100 Hz",
+        "pulses": 2,
+        **(space or {}),
+    }
+    space = _present(space)
+    study = {
+        "format": 1,
+        "subject": "test",
+        "space": space,
+        "seeds": [{**dict.fromkeys(space, "all"), "amplitude": "100 uA"}],
+        "limits": {"amplitude": "700 uA", "charge_per_phase": "1 uC", "rest": "20 ms"},
+        "objective": {"maximize": "tibialis", "scale": 1.0},
+        "constraints": {"trunk": _present({**TRUNK, **(trunk or {})})},
+        **changes,
+    }
+    return load_study(_present(study))
+
+
+def _present(mapping):
+    return {key: value for key, value in mapping.items() if value is not None}
+
+
+class AllowsAll:
+    halt = None
+
+    def holds(self, index):
+        return True
+
+    def witnesses(self, index):
+        return ()
+
+
+@contextmanager
+def driving(bench):
+    """The real drivers behind the real interlock, on the bench's ports."""
+    host, study = bench.host(), bench.study
+    rig = Rig(study.stimulator.build(host), bench.sensors(host), study.router and study.router.build(host))
+    interlock = Interlock(study, AllowsAll(), rig, host, lambda firing: None)
+    try:
+        interlock.open()
+        yield interlock
+    finally:
+        interlock.close()

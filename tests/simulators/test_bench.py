@@ -1,0 +1,115 @@
+import itertools
+import socket
+import sys
+from urllib.parse import urlsplit
+
+import pytest
+
+import safeopt_configs
+from safeopt_devices import DeviceError
+from safeopt_hil import load_study
+from safeopt_hil.safety.trains import electrode_of, train_for
+from safeopt_simulators.account import SeenTrain
+from safeopt_simulators.bench import Bench
+from safeopt_simulators.firmware.base import Pulse
+from safeopt_simulators.spinal import SpinalCord
+from tests.simulators.studies import driving, make_study
+
+
+def bench_for(study, **options):
+    return Bench(study, SpinalCord(study, 1), **options)
+
+
+@pytest.mark.parametrize("name", safeopt_configs.names())
+def test_the_account_and_the_readings_are_those_of_the_setting(name):
+    study = load_study(safeopt_configs.path(name))
+    subject = SpinalCord(study, 1, noise=0)
+    bench = Bench(study, subject)
+    allowed = study.space.allowed.nonzero()[0]
+    indices = [int(allowed[int(share * len(allowed))]) for share in (0.13, 0.62, 0.62, 0.97)]
+    with driving(bench) as interlock:
+        firings = [interlock.deliver(index, trial) for trial, index in enumerate(indices, 1)]
+    truth = subject.truth()
+    for seen, firing in zip(bench.trains, firings, strict=True):
+        train = train_for(bench.study, firing.index)
+        assert seen.electrode == electrode_of(study, firing.index)
+        assert (seen.channel, seen.pulses, seen.polarity) == (train.channel, train.pulses, train.polarity)
+        assert (seen.width_us, seen.gap_us) == (train.width_us, train.gap_us)
+        assert seen.amplitude_ua == pytest.approx(train.amplitude_ua, abs=1)
+        assert seen.period_us == (pytest.approx(train.period_us, rel=0.05) if train.pulses > 1 else None)
+        assert seen.balanced
+        for signal in study.signals:
+            assert firing.readings[signal] == pytest.approx(truth[signal][firing.index], abs=0.03 * truth[signal].max())
+    assert all(b.start_s - a.end_s >= study.limits.rest_s for a, b in itertools.pairwise(bench.trains))
+    assert not bench.output_on
+
+
+def test_the_current_goes_where_the_relay_really_is():
+    bench = bench_for(make_study())
+    with driving(bench) as interlock:
+        interlock._rig.router.select(1, "C")
+        interlock._rig.router.select = lambda trial, electrode: None
+        interlock.deliver({"electrode": "A", "amplitude": 100}, 1)
+    assert bench.trains[0].electrode == "C"
+
+
+def test_several_boards_each_get_a_port_and_their_own_signals():
+    study = make_study(
+        stimulator={"driver": "stimjim", "channel": 1},
+        router={"driver": "line", "port": "COM9"},
+        sensor=[{"driver": "line"}, {"driver": "line", "signals": ["trunk"]}],
+    )
+    bench = bench_for(study)
+    assert list(bench.ports) == ["stimulator", "sensor", "sensor2", "router"]
+    with driving(bench) as interlock:
+        assert interlock.deliver(160, 1).readings == bench.trains[0].readings
+
+
+@pytest.mark.parametrize(
+    ("phases", "balanced"),
+    [
+        (((-100, 200), (0, 50), (100, 200)), True),
+        (((-100, 200), (100, 150)), False),
+        (((-100, 200), (90, 200)), False),
+        (((-100, 200),), False),
+    ],
+)
+def test_balance_is_judged_pulse_by_pulse(phases, balanced):
+    mirrored = tuple((-current, length) for current, length in phases)
+    assert SeenTrain("A", [Pulse(0, 0, phases, 1), Pulse(0, 1000, mirrored, 1)]).balanced == balanced
+
+
+@pytest.mark.parametrize("sockets", [False, True])
+def test_successive_runs_reach_one_served_bench(sockets):
+    bench = bench_for(make_study())
+    with bench.serve(sockets=sockets):
+        assert bench.ports["stimulator"].startswith("socket://127.0.0.1:") == (sockets or sys.platform == "win32")
+        for index in (60, 160):
+            with driving(bench) as interlock:
+                assert interlock.deliver(index, 1).readings == bench.trains[-1].readings
+            assert interlock.output_off
+    assert [train.electrode for train in bench.trains] == ["A", "B"]
+
+
+@pytest.mark.parametrize("sockets", [False, True])
+def test_a_served_port_can_be_unplugged(sockets):
+    with bench_for(make_study(), faults=["unplug@2"]).serve(sockets=sockets) as bench, driving(bench) as interlock:
+        interlock.deliver(0, 1)
+        with pytest.raises(DeviceError):
+            interlock.deliver(0, 2)
+    assert len(bench.trains) == 1
+    assert not interlock.output_off
+
+
+def test_a_second_host_on_a_socket_is_hung_up_on():
+    with bench_for(make_study()).serve(sockets=True) as bench, driving(bench) as interlock:
+        interlock.deliver(0, 1)
+        with socket.create_connection(("127.0.0.1", urlsplit(bench.ports["sensor"]).port), timeout=5) as second:
+            assert second.recv(1) == b""
+        interlock.deliver(0, 2)
+    assert len(bench.trains) == 2
+
+
+def test_the_operator_answers_only_what_it_knows():
+    with pytest.raises(DeviceError, match="cannot answer"):
+        bench_for(make_study()).host().operator.ask("Type yes to begin:", lambda: None)
