@@ -35,9 +35,13 @@ _AXIS_WORDS = {
 }
 """What each column of the setting may be called. If a table has several of the names, the first here counts."""
 _BOOKKEEPING = re.compile(
-    r"(trial|sweep|repeat|row|index|id|time|timestamp|date|start|end|elapsed|charge|measured|unnamed)"
+    r"(trial|sweep|repeat|row|run|session|day|index|id|no|nr)(no|nr|number|id|index)?"
+    r"|t|time|timestamp|date|elapsed|charge|measuredcurrent|unnamed[0-9]*|"
 )
+_DISCARDED = ("invalid", "void", "no result")
+"""A run's trials.csv keeps the readings of trials that do not count, with one of these under `status`."""
 _MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "none", "null", "-", "–", "—", "."])
+_DECIMAL = re.compile(r"[+-]?[0-9]*([.,])[0-9]+")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}(?![0-9])")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,\s'’])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?")
 
@@ -119,10 +123,12 @@ def _rows(text: str, name: str) -> list[tuple[int, list[str]]]:
 class _Reader:
     def __init__(self, name: str, rows: list[tuple[int, list[str]]]) -> None:
         (_, headers), *body = rows
+        for k in (k for k, header in enumerate(headers) if header.lower() == "status"):
+            body = [(line, row) for line, row in body if "".join(row[k : k + 1]).lower() not in _DISCARDED]
         self.name = name
         self.lines = [line for line, _ in body]
         if not body:
-            raise InputError(f"{name} has a header and no trials.")
+            raise InputError(f"{name} has a header and no valid trials.")
         for line, row in body:
             if any(row[len(headers) :]):
                 raise InputError(
@@ -140,17 +146,18 @@ class _Reader:
             match[1]
             for column in self.columns
             for cell in column.cells[:1000]
-            if (match := re.fullmatch(r"[+-]?[0-9]*([.,])[0-9]+", cell)) and not _THOUSANDS.match(cell)
+            if (match := _DECIMAL.fullmatch(cell)) and not _THOUSANDS.match(cell)
         }
         self.decimal_mark = marks.pop() if len(marks) == 1 else None
         """The mark of the numbers that can be read in only one way, if they agree."""
 
     def take(self, axis: str) -> _Column | None:
+        """Remove and return an axis's column. A `contact` or `position` that holds decimals is a signal instead."""
         for word in _AXIS_WORDS[axis].split():
             found = [column for column in self.columns if _name_and_unit(column.header)[0] == word]
             if len(found) > 1:
                 raise InputError(f"{self.name} gives {axis} twice: {found[0].header} and {found[1].header}. Keep one.")
-            if found and not (word == "contact" and any("." in cell for cell in found[0].cells)):  # else a signal
+            if found and not (word in ("contact", "position") and any(map(_DECIMAL.fullmatch, found[0].cells))):
                 self.columns.remove(found[0])
                 return found[0]
         return None
@@ -218,7 +225,7 @@ def read_trials(path: str | PathLike[str]) -> Table:
     signals = {
         column.header: values
         for column in reader.columns
-        if not _BOOKKEEPING.fullmatch(re.split(r"[\W_]", column.header.lower())[0])
+        if not _BOOKKEEPING.fullmatch(_name_and_unit(column.header)[0])
         and (values := reader.signal(column)) is not None
     }
     if not signals:

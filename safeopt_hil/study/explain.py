@@ -104,14 +104,14 @@ def _constraint(constraint: Constraint, space: Space) -> list[tuple[str, str]]:
     ]
 
 
-def _amount(value: float, units: tuple[str, ...]) -> str:
+def amount(value: float, units: tuple[str, ...]) -> str:
     """In the largest of these units, each 1,000 times the one before, that leaves at least 1."""
     power = min(int(math.log10(max(value, 1)) // 3), len(units) - 1)
     return f"{value / 1000**power:.5g} {units[power]}"
 
 
-def _charge(charge_pc: float) -> str:
-    return _amount(charge_pc, ("pC", "nC", "uC", "mC"))
+def charge(charge_pc: float) -> str:
+    return amount(charge_pc, ("pC", "nC", "uC", "mC"))
 
 
 def _dose(study: Study) -> list[tuple[str, str]]:
@@ -125,20 +125,20 @@ def _dose(study: Study) -> list[tuple[str, str]]:
     a, w = np.unravel_index(charges.argmax(), charges.shape)
     trains = [train_for(study, index) for index in extreme_settings(study)]
     pulses = max(train.pulses for train in trains)
-    longest = _amount(max(train.duration_us for train in trains), ("us", "ms", "s"))
+    longest = amount(max(train.duration_us for train in trains), ("us", "ms", "s"))
     hard = [
-        _amount(limits.amplitude_ua, ("uA", "mA")),
-        f"{_charge(limits.charge_per_phase_pc)} per phase",
+        amount(limits.amplitude_ua, ("uA", "mA")),
+        f"{charge(limits.charge_per_phase_pc)} per phase",
         f"{limits.rest_s:g} s of rest",
-        limits.contact_area_cm2 and f"{_charge(limits.shannon_pc)} per phase by Shannon's rule",
-        limits.total_charge_pc and f"{_charge(limits.total_charge_pc)} in all",
+        limits.contact_area_cm2 and f"{charge(limits.shannon_pc)} per phase by Shannon's rule",
+        limits.total_charge_pc and f"{charge(limits.total_charge_pc)} in all",
         limits.duration_s and f"{limits.duration_s / 60:g} min",
     ]
     return [
         ("Hard limits", ", ".join(str(each) for each in hard if each)),
         (
             "Largest dose",
-            f"{_amount(amplitudes[usable.any(axis=1)].max(), ('uA', 'mA'))}; {_charge(charges[a, w])} per phase "
+            f"{amount(amplitudes[usable.any(axis=1)].max(), ('uA', 'mA'))}; {charge(charges[a, w])} per phase "
             f"({amplitudes[a]:g} uA for {widths[w]:g} us); {pulses} pulse{'s' * (pulses > 1)}, within {longest}",
         ),
     ]

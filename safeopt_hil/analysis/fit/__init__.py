@@ -1,0 +1,5 @@
+"""Cautious slopes, noise and a kernel for a study, from pilot data."""
+
+from safeopt_hil.analysis.fit.pilot import PilotFit, SignalFit, fit_pilot
+
+__all__ = ["PilotFit", "SignalFit", "fit_pilot"]

@@ -1,0 +1,83 @@
+"""Recruitment curves: one signal's readings at settings that differ in amplitude alone."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from safeopt_hil.space import Floats, Indices
+from safeopt_hil.study.axes import NUMERIC_AXES
+from safeopt_hil.tables import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """`levels` are the distinct amplitudes in µA, rising, and `at` gives each reading's level.
+
+    `site` is what the curve shares with those that differ from it in `fixed` (pulse width and so on) alone.
+    """
+
+    label: str
+    site: tuple[str, ...]
+    fixed: Mapping[str, float]
+    levels: Floats
+    at: Indices
+    readings: Floats
+
+    @cached_property
+    def counts(self) -> Indices:
+        return np.bincount(self.at)
+
+    def average(self, values: Floats) -> Floats:
+        """One value for each reading, averaged at each level."""
+        return np.bincount(self.at, values) / self.counts
+
+    @cached_property
+    def means(self) -> Floats:
+        return self.average(self.readings)
+
+    @cached_property
+    def rising(self) -> Floats:
+        """The nearest curve to the means that never falls."""
+        return np.asarray(isotonic_regression(self.means, weights=self.counts).x)
+
+    @cached_property
+    def ln(self) -> Floats:
+        """ln(amplitude), with zero put far below the rest."""
+        return np.log(np.maximum(self.levels, 1e-4 * max(self.levels[-1], 1e-9)))
+
+    def pooled(self, least: int) -> tuple[Floats, Floats, Floats]:
+        """Neighbouring levels joined until each holds `least` readings: their ln(amplitude), means and counts."""
+        group = np.empty(len(self.levels), dtype=np.intp)
+        number = held = 0
+        for k, count in enumerate(self.counts.tolist()):
+            group[k], held = number, held + count
+            if held >= least:
+                number, held = number + 1, 0
+        group = np.minimum(group, max(number - 1, 0))
+        counts = np.bincount(group, self.counts) * 1.0
+        ln, means = (np.bincount(group, self.counts * each) / counts for each in (self.ln, self.means))
+        return ln, means, counts
+
+
+def curves_of(table: Table, header: str) -> list[Curve]:
+    readings = table.signals[header]
+    others = {name: values.tolist() for name, values in table.numbers.items() if name != "amplitude"}
+    varied = [name for name, values in {**table.labels, **others}.items() if len(set(values)) > 1]
+    rows: dict[tuple[tuple[str, ...], tuple[float, ...]], list[int]] = defaultdict(list)
+    for row in np.flatnonzero(np.isfinite(readings)).tolist():
+        rows[tuple(each[row] for each in table.labels.values()), tuple(each[row] for each in others.values())].append(
+            row
+        )
+    curves = []
+    for (site, numbers), members in sorted(rows.items()):
+        fixed = dict(zip(others, numbers, strict=True))
+        words = dict(zip(table.labels, site, strict=True))
+        words |= {name: f"{value:.4g} {NUMERIC_AXES[name][0] or name}" for name, value in fixed.items()}
+        levels, at = np.unique(np.abs(table.numbers["amplitude"][members]), return_inverse=True)
+        label = ", ".join(words[name] for name in varied)
+        curves.append(Curve(label, (table.name, *site), fixed, levels, at, readings[members]))
+    return curves

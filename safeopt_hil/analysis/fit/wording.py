@@ -1,0 +1,69 @@
+"""A fit as YAML to paste into a study."""
+
+import json
+import math
+import re
+import textwrap
+from decimal import ROUND_CEILING, Context
+
+import numpy as np
+
+from safeopt_hil.analysis.fit.pilot import TEN_PERCENT, PilotFit, SignalFit
+from safeopt_hil.study.resolved import ModelSpec
+
+EXAMPLE_LIMIT = 0.3
+"""The share of the largest response that stands in for the limit, which only the lab can choose."""
+
+
+def digits(value: float) -> str:
+    """Two digits, rounded to the cautious side."""
+    return f"{Context(2, ROUND_CEILING).create_decimal(f'{value:.6g}'):f}"
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    printable = "".join(each if each.isprintable() else " " for each in text)
+    return textwrap.wrap(printable, 110, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
+
+
+def _key(signal: str) -> str:
+    return (
+        signal
+        if re.fullmatch(r"[A-Za-z]\w*", signal, re.ASCII)
+        else json.dumps(signal, ensure_ascii=not signal.isprintable())
+    )
+
+
+def _constraint(signal: str, fit: SignalFit) -> list[str]:
+    noise, rest = fit.noise, max(fit.scatter.rest, 0.0)
+    room = EXAMPLE_LIMIT * (fit.largest - rest)
+    rise = fit.slope.rate * TEN_PERCENT
+    step = 100 * math.expm1(min(room / 3 / fit.slope.rate, TEN_PERCENT))
+    return [
+        f"  {_key(signal)}:",
+        *(line for note in fit.notes for line in _comment(note, "    ")),
+        f"    at_most: {digits(rest + room)}  # an example: set your own. Responses reached {digits(fit.largest)}.",
+        f"    noise: {{floor: {digits(noise.floor)}, relative: {digits(noise.relative)}, shape: {noise.shape}}}",
+        f"    slopes: {{amplitude: {digits(rise)} per 10%}}  # at that limit, use amplitude steps of about {step:.2g}%",
+        *["    worsens_with: [amplitude]"] * fit.worsens_with_amplitude,
+    ]
+
+
+def _model(signal: str, model: ModelSpec) -> str:
+    spans = ", ".join(f"{name}: {100 * np.expm1(span):.0f}%" for name, span in model.lengthscales.items())
+    return f"  {_key(signal)}: {{kernel: {model.kernel}, lengthscales: {{{spans}}}, sd: {digits(model.sd or 0)}}}"
+
+
+def as_yaml(pilot: PilotFit) -> str:
+    lines = _comment(f"Fitted to {pilot.trials:,} trials. Every figure is in its signal's own units.")
+    if pilot.silent:
+        lines += _comment(
+            f"The data are too thin to fit {', '.join(pilot.silent)}: no clear rise was seen, which says nothing "
+            "of what higher amplitudes would do. Record from below threshold to well above it, or start from a preset "
+            "(safeopt-hil init --help)."
+        )
+    if pilot.signals:
+        lines += _comment("Keep the signals that you constrain; under model, keep those and the objective's.")
+        lines.append("constraints:")
+        lines += [line for signal, fit in pilot.signals.items() for line in _constraint(signal, fit)]
+        lines += ["model:", *(_model(signal, fit.model) for signal, fit in pilot.signals.items())]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,39 @@
+"""`safeopt-hil fit`: slopes, noise and a kernel from pilot data."""
+
+from itertools import count
+from pathlib import Path
+
+import click
+
+PICTURES = (".png", ".svg", ".pdf")
+
+
+def _picture(context: click.Context, option: click.Parameter, path: Path | None) -> Path:
+    if path is None:
+        return next(name for n in count(1) if not (name := Path(f"fit-{n}.png" if n > 1 else "fit.png")).exists())
+    if path.suffix.lower() not in PICTURES or not path.parent.is_dir():
+        raise click.BadParameter(f"name a {', '.join(PICTURES)} file in a folder that exists.")
+    return path
+
+
+@click.command("fit")
+@click.argument("pilots", metavar="PILOT...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--signal", "signals", multiple=True, metavar="NAME", help="Fit only this column. May be repeated.")
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_picture,
+    help="Where to draw the fit.  [default: fit.png, or the next free name]",
+)
+def command(pilots: tuple[Path, ...], signals: tuple[str, ...], plot: Path) -> None:
+    """Estimate cautious slopes, noise and a kernel, and print them as YAML to paste into a study.
+
+    Each PILOT is a run folder, or a CSV table with a row for each trial and columns such as electrode, amplitude_uA
+    and one for each muscle.
+    """
+    from safeopt_hil.analysis.fit import fit_pilot
+
+    fit = fit_pilot(pilots, signals)
+    click.echo(fit.yaml(), nl=False)
+    fit.figure().savefig(plot, dpi=110)
+    click.echo(f"# The fit is drawn in {plot}. Look at it before you trust the figures.", err=True)
