@@ -65,6 +65,8 @@ class StimJimEmulator(Emulator):
     change of each channel's output.
     """
 
+    _input: bytes
+
     def __init__(self, config: StimulatorConfig | None = None, built: date = MARKERS_SINCE, offset: int = 0) -> None:
         super().__init__()
         self.hazards: list[str] = []
@@ -76,18 +78,13 @@ class StimJimEmulator(Emulator):
 
     def receive(self, data: bytes) -> None:
         self._input += data
-        while b"\n" in self._input and not self._starved():
-            line, _, self._input = self._input.partition(b"\n")
-            if len(line) > 1000:
-                self.hazards.append("a long line overwrote memory")
-            else:
-                self._obey(line.removesuffix(b"\r").decode("latin-1"))
+        self._read_lines()
 
     def advance(self, until_us: int) -> None:
         while (tick_us := self.next_event_us()) is not None and tick_us <= until_us:
             self.now_us = tick_us
             self._tick(next(timer for timer, run in self._runs.items() if run.tick_us == tick_us))
-            self.receive(b"")
+            self._read_lines()
         self.now_us = until_us
 
     def next_event_us(self) -> int | None:
@@ -118,7 +115,15 @@ class StimJimEmulator(Emulator):
         self._armed: dict[int, int] = {}
         self._modes = [3, 3]
         self._steady_codes = [0, 0]
-        self._input: bytes = b""
+        self._input = b""
+
+    def _read_lines(self) -> None:
+        while b"\n" in self._input and not self._starved():
+            line, _, self._input = self._input.partition(b"\n")
+            if len(line) > 1000:
+                self.hazards.append("a long line overwrote memory")
+            else:
+                self._obey(line.removesuffix(b"\r").decode("latin-1"))
 
     def _starved(self) -> bool:
         return any(run.slot.pulse_us > run.period_us for run in self._runs.values())

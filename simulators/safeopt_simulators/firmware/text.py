@@ -24,6 +24,8 @@ class _Run:
 class TextEmulator(Emulator):
     """Answers ERR to a line that it does not know, a value outside its ranges, and a fire before it is programmed."""
 
+    _input: bytes
+
     def __init__(self, config: TextConfig) -> None:
         super().__init__()
         self._config = config
@@ -61,7 +63,7 @@ class TextEmulator(Emulator):
         if len(self._signs) == 1:
             (self._held["polarity"],) = self._signs.values()
         self._run: _Run | None = None
-        self._input: bytes = b""
+        self._input = b""
 
     def _obey(self, line: str) -> None:
         for pattern, command in self._commands:
