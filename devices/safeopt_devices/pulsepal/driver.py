@@ -9,7 +9,7 @@ from functools import partial
 from threading import Event
 
 from safeopt_devices.errors import DeviceError, ProtocolError
-from safeopt_devices.host import Host
+from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.link import QUIET_S, Link, connect
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.pulsepal import codec
@@ -84,11 +84,7 @@ class PulsePal:
         link.send(codec.clear_loop(train.channel) + codec.ABORT + codec.HANDSHAKE)  # a loop flag cannot be read back
         link.receive(codec.take_ack, REPLY_S, "acknowledgement", idle)
         link.receive(codec.take_build, REPLY_S, "handshake", idle)
-        idle()
-        # A fire has no reply. The handshake behind it is served before the first edge, and its reply dates the start.
-        link.send(codec.fire(train.channel) + codec.HANDSHAKE)
-        link.receive(codec.take_build, REPLY_S, "word that the fire arrived", idle)
-        link.attempt(codec.take_nothing, train.duration_us / 1e6 * (1 + CLOCK_ERROR) + MARGIN_S, idle)
+        self._play(link, train, idle)
         # The last pulse is over. This ends the idle tail, and any repeat that a doubled or damaged byte has set up.
         link.send(codec.ABORT + codec.DUMP)
         self._compare(link, link.receive(codec.take_file, AFTER_TRAIN_S, "reply after the train", idle), CHANGED)
@@ -129,6 +125,19 @@ class PulsePal:
     def _settings_for(self, train: Train) -> codec.Settings:
         self._capabilities.require(train, "Pulse Pal with this isolator")
         return codec.settings_for(train, self._step_ua)
+
+    def _play(self, link: Link, train: Train, idle: Callable[[], None]) -> None:
+        """A fire has no reply. The handshake behind it is served before the first edge, and so dates the start."""
+        link.poll(codec.take_nothing)
+        idle()
+        link.send(codec.fire(train.channel) + codec.HANDSHAKE)
+        first_over = self._host.clock.now() + min(train.pulse_us / 1e6 + MARGIN_S, POLL_S)
+        try:
+            link.receive(codec.take_build, REPLY_S, "word that the fire arrived", idle)
+            link.attempt(codec.take_nothing, train.duration_us / 1e6 * (1 + CLOCK_ERROR) + MARGIN_S, idle)
+        except DeviceError:  # a bad reply comes just as the first pulse does, which the stop would leave unbalanced
+            self._host.clock.sleep(first_over - self._host.clock.now())
+            raise
 
     def _load(self, link: Link, settings: codec.Settings, idle: Callable[[], None]) -> None:
         self._held, self._verified = settings, False

@@ -4,6 +4,7 @@ The device has no finite train: once started, it runs until it is stopped. So ea
 sent once, and a computer that hangs or dies can only give fewer pulses than were asked for.
 """
 
+import math
 from collections import deque
 from contextlib import suppress
 from functools import partial
@@ -119,11 +120,10 @@ class RehaStim2:
     def _pulse(self, link: Link, data: bytes, abort: Event) -> float:
         """Gives the time of the command. A reply slower than the recent ones may mean that it was held up."""
         usual_s = sorted(self._reply_times)[-2]  # the slowest may itself have been held up
-        try:
-            self._ask(link, Command.SINGLE_PULSE, data, abort)
-        finally:
-            began = max(self._sent_at, self._now() - usual_s)
-            self._quiet_at = began + OUTPUT_S
+        self._quiet_at = math.inf  # until it is answered, the command may reach the device at any time
+        self._ask(link, Command.SINGLE_PULSE, data, abort)
+        began = max(self._sent_at, self._now() - usual_s)
+        self._quiet_at = began + OUTPUT_S
         return began
 
     def _require_start_mode(self, link: Link, abort: Event) -> None:
@@ -166,6 +166,7 @@ class RehaStim2:
                 reply = link.attempt(partial(codec.take_wanted, partial(_settles, request)), STOP_S)
                 if reply is None or reply.data != wanted or _is_init(reply):
                     return reply is not None and _is_init(reply)
+                self._quiet_at = min(self._quiet_at, self._now() + OUTPUT_S)
                 self._host.clock.sleep(self._quiet_at - self._now())  # Stop may not recall a pulse on its way
             return True
         return False

@@ -225,6 +225,15 @@ def test_a_fire_that_is_held_up_is_not_cut_by_the_closing_abort():
     assert output(rig) == [(2, WHOLE)] * 3
 
 
+def test_a_bad_reply_to_the_fire_does_not_get_the_first_pulse_cut():
+    rig = opened()
+    rig.outgoing = once(is_fire, lambda data: 2 * data)
+    with pytest.raises(ProtocolError, match="Unrequested"):
+        rig.deliver(TRAIN)
+    assert rig.driver.stop()
+    assert [phases for _, phases in output(rig)] == [WHOLE, GLITCH]
+
+
 def test_a_doubled_fire_gives_no_second_train():
     rig = opened()
     rig.outgoing = once(is_fire, lambda data: data[:3] + data)
@@ -273,7 +282,7 @@ def test_no_one_damaged_byte_gives_a_wrong_pulse_or_a_false_confirmation(change,
     setattr(clean, direction, lambda data: stream.extend(data) or data)
     assert whole_run(clean) == (True, True)
     fire = stream.find(b"\xd5\x4d")
-    for position in range(0, len(stream), 1 if direction == "outgoing" else 7):
+    for position in (at for at, byte in enumerate(stream) if byte or direction == "outgoing"):
         rig = unopened()
         setattr(rig, direction, damage(position, change))
         delivered, confirmed = whole_run(rig)
@@ -283,6 +292,4 @@ def test_no_one_damaged_byte_gives_a_wrong_pulse_or_a_false_confirmation(change,
         lost_fire = direction == "outgoing" and fire <= position < fire + 3  # of which the protocol tells nothing
         if delivered and not lost_fire:
             assert pulses == [(2, WHOLE)] * 3, position
-        elif pulses != [(2, WHOLE)] * 3:
-            assert len(pulses) <= 1, position  # the stop may cut the first pulse
-            assert all(channel == 2 and phases[0][0] == -12_500 for channel, phases in pulses), position
+        assert pulses in [[(2, WHOLE)] * count for count in range(4)], position

@@ -225,6 +225,16 @@ def test_a_trainers_packets_are_skipped():
     assert output(rig) == [(3, WHOLE)] * 4
 
 
+def test_a_stop_is_not_confirmed_before_a_held_up_pulse_has_left():
+    rig, held = opened(), []
+    rig.outgoing = once(holds(SINGLE), lambda data: held.append(data) or b"")
+    with pytest.raises(LinkError):
+        rig.deliver(TRAIN)
+    rig.outgoing = once(bool, lambda data: held[0] + data)
+    assert rig.driver.stop()
+    assert (len(rig.emulator.pulses), rig.emulator.output_on) == (1, False)
+
+
 def spoil(data):
     return data[:2] + bytes([data[2] ^ 1]) + data[3:]
 
