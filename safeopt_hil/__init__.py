@@ -18,6 +18,10 @@ _HOMES = {
     "StudyError": "errors",
     "Optimizer": "optimizer",
     "load_study": "study.loader",
+    "run_study": "runs.session",
+    "read_run": "runs.state",
+    "verify_run": "runs.verify",
+    "Observer": "runs.observer",
     "Study": "study.resolved",
 }
 __all__ = list(_HOMES)

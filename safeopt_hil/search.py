@@ -8,6 +8,7 @@ import numpy as np
 from safeopt_hil.errors import StrategyError
 from safeopt_hil.model.beliefs import Beliefs
 from safeopt_hil.safety.certifier import Certifier
+from safeopt_hil.space import frozen
 from safeopt_hil.strategies import Strategy, load_strategy
 from safeopt_hil.study.resolved import Study
 from safeopt_hil.trials import Trial
@@ -32,6 +33,7 @@ class Search:
         self._beliefs = Beliefs(study)
         self._view: View | None = None
         self._block = 0
+        self._wanted = study.space.allowed
 
     @property
     def strategy(self) -> Strategy:
@@ -61,7 +63,7 @@ class Search:
     def view(self) -> View:
         if self._view is None or self._view.certified is not self.certifier.certified:
             confined = self.placed is not None and self._block < (self.study.block_trials or 0)
-            self._view = View(self.certifier, self.beliefs, self.budget, confined)
+            self._view = View(self.certifier, self.beliefs, self._wanted, self.budget, confined)
         self._view.budget = self.budget
         return self._view
 
@@ -98,6 +100,12 @@ class Search:
         self.certifier.void(gone)
         self._beliefs = Beliefs(self.study, (trial for trial in self._beliefs.trials if trial.number not in gone))
 
+    def avoid(self, index: int) -> None:
+        """The operator does not want this setting, nor any that is no milder. Its certificate is untouched."""
+        wanted = self._wanted.copy()
+        wanted[self.certifier.no_milder(index)] = False
+        self._wanted, self._view = frozen(wanted), None
+
     def lapse(self, electrode: str | None = None) -> None:
         """The readings so far, or those at one electrode, stop certifying. They still steer."""
         self.certifier.lapse(electrode)
@@ -108,7 +116,7 @@ class Search:
 
     def best(self) -> int | None:
         """The setting with the highest lower bound on the objective, of those that this run has certified."""
-        indices = self.certifier.reached.nonzero()[0]
+        indices = self.view.reached.nonzero()[0]
         if not len(indices):
             return None
         return int(indices[self.beliefs[self.study.objective.name].lower[indices].argmax()])

@@ -10,6 +10,7 @@ import numpy as np
 from safeopt_hil.model.beliefs import Belief, Beliefs
 from safeopt_hil.model.expanders import Lift, lifting
 from safeopt_hil.safety.certifier import Certifier
+from safeopt_hil.safety.pace import Pace, pace
 from safeopt_hil.safety.sweep import spread
 from safeopt_hil.space import Floats, Indices, Mask, Setting, Space, frozen
 from safeopt_hil.trials import Trial
@@ -71,29 +72,71 @@ class View:
 
     Attributes:
         certified: S_t.
-        available: The part of S_t that may be tried now: all of it, unless a block on one electrode is unfinished.
+        wanted: The settings within the hard limits that the operator has not vetoed.
+        available: The wanted part of S_t; only that on the electrode in place, while its block is unfinished.
         bounds: For the objective and each constrained signal, by name.
         history: The valid trials so far, an earlier run's first.
         budget: The trials left, this one included.
         placed: The electrode in place, if a person moves it.
     """
 
-    def __init__(self, certifier: Certifier, beliefs: Beliefs, budget: int, confined: bool) -> None:
+    def __init__(self, certifier: Certifier, beliefs: Beliefs, wanted: Mask, budget: int, confined: bool) -> None:
         self._certifier = certifier
         self._beliefs = beliefs
         self.study = certifier.study
-        self.space = self.study.space
-        self.settings = Settings(self.space)
+        self.space = space = self.study.space
+        self.chains = certifier.ledger.chains
+        self.settings = Settings(space)
         self.bounds: Mapping[str, Bounds] = _BoundsByName(beliefs)
         self.budget = budget
         self.placed = certifier.ledger.placed
-        self.certified = self.available = certifier.certified
+        self.certified = certifier.certified
+        self.wanted = wanted
+        self.available = self.certified if wanted is space.allowed else frozen(self.certified & wanted)
+        self.confined = False
         if confined:
-            here = np.array([str(name) == self.placed for name in self.space.axis("electrode").values])
-            grid = self.certified.reshape(self.space.shape) & self.space.along(
-                self.space.names.index("electrode"), here
-            )
-            self.available = frozen(grid) if grid.any() else self.certified
+            here = np.array([str(name) == self.placed for name in space.axis("electrode").values])
+            grid = self.available.reshape(space.shape) & space.along(space.names.index("electrode"), here)
+            if grid.any():
+                self.available, self.confined = frozen(grid), True
+
+    @cached_property
+    def reached(self) -> Mask:
+        """The wanted settings that are certified, or were until a lapse, a resume or a move of the electrode."""
+        return frozen(self._certifier.reached & self.wanted)
+
+    @property
+    def scale(self) -> float:
+        """A large value of the objective."""
+        return self._beliefs.scale(self.study.objective.name)
+
+    def is_placed(self, index: int) -> bool:
+        return self._certifier.ledger.electrode(index) == self.placed
+
+    def posterior(self, name: str, indices: Indices) -> tuple[Floats, Floats]:
+        """A signal's mean and SD at some settings, without the copies that `bounds` makes."""
+        gp = self._beliefs[name].gp
+        return gp.mean[indices], np.sqrt(gp.variance[indices])
+
+    def forecast(self, k: int, index: int) -> float:
+        """Constraint k's next reading at a setting, from the readings nearest to it."""
+        return self._certifier.ledger.records[k].forecast(index)
+
+    def pace(self, index: int) -> Pace:
+        """Under `measured`: the trials at this top of a chain that further levels are likely to take."""
+        return pace(self._certifier, index)
+
+    def hopeful(self) -> Mask:
+        """The wanted settings that are certified, or that the GPs leave a chance of being safe."""
+        hopeful = np.ones(self.space.size, dtype=bool)
+        for constraint in self.study.constraints:
+            belief = self._beliefs[constraint.signal]
+            hopeful &= belief.lower <= constraint.limit if constraint.sign > 0 else belief.upper >= constraint.limit
+        return (hopeful | self.certified) & self.wanted
+
+    def likeness(self, index: int) -> Floats:
+        """The objective's kernel between a setting and each member of S_t."""
+        return self._objective.gp.kernel.row(index, self.members)
 
     @cached_property
     def history(self) -> tuple[Trial, ...]:
@@ -115,11 +158,8 @@ class View:
         return self._mask(np.fromiter(self._expanding(self.members), dtype=np.intp))
 
     @cached_property
-    def widest(self) -> tuple[int, float] | None:
-        """The available setting in G_t ∪ M_t with the widest interval, and that width in the objective's units.
-
-        Only members wider than every maximiser are tested for expanding, widest first.
-        """
+    def widths(self) -> Floats:
+        """For each member, its widest interval, in the objective's units; −∞ where it is not available."""
         members, scale = self.members, self._objective.prior.sd
         widths = np.full(len(members), -np.inf)
         for name in self._beliefs.names:
@@ -127,14 +167,27 @@ class View:
             np.maximum(widths, (belief.upper[members] - belief.lower[members]) * (scale / belief.prior.sd), out=widths)
         if self.available is not self.certified:
             widths[~self.available[members]] = -np.inf
+        return widths
+
+    @cached_property
+    def widest(self) -> tuple[int, float] | None:
+        """The available setting in G_t ∪ M_t with the widest interval, and that width.
+
+        Only members wider than every maximiser are tested for expanding.
+        """
+        members, widths = self.members, self.widths
+        if not len(members):
+            return None
         maximising = np.where(self._maximising, widths, -np.inf)
         chosen = int(maximising.argmax())
-        wider = (widths > maximising[chosen]).nonzero()[0]
-        if len(wider):
-            expander = next(self._expanding(members[wider], widths[wider]), None)
-            if expander is not None:
-                return expander, float(widths[members.searchsorted(expander)])
+        wider = widths > maximising[chosen]
+        if (expander := self.first_expander(members[wider], widths[wider])) is not None:
+            return expander, float(widths[members.searchsorted(expander)])
         return (int(members[chosen]), float(widths[chosen])) if maximising[chosen] > -np.inf else None
+
+    def first_expander(self, candidates: Indices, priorities: Floats) -> int | None:
+        """Of these members, the expander with the highest priority."""
+        return next(self._expanding(candidates, priorities), None) if len(candidates) else None
 
     def highest_upper(self, among: Mask) -> int | None:
         """The setting, of these, with the highest upper bound on the objective."""

@@ -61,10 +61,12 @@ def prior_for(study: Study, name: str, scale: float) -> Prior:
     return Prior(mean, sd, noise, sigmas)
 
 
-def kernel_for(study: Study, name: str) -> GridKernel:
+def kernel_for(study: Study, name: str, without: str | None = None) -> GridKernel:
+    """A signal's kernel over D, or over D with one axis left out."""
     spec = study.models.get(name, ModelSpec())
     kind = spec.kernel or ("se" if spec.lengthscales else "matern52")
-    return GridKernel([_factor(axis, kind, spec) for axis in study.space.axes if len(axis) > 1], study.trials + 1)
+    axes = [axis for axis in study.space.axes if len(axis) > 1 and axis.name != without]
+    return GridKernel([_factor(axis, kind, spec) for axis in axes], study.trials + 1)
 
 
 def _factor(axis: Axis, kind: KernelName, spec: ModelSpec) -> Factor:

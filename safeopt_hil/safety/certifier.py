@@ -11,7 +11,7 @@ from safeopt_hil.safety.ledger import MARGIN, Entry
 from safeopt_hil.safety.measured import MeasuredSet
 from safeopt_hil.safety.plain import PlainCertifier
 from safeopt_hil.safety.witness import Witness
-from safeopt_hil.space import Mask, frozen
+from safeopt_hil.space import Indices, Mask, frozen
 from safeopt_hil.study.resolved import Study
 
 
@@ -61,6 +61,18 @@ class Certifier(PlainCertifier):
         self._catch_up()
         return frozen(self._set.passed[k] & self._fresh[k] if self._fresh else self._set.passed[k])
 
+    def no_milder(self, index: int) -> Indices:
+        """This setting, those above it in its chain, and those that could be turned down to it."""
+        chains = self.ledger.chains
+        above = np.arange(index, chains.members(index).stop, chains.stride)
+        return np.concatenate([above, *(slopes.within(index, MARGIN, inward=True)[0] for slopes in self.ledger.slopes)])
+
+    def wealth(self, k: int, index: int) -> float:
+        """Under `measured`: ln of the wealth for constraint k, which passes at 0."""
+        self._catch_up()
+        assert isinstance(self._set, MeasuredSet)
+        return self._set.log_wealth[k].item(index)
+
     def holds(self, index: int) -> bool:
         return bool(self.certified[index])
 
@@ -90,9 +102,7 @@ class Certifier(PlainCertifier):
         self._certified: Mask | None = None
         self._open = study.space.allowed.copy()
         for bar in ledger.barred:
-            self._open[bar : ledger.chains.members(bar).stop : ledger.chains.stride] = False
-            for slopes in ledger.slopes:
-                self._open[slopes.within(bar, MARGIN, inward=True)[0]] = False
+            self._open[self.no_milder(bar)] = False
         held = ledger.rechecked_after is not None
         self._fresh = [np.zeros(study.space.size, dtype=bool) for _ in study.constraints if held]
         for fresh in self._fresh:

@@ -49,6 +49,9 @@ class Record:
     def mean_at(self, index: int) -> float | None:
         return self._sums.item(1, self._rows[index]) if index in self._rows else None
 
+    def count_at(self, index: int) -> int:
+        return int(self._sums.item(0, self._rows[index])) if index in self._rows else 0
+
     def forecast(self, index: int) -> float:
         """The next reading there: a mean of those so far, in which the nearest count the most."""
         constraint = self.constraint

@@ -1,0 +1,53 @@
+"""The trials so far, sorted into their chains."""
+
+import numpy as np
+
+from safeopt_hil.space import Indices, Mask
+from safeopt_hil.trials import Trial
+from safeopt_hil.view import View
+
+
+class Tally:
+    """Chains are numbered in the grid's order, with the chain axis left out."""
+
+    def __init__(self, view: View) -> None:
+        self.length, self.stride = view.chains.length, view.chains.stride
+        self.trials: dict[int, list[Trial]] = {}
+        self._study = view.study
+        self._seen: tuple[Trial, ...] = ()
+
+    def follows(self, view: View) -> bool:
+        """Whether the view's history carries on from the one tallied, with nothing voided."""
+        seen = len(self._seen)
+        return (
+            view.study is self._study
+            and len(view.history) >= seen
+            and (not seen or view.history[seen - 1] is self._seen[-1])
+        )
+
+    def update(self, view: View) -> list[int]:
+        """Take in the new trials, and give the chains that they were in."""
+        touched = {}
+        for trial in view.history[len(self._seen) :]:
+            chain = self.chain(trial.index)
+            touched[chain] = self.trials.setdefault(chain, [])
+            touched[chain].append(trial)
+        self._seen = view.history
+        return list(touched)
+
+    def chain(self, index: int) -> int:
+        return index // (self.length * self.stride) * self.stride + index % self.stride
+
+    def level(self, index: int) -> int:
+        return index // self.stride % self.length
+
+    def index(self, chain: int, level: int) -> int:
+        return (chain // self.stride * self.length + level) * self.stride + chain % self.stride
+
+    def indices(self, chains: Indices, levels: Indices) -> Indices:
+        return (chains // self.stride * self.length + levels) * self.stride + chains % self.stride
+
+    def tops(self, mask: Mask) -> Indices:
+        """The highest level of each chain that is in the mask, or −1."""
+        counted = np.arange(1, self.length + 1, dtype=np.min_scalar_type(self.length))[:, None]
+        return (mask.reshape(-1, self.length, self.stride) * counted).max(axis=1).ravel().astype(np.intp) - 1

@@ -1,0 +1,63 @@
+"""The bets are fair: when the mean is at the null or beyond, a reading's expected evidence is at most 1."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from safeopt_hil.safety.evidence import SCALAR, log_evidence, score
+from safeopt_hil.study.resolved import Noise
+
+Z = np.linspace(-11, 11, 111)
+WEIGHTS = norm.pdf(Z) / norm.pdf(Z).sum()
+
+
+def expectation(noise, sign, null, forecast, responses, chances):
+    """Over the responses, and the floor's normal noise."""
+    floors, weights = (noise.floor * Z, WEIGHTS) if noise.floor else ([0.0], [1.0])
+    return sum(
+        chance * weight * math.exp(log_evidence(SCALAR, noise, sign, response + floor, null, forecast))
+        for response, chance in zip(responses, chances, strict=True)
+        for floor, weight in zip(floors, weights, strict=True)
+    )
+
+
+@pytest.mark.parametrize(("floor", "relative"), [(0.01, 0.25), (0.0, 0.38), (0.05, 0.0), (0.03, 1.0)])
+@pytest.mark.parametrize(("sign", "forecast"), [(1, 0.0), (1, 0.15), (-1, 0.3), (-1, 2.0)])
+def test_lognormal_noise(floor, relative, sign, forecast):
+    noise = Noise(floor, relative, "lognormal")
+    for beyond in (1.0, 1.3):
+        responses = 0.2 * beyond**sign * np.exp(relative * Z - relative**2 / 2)
+        assert expectation(noise, sign, 0.2, forecast, responses, WEIGHTS) <= 1 + 1e-6
+
+
+@pytest.mark.parametrize(("floor", "relative"), [(0.01, 0.25), (0.0, 0.38), (0.03, 1.0)])
+def test_any_two_point_response_with_the_declared_spread(floor, relative):
+    noise, largest = Noise(floor, relative), 0.0
+    bets = [(1, 0.0), (1, 0.1), (1, 0.19), (-1, 0.25), (-1, 1.0)]
+    for (sign, forecast), beyond, low in itertools.product(bets, (1.0, 1.1, 3.0), (0.0, 0.3, 0.6, 0.95)):
+        mean = 0.2 * beyond**sign
+        chance = relative**2 / (relative**2 + (1 - low) ** 2)
+        high = mean * (1 - chance * low) / (1 - chance)
+        largest = max(largest, expectation(noise, sign, 0.2, forecast, [low * mean, high], [chance, 1 - chance]))
+    assert 0.99 < largest <= 1 + 1e-6
+
+
+@pytest.mark.parametrize("mean", [0.02, 0.092, 0.3])
+@pytest.mark.parametrize("share", [-0.2, 0.0, 0.2, 0.6, 0.9])
+def test_the_score_bounds_the_true_tail_and_is_close_to_it(mean, share):
+    fine = np.linspace(-14, 14, 5601)
+    responses = mean * np.exp(0.25 * fine - 0.25**2 / 2)
+    exact = norm.ppf(np.average(norm.cdf((share * mean - responses) / 0.01), weights=norm.pdf(fine)))
+    assert exact <= score(SCALAR, Noise(0.01, 0.25, "lognormal"), share * mean, mean) <= exact + 0.15
+
+
+@pytest.mark.parametrize("shape", ["any", "lognormal"])
+@pytest.mark.parametrize("reading", [-1e30, -0.5, 0.0, 0.07, 5.0, 1e30])
+def test_arrays_and_plain_floats_agree_and_stay_finite(shape, reading):
+    noise, nulls = Noise(0.01, 0.25, shape), np.array([1e-17, 0.01, 0.092, 0.3])
+    plain = [log_evidence(SCALAR, noise, 1, reading, null, 0.0) for null in nulls.tolist()]
+    assert np.isfinite(plain).all()
+    np.testing.assert_allclose(log_evidence(np, noise, 1, reading, nulls, 0.0), plain, atol=1e-11)

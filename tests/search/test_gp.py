@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
+
+from safeopt_hil import Optimizer, StudyError, load_study
+from safeopt_hil.model.beliefs import Beliefs
+from safeopt_hil.trials import Trial
+from tests.search.problems import coordinates, ladder
+
+
+def study_of(space, model, certificate="measured", limit=-50):
+    first = {name: axis.get("from", "o0") for name, axis in space.items()}
+    return load_study(
+        {
+            "space": space,
+            "seeds": [first],
+            "objective": {"maximize": "f"},
+            "constraints": {"f": {"at_least": limit, "noise": {"floor": 0.1}, "slopes": dict.fromkeys(space, 100)}},
+            "model": {"f": model},
+            "certificate": certificate,
+            "trials": 1000,
+        }
+    )
+
+
+def options(count, features):
+    rng = np.random.default_rng(count)
+    return {"options": {f"o{k}": rng.uniform(size=features).tolist() for k in range(count)}}
+
+
+GRID = {"x": {"from": 0, "to": 1, "count": 12}, "e": options(7, 2), "y": {"from": -2, "to": 2, "count": 15}}
+LIST = {"e": options(400, 3)}
+
+
+@pytest.mark.parametrize(
+    ("space", "kernel", "lengthscales", "reference"),
+    [
+        (GRID, "se", {"x": 0.3, "e": [0.5, 0.2], "y": 1.1}, RBF([0.3, 0.5, 0.2, 1.1])),
+        (LIST, "matern12", {"e": 0.4}, Matern(0.4, nu=0.5)),
+        (LIST, "matern32", {"e": 0.4}, Matern(0.4, nu=1.5)),
+        (LIST, "matern52", {"e": [0.4, 0.3, 0.9]}, Matern([0.4, 0.3, 0.9], nu=2.5)),
+        (LIST, "linear", {}, DotProduct(1.0)),
+    ],
+)
+def test_agrees_with_scikit_learn_after_1000_readings(space, kernel, lengthscales, reference):
+    study = study_of(space, {"kernel": kernel, "lengthscales": lengthscales, "mean": 0.5, "sd": 2, "noise": 0.05})
+    rng, points = np.random.default_rng(0), coordinates(study.space)
+    tried = rng.integers(study.space.size, size=1000)
+    values = np.sin(3 * points[tried].sum(axis=1)) + 0.05 * rng.normal(size=1000)
+    optimizer = Optimizer(study)
+    for index, value in zip(tried, values, strict=True):
+        optimizer.tell(optimizer.view.settings[index], {"f": value})
+
+    expected = GaussianProcessRegressor(4.0 * reference, alpha=0.05**2, optimizer=None).fit(points[tried], values - 0.5)
+    mean, sd = expected.predict(points, return_std=True)
+    np.testing.assert_allclose(optimizer.view.bounds["f"].mean, mean + 0.5, atol=1e-8, rtol=0)
+    np.testing.assert_allclose(optimizer.view.bounds["f"].sd, sd, atol=1e-8, rtol=0)
+
+
+def test_the_schedule_follows_its_formula():
+    model = {"lengthscales": {"x": 0.3}, "sd": 1, "noise": 0.1, "sigmas": {"norm_bound": 2, "delta": 0.05}}
+    study = study_of({"x": {"from": 0, "to": 1, "count": 20}}, model)
+    optimizer, tried = Optimizer(study), [0, 3, 3, 9, 15]
+    for index in tried:
+        optimizer.tell(optimizer.view.settings[index], {"f": 0.2})
+    kernel = RBF(0.3)(coordinates(study.space)[tried])
+    sigmas = 2 + np.sqrt(np.linalg.slogdet(np.eye(5) + kernel / 0.01)[1] + 2 * np.log(20))
+    bounds = optimizer.view.bounds["f"]
+    np.testing.assert_allclose(bounds.upper - bounds.mean, sigmas * bounds.sd)
+
+
+def test_relative_noise_does_not_bias_the_mean_low():
+    rng = np.random.default_rng(1)
+    values = 0.6 * np.exp(0.25 * rng.normal(size=400) - 0.25**2 / 2)
+    beliefs = Beliefs(ladder(), [Trial(1, 5, {"target": value, "side": 0}) for value in values])
+    assert beliefs["target"].gp.mean[5] == pytest.approx(values.mean(), rel=0.02)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1.0, 3000.0])
+def test_an_objective_with_no_scale_is_modelled_in_any_unit(unit):
+    study = ladder(objective={"maximize": "target"})
+    truth = {0: 0.0, 10: 0.2, 20: 0.7, 30: 1.0}
+    beliefs = Beliefs(study, [Trial(1, at, {"target": unit * mean, "side": 0}) for at, mean in truth.items()] * 8)
+    np.testing.assert_allclose(beliefs["target"].gp.mean[list(truth)] / unit, list(truth.values()), atol=0.05)
+
+
+@pytest.mark.parametrize("certificate", ["gp", "lipschitz"])
+def test_o9_a_prior_that_certifies_by_itself_is_refused(certificate):
+    space, model = {"x": {"from": 0, "to": 1, "count": 5}}, {"mean": 0, "sd": 1, "sigmas": 2}
+    with pytest.raises(StudyError, match="by itself"):
+        study_of(space, model, certificate, limit=-3)
+    assert Optimizer(study_of(space, model, certificate, limit=-1)).view.certified.tolist() == [1, 0, 0, 0, 0]
