@@ -9,6 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TextIO
 
+import click
+
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import POLL_S
 from safeopt_hil.cli.keyboard import END, ENTER, MAX_LINE, Keyboard, edit
@@ -19,7 +21,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
 
 
-def input_ended(question: str) -> DeviceError:
+def echo(text: str) -> None:
+    """Print a line where a wait does no harm."""
+    click.echo(printable(text))
+
+
+def _input_ended(question: str) -> DeviceError:
     return DeviceError(f"The input ended, so nobody can answer {question!r}. Run this in a terminal.")
 
 
@@ -46,10 +53,10 @@ class Writer:
 
 
 class ConsoleOperator:
-    """Speaks on standard error. On a terminal, only what is typed after a question answers it."""
+    """Speaks on standard error, or on `stream`. On a terminal, only what is typed after a question answers it."""
 
-    def __init__(self) -> None:
-        self._writer = Writer(sys.stderr)
+    def __init__(self, stream: TextIO | None = None) -> None:
+        self._writer = Writer(stream or sys.stderr)
         self._lines: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._reading = False
 
@@ -78,7 +85,7 @@ class ConsoleOperator:
                 idle()
                 for key in keys:
                     if key == END:
-                        raise input_ended(question)
+                        raise _input_ended(question)
                     if key in ENTER:
                         return line
                     before, line = line, edit(line, key)
@@ -98,7 +105,7 @@ class ConsoleOperator:
             self._reading = False
             idle()
             if not line:
-                raise input_ended(question)
+                raise _input_ended(question)
             if len(line) > MAX_LINE:
                 raise DeviceError(f"An answer is over {MAX_LINE} characters long. Give one answer on each line.")
             self._writer.write(printable(line.strip()))

@@ -3,7 +3,7 @@
 import click
 from serial.tools import list_ports
 
-from safeopt_hil.cli.console import printable
+from safeopt_hil.cli.console import echo
 
 HINTS = {
     (0x16C0, 0x0483): "a Teensy: could be a StimJim (driver: stimjim)",
@@ -33,7 +33,7 @@ def command() -> None:
             facts.append(f"USB {port.vid:04X}:{port.pid:04X}")
         if port.serial_number:
             facts.append(f"serial number {port.serial_number}")
-        click.echo(printable(f"{port.device:{width}}  {', '.join(facts)}"))
+        echo(f"{port.device:{width}}  {', '.join(facts)}")
         if port.vid is not None and (hint := HINTS.get((port.vid, port.pid)) or HINTS.get((port.vid, None))):
             click.echo(f"{'':{width}}  {hint}")
     click.echo("\nTo be sure which is which, unplug one device and list the ports again.")

@@ -1,0 +1,137 @@
+"""`safeopt-hil bringup`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING
+
+import click
+
+from safeopt_hil.errors import InputError
+
+if TYPE_CHECKING:
+    from safeopt_hil.runs.backends import Connection
+    from safeopt_hil.runs.dummy_load import Shot
+    from safeopt_hil.runs.records import Ports
+    from safeopt_hil.study.resolved import Study
+
+
+@click.command()
+@click.argument("study", type=click.Path(path_type=Path), default="study.yaml")
+@click.option("--port", help="The stimulator's port, or `virtual` for an emulated bench.")
+@click.option("--router-port", help="The router's port, in place of the study's.")
+@click.option("--electrode", "electrodes", multiple=True, help="An electrode to check.  [default: one on each channel]")
+@click.option("--load", type=click.IntRange(1, 10**6), default=1000, show_default=True, help="The resistor, in ohms.")
+def command(study: Path, port: str | None, router_port: str | None, electrodes: tuple[str, ...], load: int) -> None:
+    """Fire the study's weakest and strongest trains into a resistor. Never with a subject connected.
+
+    STUDY defaults to ./study.yaml.
+    """
+    from safeopt_devices.errors import Interrupted
+    from safeopt_hil.runs.records import Ports
+    from safeopt_hil.runs.signals import stop_on_signals
+    from safeopt_hil.study.loader import load_study
+
+    loaded, abort = load_study(study), Event()
+    if loaded.limits is None or loaded.stimulator is None:
+        raise InputError("The study needs `limits` and a `stimulator`. `safeopt-hil init` writes one that has both.")
+    with stop_on_signals(abort) as caught, ExitStack() as stack:
+        try:
+            connection = _connect(stack, loaded, Ports(stimulator=port, router=router_port), abort)
+            _bring_up(loaded, connection, electrodes, load)
+        except Interrupted:
+            sys.exit(128 + (caught[0] if caught else 2))
+
+
+def _connect(stack: ExitStack, study: Study, ports: Ports, abort: Event) -> Connection:
+    from safeopt_devices.host import Host
+    from safeopt_hil.runs import backends
+    from safeopt_hil.safety.interlock import Rig
+
+    if ports.stimulator == backends.VIRTUAL:
+        if ports.router is not None:
+            raise InputError("The virtual bench has its own router. Leave out --router-port.")
+        return stack.enter_context(backends.virtual_bench(study, backends.simulated_subject(study, 0, None), abort))
+    host, wired = Host(abort=abort), backends.with_ports(study, ports)
+    if wired.stimulator is None or not wired.stimulator.port:
+        raise InputError("The stimulator has no port. Give one with --port: `safeopt-hil ports` lists them.")
+    sensors = [sensor.build(host) for sensor in wired.sensors]  # never opened, but a router may be on one's board
+    router = wired.router.build(host) if wired.router else None
+    return backends.Connection(Rig(wired.stimulator.build(host), sensors, router), host)
+
+
+def _bring_up(study: Study, connection: Connection, electrodes: tuple[str, ...], load_ohm: int) -> None:
+    from safeopt_devices.errors import DeviceError
+    from safeopt_hil.cli.console import ConsoleOperator
+    from safeopt_hil.runs.dummy_load import DummyLoad, choose_settings
+    from safeopt_hil.safety.refusal import Refused
+    from safeopt_hil.safety.trains import electrode_of, train_for
+    from safeopt_hil.study.explain import amount
+
+    settings, console = choose_settings(study, electrodes), ConsoleOperator()
+    bringup = DummyLoad(study, connection.rig, connection.host, settings)
+    places = dict.fromkeys(_place(name, study.channels[name]) for name in (electrode_of(study, at) for at in settings))
+    top_ua = max(train_for(study, index).amplitude_ua for index in settings)
+    console.say(
+        f"Bring-up fires {len(settings)} trains, of up to {amount(top_ua, ('uA', 'mA'))}. NO READING CERTIFIES THEM.\n"
+        f"Put a resistor of {load_ohm} ohms in the subject's place on: {'; '.join(places)}.\n"
+        f"It will see up to {top_ua * load_ohm / 1e6:.3g} V."
+    )
+    out = ConsoleOperator(sys.stdout)
+    shots: list[Shot] = []
+
+    def report(shot: Shot) -> None:
+        shots.append(shot)
+        out.say(_words(shot, load_ohm))
+
+    try:
+        for role, identity in bringup.open(console).items():
+            out.say(", ".join(filter(None, [f"The {role}: {identity.model}", identity.detail])))
+        bringup.fire(report)
+    except Refused as refused:
+        raise InputError(f"The interlock refused the next train: {refused} Check fewer electrodes at once.") from None
+    finally:
+        problems = bringup.interlock.close() if bringup.halt is None else []
+        for problem in problems:
+            console.say(problem)
+        out.flush()
+        console.flush()
+    if problems:
+        raise DeviceError("The stimulator did not shut down cleanly. Do not connect a subject to it.")
+    measured = all(shot.delivery.current_ua is not None for shot in shots)
+    click.echo(
+        f"\nAll {len(shots)} trains were sent, and the output is off. "
+        + (
+            "Each measured current was as asked."
+            if measured
+            else "The current was NOT measured: only a scope can tell."
+        )
+    )
+
+
+def _place(electrode: str, channel: int) -> str:
+    return f"{electrode} (channel {channel})" if electrode else f"channel {channel}"
+
+
+def _words(shot: Shot, load_ohm: int) -> str:
+    from safeopt_hil.study.explain import amount
+
+    train, delivery = shot.train, shot.delivery
+    volts = train.amplitude_ua * load_ohm / 1e6 * (-1 if train.polarity == "cathodic" else 1)
+    pulses = f"{train.pulses} pulses, {train.period_us / 1e3:.5g} ms apart" if train.pulses > 1 else "1 pulse"
+    reported = [
+        "no measurement of the current"
+        if delivery.current_ua is None
+        else amount(round(delivery.current_ua), ("uA", "mA")),
+        "no count" if delivery.pulses is None else f"a count of {delivery.pulses}",
+    ]
+    gap = f", 0 V for {train.gap_us} us" if train.gap_us else ""
+    return (
+        f"\n{_place(shot.electrode, train.channel)}: {amount(train.amplitude_ua, ('uA', 'mA'))}, {pulses}\n"
+        f"  reported    {', '.join(reported)}\n"
+        f"  timing      {shot.took_s * 1e3:.1f} ms with the link, for a train of {train.duration_us / 1e3:.1f} ms\n"
+        f"  on a scope  {volts:+.3g} V for {train.width_us} us{gap}, then {-volts:+.3g} V for {train.width_us} us"
+    )

@@ -1,0 +1,115 @@
+"""Bring-up: a study's extreme trains, fired through the interlock into a resistor."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from safeopt_devices.errors import DeviceError
+from safeopt_devices.host import Host, Operator
+from safeopt_devices.protocols import Delivery, Identity, Train
+from safeopt_hil.errors import InputError
+from safeopt_hil.safety.interlock import Firing, Interlock, Rig
+from safeopt_hil.safety.trains import electrode_of, train_for
+from safeopt_hil.safety.witness import Witness
+from safeopt_hil.study.problems import listed
+from safeopt_hil.study.resolved import Study
+from safeopt_hil.study.rig import extreme_settings
+
+PHRASE = "no subject"
+EARLY = 0.9
+"""A stimulator that is done in less than this share of a train's length has not delivered that train."""
+
+
+@dataclass(frozen=True)
+class Shot:
+    """`took_s` runs from the fire command to the driver's return, so it includes the link's delays."""
+
+    electrode: str
+    train: Train
+    delivery: Delivery
+    took_s: float
+
+
+def choose_settings(study: Study, electrodes: Sequence[str] = ()) -> list[int]:
+    """For each electrode and polarity: the weakest train, then those with the most charge and the most current.
+
+    With no electrodes given, the first on each channel is taken.
+    """
+    space = study.space
+    corners = {index: train_for(study, index) for index in extreme_settings(study)}
+    first = electrode_of(study, next(iter(corners)))
+    chosen: list[int] = []
+    for polarity in dict.fromkeys(train.polarity for train in corners.values()):
+        trains = {at: it for at, it in corners.items() if it.polarity == polarity and electrode_of(study, at) == first}
+        chosen += [
+            max((key(it), at) for at, it in trains.items())[1] for key in (_weakest, _most_charge, _most_current)
+        ]
+    chosen = sorted(set(chosen), key=lambda at: corners[at].amplitude_ua)
+    names = list(study.channels)
+    if unknown := [name for name in electrodes if name not in names]:
+        remedy = f"It has {listed(names, 16)}." if any(names) else "Leave out --electrode."
+        raise InputError(f"The study has no electrode {unknown[0]!r}. {remedy}")
+    if "electrode" not in space.names:
+        return chosen
+    on_channel: dict[int, str] = {}
+    for name, channel in study.channels.items():
+        on_channel.setdefault(channel, name)
+    return [
+        space.index({**space.setting(index), "electrode": name})
+        for name in dict.fromkeys(electrodes or on_channel.values())
+        for index in chosen
+    ]
+
+
+def _weakest(train: Train) -> tuple[int, ...]:
+    return -train.amplitude_ua, -train.width_us, train.duration_us
+
+
+def _most_charge(train: Train) -> tuple[int, ...]:
+    return train.amplitude_ua * train.width_us, train.pulses, -train.period_us
+
+
+def _most_current(train: Train) -> tuple[int, ...]:
+    return train.amplitude_ua, train.width_us, train.pulses, -train.period_us
+
+
+class DummyLoad:
+    """It is its own interlock's certifier: the chosen settings are safe, once the operator says that nobody is there.
+
+    The sensors play no part, and nor does a router that is a person.
+    """
+
+    def __init__(self, study: Study, rig: Rig, host: Host, settings: Sequence[int]) -> None:
+        self.halt: str | None = "The operator has not said that no subject is connected."
+        self._study, self._host, self._settings = study, host, settings
+        self._fired_s = 0.0
+        router = rig.router if study.block_trials is None else None
+        self.interlock = Interlock(study, self, Rig(rig.stimulator, (), router, rig.simulated), host, self._intend)
+
+    def holds(self, index: int) -> bool:
+        return index in self._settings
+
+    def witnesses(self, index: int) -> tuple[Witness, ...] | None:
+        return () if self.holds(index) else None
+
+    def open(self, operator: Operator) -> dict[str, Identity]:
+        """Have the operator's word, and only then open a port."""
+        typed = operator.ask(f'If no animal or person is connected, type "{PHRASE}":', self._host.idle)
+        if typed.strip('"').casefold().split() != PHRASE.split():
+            raise InputError(f'Nothing was sent. Disconnect the subject, start again, and type "{PHRASE}".')
+        self.halt = None
+        return self.interlock.open()
+
+    def fire(self, report: Callable[[Shot], None]) -> None:
+        """Each setting once. The first train that is refused or comes out wrong raises, and is the last."""
+        for trial, index in enumerate(self._settings, 1):
+            firing = self.interlock.deliver(index, trial)
+            took_s, train = self._host.clock.now() - self._fired_s, firing.train
+            if took_s < EARLY * train.duration_us / 1e6:
+                raise DeviceError(
+                    f"A train of {train.duration_us / 1e3:.4g} ms was over in {took_s * 1e3:.3g} ms. "
+                    "Check the units in which the driver sends times to the stimulator."
+                )
+            report(Shot(electrode_of(self._study, index), train, firing.delivery or Delivery(), took_s))
+
+    def _intend(self, firing: Firing) -> None:
+        self._fired_s = self._host.clock.now()
