@@ -21,12 +21,13 @@ STATUS = {"halted": 3, "fault": 4}
 @click.option("--seed", type=int, help="Seeds the strategy, and picks the simulated subject.  [default: 0]")
 @click.option("--out", type=PATH, metavar="DIR", help="The new run folder.  [default: runs/SUBJECT-DATE-TIME]")
 @click.option("--yes", "-y", is_flag=True, help="Start without waiting for the operator's word.")
+@click.option("--confirm", is_flag=True, help="Approve or veto each new highest dose.")
 @click.option("--recording", type=PATH, metavar="FILE", help="Simulate the subject from a table of recorded trials.")
 @click.option("--after", type=PATH, metavar="DIR", multiple=True, help="An earlier run, to guide this one.")
 @click.option("--resume", type=PATH, metavar="DIR", help="Continue the run in this folder.")
 @click.option("--reason", metavar="TEXT", help="With --resume: why it is safe to go on after a halt.")
-def command(study: Path | None, yes: bool, **options: Any) -> None:
-    """Tune the stimulation in a closed loop. Ctrl-C stops the output.
+def command(study: Path | None, yes: bool, confirm: bool, **options: Any) -> None:
+    """Tune the stimulation in a closed loop. Ctrl-C stops the output; on a terminal, q does too.
 
     STUDY defaults to ./study.yaml. Without one, --device sim and --port virtual run the shipped demo.
     """
@@ -34,15 +35,15 @@ def command(study: Path | None, yes: bool, **options: Any) -> None:
 
     abort = Event()
     with stop_on_signals(abort) as caught:
-        status = _run(study, yes, options, abort)
+        status = _run(study, yes, confirm, options, abort)
     sys.exit(128 + (caught[0] if caught else 2) if status is None else status)
 
 
-def _run(study: Path | None, yes: bool, options: dict[str, Any], abort: Event) -> int | None:
+def _run(study: Path | None, yes: bool, confirm: bool, options: dict[str, Any], abort: Event) -> int | None:
     """The exit status, or None if the run was interrupted."""
     from safeopt_devices.errors import Interrupted
     from safeopt_hil.cli.console import ConsoleOperator
-    from safeopt_hil.cli.progress import Progress
+    from safeopt_hil.cli.live import display
     from safeopt_hil.cli.run_words import GoAhead, show_summary
     from safeopt_hil.runs.session import run_study
 
@@ -52,9 +53,10 @@ def _run(study: Path | None, yes: bool, options: dict[str, Any], abort: Event) -
             study = _default_study(options["device"] == "sim" or options["port"] == "virtual")
         if yes and options["reason"] is None and not (sys.stdin and sys.stdin.isatty()):
             options["reason"] = ""  # a script is not asked for one
-        outcome = run_study(
-            study, **options, operator=operator, abort=abort, observer=Progress(), go_ahead=GoAhead(operator, yes)
-        )
+        with display(operator, confirm) as view:
+            outcome = run_study(
+                study, **options, operator=view, abort=abort, observer=view, go_ahead=GoAhead(operator, yes)
+            )
     except Interrupted as error:
         operator.say(str(error) or "Stopped before any pulse.")
         return None

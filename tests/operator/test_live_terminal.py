@@ -1,0 +1,106 @@
+"""`run` on a pseudo-terminal, with the pulses counted on the emulator's side of the wire."""
+
+import json
+import signal
+from contextlib import contextmanager
+
+import pytest
+
+from safeopt_hil.runs.state import read_run
+from tests.operator.studies import STUDY, served, write_study
+from tests.operator.terminal import Terminal
+
+
+@contextmanager
+def running(folder, *options, faults=(), **changes):
+    with served(path := write_study(folder, **changes), *faults) as bench:
+        ports = ["--port", bench.ports["stimulator"], "--sensor-port", bench.ports["sensor"]]
+        arguments = ["run", path, "--device", "serial", *ports, "--out", folder / "run", *options]
+        with Terminal("-m", "safeopt_hil", *arguments, cwd=folder) as terminal:
+            yield terminal, bench
+            assert terminal.restored
+            assert "Traceback" not in terminal.text
+            assert not bench.output_on
+
+
+def ended(folder):
+    return json.loads((folder / "run" / "summary.json").read_text(encoding="utf-8"))["ended"]
+
+
+def test_pause_holds_every_train_back_and_q_stops(tmp_path):
+    with running(tmp_path) as (terminal, bench):
+        terminal.expect("Type yes")
+        terminal.type("yes\n")
+        terminal.expect("Latest +trial")
+        terminal.type(" ")
+        terminal.expect(r"(?s)PAUSED.*?\nNext")
+        terminal.read(0.3)
+        held = len(bench.trains)
+        terminal.read(0.5)
+        assert len(bench.trains) == held
+        terminal.type("\x1b[A ")
+        terminal.until(lambda: len(bench.trains) > held + 2)
+        terminal.type("q")
+        assert terminal.status() == 130
+        assert ended(tmp_path) == "interrupted"
+
+
+def test_a_vetoed_dose_is_never_delivered(tmp_path):
+    with running(tmp_path, "--yes", "--confirm") as (terminal, bench):
+        first = terminal.expect(r"New highest dose: (.*?)\. Deliver it")[1]
+        terminal.read(0.2)
+        assert not bench.trains
+        terminal.type("y")
+        second = terminal.expect(rf"New highest dose: (?!{first})(.*?)\. Deliver it")[1]
+        terminal.type("n")
+        terminal.expect(f"Vetoed {second}")
+        terminal.type("q")
+        assert terminal.status() == 130
+        state = read_run(tmp_path / "run")
+        assert len(state.vetoed) == 1
+        assert state.vetoed.isdisjoint(row.index for row in state.rows)
+        assert len(bench.trains) == len(state.rows) > 0
+
+
+def test_moves_and_ratings_are_typed_inside_the_view_and_escape_stops(tmp_path):
+    changes = {
+        "space": STUDY["space"] | {"electrode": ["q p"]},
+        "stimulator": {"driver": "stimjim", "channel": 0},
+        "router": {"driver": "manual"},
+        "sensor": [{"driver": "line", "signals": ["tibialis", "trunk"]}, {"driver": "prompt"}],
+        "objective": {"weights": {"tibialis": 1, "discomfort": -0.1}, "scale": 1},
+    }
+    with running(tmp_path, "--yes", **changes) as (terminal, bench):
+        terminal.expect("Move the electrode to q p")
+        assert not bench.trains
+        terminal.type("q p\r7\r7\r")
+        terminal.expect("Trial 1: rate discomfort .0 to 10")
+        terminal.type("11\r")
+        terminal.expect("(?s)off the scale.*?rate discomfort")
+        terminal.type("2,6\x7f5\r")
+        terminal.expect("again to confirm")
+        terminal.type("2.5\r")
+        terminal.expect("Trial 2: rate")
+        terminal.type("\x1b")
+        assert terminal.status() == 130
+        assert read_run(tmp_path / "run").rows[0].readings["discomfort"] == 2.5
+
+
+@pytest.mark.parametrize("how", ["key", "signal"])
+def test_j1_a_blocked_terminal_does_not_hold_up_a_stop(tmp_path, how):
+    with running(tmp_path, "--yes") as (terminal, bench):
+        terminal.expect("Latest +trial")
+        terminal.block(True)
+        fired = len(bench.trains)
+        terminal.until(lambda: len(bench.trains) > fired + 10)
+        terminal.type("q") if how == "key" else terminal.process.send_signal(signal.SIGTERM)
+        terminal.until((tmp_path / "run" / "summary.json").exists)
+        assert read_run(tmp_path / "run").end.output == "off"
+        terminal.block(False)
+        assert terminal.status() == (130 if how == "key" else 143)
+
+
+def test_a_fault_is_told_on_the_restored_terminal(tmp_path):
+    with running(tmp_path, "--yes", faults=["detach@3"]) as (terminal, _):
+        assert terminal.status() == 4
+        assert b"lead may be detached" in terminal.raw.rpartition(b"\x1b[?1049l")[2]

@@ -1,0 +1,140 @@
+"""What the view shows, at any size, and the plain lines."""
+
+import io
+from dataclasses import replace
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.console import Console
+
+from safeopt_hil import load_study
+from safeopt_hil.cli import main
+from safeopt_hil.cli.live.controls import Controls, Question
+from safeopt_hil.cli.live.layout import Layout, Moment
+from safeopt_hil.cli.live.picture import take_picture
+from safeopt_hil.runs.session import run_study
+from safeopt_hil.runs.state import read_run
+from tests.operator.studies import STUDY, write_study
+
+NAMES = ["[red]E0", "電極1", *(f"E{number}" for number in range(2, 40))]
+
+
+@pytest.fixture(scope="module")
+def state(tmp_path_factory):
+    study = {key: value for key, value in STUDY.items() if key not in ("stimulator", "sensor")}
+    study["space"] = STUDY["space"] | {"electrode": NAMES}
+    study["limits"] = STUDY["limits"] | {"total_charge": "1 mC", "duration": "30 min"}
+    return run_study(load_study(study), device="sim", trials=30, out=tmp_path_factory.mktemp("view") / "run").state
+
+
+@pytest.fixture(scope="module")
+def picture(state):
+    return replace(take_picture(state, state.rows[-1].index), budget=150)
+
+
+def frame(moment, width=120, height=60, encoding="utf-8"):
+    console = Console(file=io.TextIOWrapper(io.BytesIO(), encoding=encoding), width=width, height=height)
+    return Layout(moment, console).frame()
+
+
+def text(moment, **size):
+    return "\n".join(line.plain for line in frame(moment, **size))
+
+
+def test_each_ceiling_is_its_electrodes_highest_certified_amplitude(state, picture):
+    highest = {}
+    for index in state.search.certifier.certified.nonzero()[0]:
+        setting = state.study.space.setting(index)
+        highest[setting["electrode"]] = max(highest.get(setting["electrode"], 0), setting["amplitude"])
+    assert max(highest.values()) > 100
+    words = [word for word in text(Moment(picture)).partition("Ceilings")[2].split() if word[0] not in "━┈"]
+    assert {name: int(words[words.index(name) + 1]) for name in NAMES} == highest
+
+
+def test_it_shows_the_next_setting_its_witness_the_readings_the_best_and_the_charge(state, picture):
+    shown, row, best = text(Moment(picture)), state.rows[-1], state.study.space.setting(state.search.best())
+    assert "Next      {electrode}, {amplitude} uA, {pulse_width} us".format(**row.intent.setting) in shown
+    assert f"trunk at most 0.3: {state.witnesses(row.index)[0].words[:15]}" in shown
+    assert f"{row.readings['trunk']:.3g}" in shown
+    assert f"Best      {best['electrode']}, {best['amplitude']} uA" in shown
+    assert f"{sum(row.train.amplitude_ua * row.train.width_us * 2 for row in state.rows) / 1e6:.5g} uC of 1 mC" in shown
+
+
+@pytest.mark.parametrize(
+    ("sign", "value", "past"), [(1, 0.29, False), (1, 0.31, True), (-1, 0.29, True), (-1, 0.31, False)]
+)
+def test_o1_a_reading_is_judged_in_its_constraints_direction(picture, sign, value, past):
+    study = replace(picture.study, constraints=(replace(picture.study.constraints[0], sign=sign),))
+    moment = Moment(replace(picture, study=study, latest=replace(picture.latest, readings={"trunk": value})))
+    assert ("EXCEEDED" in text(moment)) == past
+
+
+def test_the_time_left_is_the_trials_or_the_duration_limit_whichever_ends_first(picture):
+    picture = replace(picture, backend="serial", pace_s=5.0, session_s=600.0)
+    assert picture.time_left() == "about 10 min left"
+    assert picture.time_left(since_s=900) == "5 min left of the 30 min allowed"
+
+
+@given(width=st.integers(1, 200), height=st.integers(1, 70), encoding=st.sampled_from(["utf-8", "ascii"]))
+def test_it_fits_any_terminal_and_keeps_the_way_to_stop_and_the_question(picture, width, height, encoding):
+    moment = Moment(picture, question=Question("Rate it:", typed="7"), news=["\x1b[2J\nnews"] * 4)
+    lines = frame(moment, width, height, encoding)
+    assert len(lines) == height
+    assert max(line.cell_len for line in lines) <= width
+    assert all(line.plain.encode(encoding).decode(encoding).isprintable() for line in lines)
+    if width >= 20 and height >= 2:
+        assert "Esc  stop" in lines[-1].plain
+        assert lines[-2].plain == "Rate it: 7_"
+
+
+def test_when_not_all_electrodes_fit_the_next_one_is_among_those_shown(picture):
+    upcoming = picture.study.space.index({"electrode": "E39", "amplitude": 100, "pulse_width": 100})
+    shown = text(Moment(replace(picture, upcoming=upcoming)), width=60, height=16)
+    assert "> E39" in shown
+    assert " more" in shown
+
+
+def test_keys_answer_a_question_only_once_it_is_shown_and_only_once():
+    stops = []
+    controls = Controls(lambda: stops.append(True), question=Question("Deliver it?", yes_or_no=True))
+    controls.press("y")
+    assert not controls.question.answered
+    controls.question.shown = True
+    controls.press("\rny")
+    assert (controls.question.typed, stops) == ("n", [])
+    controls.question = Question("Rate it:")
+    controls.press("5\r\x1b")
+    assert (controls.question.typed, stops) == ("", [True])
+
+
+def run(tmp_path, *options, typed=""):
+    arguments = ["run", write_study(tmp_path), "--out", str(tmp_path / "run"), *options]
+    return CliRunner().invoke(main, arguments, input=typed)
+
+
+def test_off_a_terminal_each_trial_is_plain_lines(tmp_path):
+    result = run(tmp_path, "--device", "serial", "--port", "virtual", "--yes", "--trials", "3")
+    lines = result.stdout.splitlines()
+    assert "\x1b" not in result.output
+    assert "\r" not in result.output
+    assert lines[0].startswith("Trial 1 of 3: electrode ")
+    assert lines[1] == "  trunk at most 0.3: a seed of the study"
+    assert sum(line.startswith("  read tibialis ") for line in lines) == 3
+
+
+def test_piped_answers_approve_and_veto_and_their_end_is_a_fault(tmp_path):
+    result = run(tmp_path, "--device", "sim", "--confirm", typed="maybe\nY\nno\n")
+    state = read_run(tmp_path / "run")
+    assert (result.exit_code, len(state.vetoed)) == (4, 1)
+    assert state.rows
+    assert state.vetoed.isdisjoint(row.index for row in state.rows)
+    assert "input ended" in result.stderr
+    assert "Vetoed" in result.stdout
+
+
+def test_being_watched_does_not_change_a_run(tmp_path):
+    assert run(tmp_path, "--device", "sim", "--trials", "40").stdout.count("After ") >= 9
+    unwatched = run_study(tmp_path / "study.yaml", device="sim", trials=40, out=tmp_path / "unwatched").state
+    assert [row.index for row in read_run(tmp_path / "run").rows] == [row.index for row in unwatched.rows]
