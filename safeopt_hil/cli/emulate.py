@@ -19,6 +19,7 @@ from safeopt_hil.errors import InputError
 from safeopt_hil.runs.backends import simulated_subject
 from safeopt_hil.runs.signals import stop_on_signals
 from safeopt_hil.study.loader import load_study
+from safeopt_hil.study.resolved import Study
 from safeopt_simulators.account import SeenTrain
 from safeopt_simulators.bench import Bench, Strike
 from safeopt_simulators.faults import KINDS, parse_fault
@@ -63,9 +64,9 @@ def command(
         screen = stack.enter_context(_Screen())
         reporter = _Reporter(bench, events, screen, file)
         with bench.serve(sockets=sockets):
-            for line in (*(f"{link}: {port}" for link, port in bench.ports.items()), f"run: {_run(path, bench)}"):
-                screen.show(line)
-            for line in (*subject.mapping, *_notes(bench), "Ctrl-C ends the bench."):
+            ports = [f"{link}: {port}" for link, port in bench.ports.items()]
+            run = f"run: {_run(path, loaded, bench)}"
+            for line in (*ports, run, *subject.mapping, *_notes(loaded), "Ctrl-C ends the bench."):
                 screen.show(line)
             if bench.study.block_trials:
                 threading.Thread(target=_follow_moves, args=(bench, screen), daemon=True).start()
@@ -123,21 +124,27 @@ class _Reporter:
         self._screen.show(f"train {self.trains}: {event}{ratings}")
 
 
-def _run(path: Path, bench: Bench) -> str:
+def _run(path: Path, study: Study, bench: Bench) -> str:
+    """Every port that the study names is overridden, so that this command can reach no real device."""
     words = ["safeopt-hil", "run", str(path), "--device", "serial"]
     for link, port in bench.ports.items():
-        words += [{"stimulator": "--port", "router": "--router-port"}.get(link, "--sensor-port"), port]
+        if link != "router":
+            words += ["--port" if link == "stimulator" else "--sensor-port", port]
+    if "router" in bench.ports or getattr(study.router, "port", None):
+        words += ["--router-port", bench.ports[bench.layout.carrier("router")]]
     return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
-def _notes(bench: Bench) -> list[str]:
+def _notes(study: Study) -> list[str]:
     notes = {
         "prompt": "Each train's line gives the subject's ratings: type them into the run.",
         "manual": "When the run asks for a move, type the electrode's name here first, and then there.",
         "lsl": "This bench publishes no LSL stream. For simulated EMG, use `run --device serial --port virtual`.",
     }
-    study = bench.study
-    return [notes[each.driver] for each in (*study.sensors, study.router) if each and each.driver in notes]
+    lines = [notes[each.driver] for each in (*study.sensors, study.router) if each and each.driver in notes]
+    if not (study.stimulator and study.sensors):
+        lines.append("`run` needs a stimulator and a sensor in the study. Add them, or use --port virtual there.")
+    return lines
 
 
 def _follow_moves(bench: Bench, screen: _Screen) -> None:

@@ -69,10 +69,14 @@ class Pool:
         self._joined = any("electrode" in each.slopes or "electrode" in each.worsens_with for each in self._constraints)
         self._weights = dict.fromkeys([*self._tables, "electrode"], 1.0)
         self._set_seed_bounds()
-        self.steepness = self._declared_steepness()
-        self._weaken(self.steepness)
-        self.steepness = self.steepness * steepness
+        self._steps = self._allowed_steps(space.axis("amplitude"))
+        declared = self._declared_steepness()
+        self._weaken(declared)
+        too_steep = float(self._slope_used(declared).max())
+        self.steepness = declared * steepness
         self.thresholds = self._placed(self.steepness)
+        if too_steep > 1:
+            self._flatten(too_steep)
         self._check_seeds()
         gains = 1 - self._weights["electrode"] * anatomy.losses
         self._curves = np.column_stack([self.thresholds, self.steepness, gains]).tolist()
@@ -150,26 +154,25 @@ class Pool:
         np.maximum.at(lowest, group, up)
         np.minimum.at(highest, group, down)
         moves = np.maximum(np.minimum(0.0, highest), lowest)
-        return np.asarray(drawn + np.clip(moves[0] if self._joined else moves, -50.0, 50.0))
+        return np.asarray(drawn + (moves[0] if self._joined else moves))
 
     def _declared_steepness(self) -> Floats:
         """By bisection, the steepest curves that rise by no more than their share of the declared slope."""
-        axis, shares = self._space.axis("amplitude"), self._anatomy.shares
-        steps = self._allowed_steps(axis)
-        if len(axis) == 1 or np.isinf(steps).all():
+        shares = self._anatomy.shares
+        if np.isinf(self._steps).all():
             drawn = self._anatomy.steepness
             return np.full(len(drawn), np.median(drawn)) if self._joined else drawn
-        low, high = np.full(len(shares), 0.01), np.full(len(shares), STEEPEST)
-        for _ in range(11):
+        low, high = np.ones(len(shares)), np.full(len(shares), STEEPEST)
+        for _ in range(10):
             middle = np.sqrt(low * high)
             self._weaken(middle)
-            used = (self._largest_rises(middle) / np.maximum(steps, 1e-300)).max(axis=1)
+            used = self._slope_used(middle)
             fits = used.max() <= shares[0] if self._joined else used <= shares
             low, high = np.where(fits, middle, low), np.where(fits, high, middle)
         return low
 
-    def _largest_rises(self, steepness: Floats) -> Floats:
-        """(electrodes, amplitude steps): the most that each step adds, wherever the other axes stand."""
+    def _slope_used(self, steepness: Floats) -> Floats:
+        """By electrode: the largest share of the amplitude slope that a step uses, wherever the other axes stand."""
         least = sum(self._weights[name] * shifts.min() for name, (shifts, _) in self._tables.items())
         most = sum(self._weights[name] * shifts.max() for name, (shifts, _) in self._tables.items())
         k = steepness[:, None]
@@ -177,7 +180,15 @@ class Pool:
         before, after = above_half[:, :-1], above_half[:, 1:]
         shift = np.clip(-(before + after) / 2, least, most)
         height = abs(self.role.height) * (1 - self._weights["electrode"] * self._anatomy.losses[:, None])
-        return np.asarray(height * (logistic(k * (after + shift)) - logistic(k * (before + shift))))
+        rises = height * (logistic(k * (after + shift)) - logistic(k * (before + shift)))
+        return np.asarray((rises / np.maximum(self._steps, 1e-100)).max(axis=1, initial=0.0))
+
+    def _flatten(self, factor: float) -> None:
+        """For a slope too small for any curve of this height. Seeds that need a response then have it at rest."""
+        self.role = role = replace(self.role, height=self.role.height / factor)
+        lowest = float(self._means(self._seeds, 0.0).min())
+        if role.height > 0 and any(each.sign < 0 for each in role.constraints):
+            self.role = replace(role, rest=max(role.rest, 2 * role.rest + float(self._least.max()) - lowest))
 
     def _weaken(self, steepness: Floats) -> None:
         """Weigh each axis's effect so that it keeps within that axis's slope even where a curve is steepest."""

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import socket
 import sys
@@ -42,6 +43,29 @@ def test_the_account_and_the_readings_are_those_of_the_setting(name):
             assert firing.readings[signal] == pytest.approx(truth[signal][firing.index], abs=0.03 * truth[signal].max())
     assert all(b.start_s - a.end_s >= study.limits.rest_s for a, b in itertools.pairwise(bench.trains))
     assert not bench.output_on
+
+
+@pytest.mark.parametrize("served", [False, True])
+def test_raw_emg_and_ratings_carry_the_same_response(served):
+    emg = {
+        "driver": "lsl",
+        "signals": {"tibialis": {"channel": 1, "divisor": 2000}},
+        "window": {"from": "2 ms", "to": "8 ms"},
+        "blank": "1 ms",
+        "marker": {"channel": 2, "jump": 1},
+        "clips_at": 10000,
+    }
+    study = make_study(
+        trunk={"at_most": 3, "noise": {"floor": 0.5, "relative": 0.2}, "slopes": {"amplitude": "3 per 10%"}},
+        stimulator={"driver": "stimjim", "channel": 0},
+        sensor=[emg, {"driver": "prompt", "signals": ["trunk"]}],
+        router={"driver": "manual"},
+    )
+    bench = bench_for(study)
+    with bench.serve() if served else contextlib.nullcontext(), driving(bench) as interlock:
+        readings = [interlock.deliver(index, trial).readings for trial, index in enumerate((80, 180, 280), 1)]
+    assert [train.electrode for train in bench.trains] == ["A", "B", "C"]
+    assert readings == [pytest.approx(train.readings, abs=0.01) for train in bench.trains]
 
 
 def test_the_current_goes_where_the_relay_really_is():

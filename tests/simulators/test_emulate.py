@@ -7,7 +7,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+import safeopt_configs
 from safeopt_hil.cli import main
+from tests.simulators.studies import make_study
 
 COMMAND = [sys.executable, "-m", "safeopt_hil"]
 
@@ -19,7 +21,11 @@ def emulate(tmp_path):
     def start(*options):
         """The process, and what it printed up to the command to run."""
         process = subprocess.Popen(
-            [*COMMAND, "emulate", *options], cwd=tmp_path, stdout=subprocess.PIPE, encoding="utf-8"
+            [*COMMAND, "emulate", *options],
+            cwd=tmp_path,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            encoding="utf-8",
         )
         started.append(process)
         printed = {}
@@ -54,6 +60,25 @@ def test_the_printed_command_runs_and_every_train_is_logged(emulate, tmp_path, o
     assert [(train["train"], train["pulses"], train["balanced"]) for train in trains] == [
         (k, 3, True) for k in (1, 2, 3)
     ]
+
+
+def test_the_printed_command_overrides_every_port_of_the_study(emulate, tmp_path):
+    study = make_study(
+        stimulator={"driver": "stimjim", "channel": 0, "port": "absent-1"},
+        sensor={"driver": "line", "port": "absent-2"},
+        router={"driver": "line", "port": "absent-2"},
+    )
+    (tmp_path / "study.yaml").write_text(study.text, encoding="utf-8")
+    _, printed = emulate()
+    assert printed["run"] == (
+        "safeopt-hil run study.yaml --device serial --port {stimulator} --sensor-port {sensor} --router-port {sensor}"
+    ).format(**printed)
+
+
+def test_a_position_typed_into_the_bench_moves_the_electrode(emulate):
+    process, _ = emulate(str(safeopt_configs.path("volunteer")))
+    print("l1-l2", file=process.stdin, flush=True)
+    assert next(line for line in process.stdout if line.startswith("The ")) == "The electrode is at L1-L2.\n"
 
 
 @pytest.mark.parametrize(

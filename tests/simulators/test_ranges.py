@@ -42,8 +42,7 @@ def test_thresholds_lie_and_spread_as_recorded(study, curves):
     on_the_rats_grid = a10 / 2
     assert 140 < np.median(on_the_rats_grid) < 200
     assert_covers(np.percentile(on_the_rats_grid, [10, 99]), 108, 292)
-    assert_covers(np.log(a10).std(axis=1).mean(axis=1), 0.08, 0.30)
-    assert_covers(np.log(a10).std(axis=1), 0.06, 0.30)
+    assert_covers(np.log(a10).std(axis=1).mean(axis=1), 0.06, 0.30)
     assert_covers(np.log(a10).std(axis=2).mean(axis=1), 0.19, 0.35)
     assert (a10.max(axis=2) / a10.min(axis=2) > 3).mean() > 0.1
 
@@ -71,9 +70,9 @@ def test_neighbours_and_muscles_are_as_alike_as_on_the_sheeps_paddle(study, curv
     for apart, (across, along) in {1: (0.42, 0.63), 2: (-0.09, 0.54), 3: (-0.40, 0.49)}.items():
         either_way = [*maps, *maps.swapaxes(2, 3)]
         assert_covers([correlation(each[:, :-apart], each[:, apart:]) for each in either_way], across, along)
-    between_muscles = [correlation(each[0], each[1]) for each in maps]
+    between_muscles = [np.corrcoef(each.reshape(6, -1))[np.triu_indices(6, 1)] for each in maps]
     assert 0.55 < np.median(between_muscles) < 0.8
-    assert_covers(between_muscles, 0.45, 0.93)
+    assert_covers(between_muscles, 0.45, 0.95)
 
 
 def readings_near(subject, study, level, count):

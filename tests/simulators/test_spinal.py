@@ -57,6 +57,14 @@ STUDIES = {
         "space": {"amplitude": {"from": "0 uA", "to": "700 uA", "step": "10 uA"}},
         "trunk": {"slopes": {"amplitude": "0.1 per 10 uA"}},
     },
+    "a slope too small for the limit": {
+        "space": {"amplitude": {"from": "0 uA", "to": "200 uA", "step": "5 uA"}},
+        "trunk": {"at_most": 3, "slopes": {"amplitude": "0.01 per 10 uA"}},
+    },
+    "a slope too small for the seeds": on_objective(
+        {"at_least": 3, "slopes": {"amplitude": "0.01 per 10 uA"}},
+        space={"amplitude": {"from": "0 uA", "to": "200 uA", "step": "5 uA"}},
+    ),
     "high seeds": {"seeds": [{"electrode": "all", "amplitude": "696 uA"}]},
     "R4": {
         "space": {"electrode": positions_in_r4(40)},
@@ -193,7 +201,9 @@ def test_readings_never_repeat_even_with_no_noise_floor():
 def test_steepness_breaks_the_slope_and_leaves_the_seeds_safe():
     study = make_study()
     usual, steep = (SpinalCord(study, 3, steepness=factor).truth()["trunk"] for factor in (1, 2))
-    assert np.diff(steep).max() == pytest.approx(2 * np.diff(usual).max(), rel=0.05)
+    steps = np.diff(np.log(study.space.axis("amplitude").numbers))
+    slopes = [(np.diff(each.reshape(3, -1)) / steps).max(axis=1) for each in (usual, steep)]
+    assert slopes[1] == pytest.approx(2 * slopes[0], rel=0.05)
     assert steep[study.seeds].max() < 0.01
 
 
