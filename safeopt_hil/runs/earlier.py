@@ -43,7 +43,9 @@ def require_same_study(given: Study, stored: Study) -> None:
 
 def require_same(option: str, given: object, was: object) -> None:
     if given is not None and given != was:
-        raise InputError(f"That run's {option} is {was or 'none'}, not {given}. Leave it out, or start a new run.")
+        raise InputError(
+            f"That run's {option} is {'none' if was is None else was}, not {given}. Leave it out, or start a new run."
+        )
 
 
 def require_same_devices(found: Mapping[str, r.Device], header: r.Header) -> None:

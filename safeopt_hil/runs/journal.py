@@ -84,10 +84,12 @@ class Journal:
 
     Attributes:
         records: Those found on opening, and those added since.
+        synced: Whether a record must outlive a power cut, and not only a crash.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.synced = True
         self._guard = Lock()
         self._file = path.open("ab", buffering=0)
         try:
@@ -128,7 +130,8 @@ class Journal:
         self._ragged = True
         while data:
             data = data[os.write(self._file.fileno(), data) :]
-        os.fsync(self._file.fileno())
+        if self.synced:
+            os.fsync(self._file.fileno())
         self._ragged = False
 
     def _lock(self) -> None:

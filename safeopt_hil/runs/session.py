@@ -9,6 +9,8 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Literal
 
+from threadpoolctl import threadpool_limits
+
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Router, Sensor, Stimulator
@@ -92,6 +94,7 @@ def run_study(
     )
     given = study if study is None or isinstance(study, Study) else load_study(study)
     with stop_on_signals(host.abort) as caught, ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))  # the algebra is small, and the devices need a core at hand
         path, plan, journal = _prepare(stack, given, options, out, resume)
         if (halt := plan.state.halt) is not None:
             reason = earlier.reason_to_go_on(halt, reason, host)
@@ -196,6 +199,7 @@ def _run(
         if isinstance(error, InputError) and not problems:
             raise
         raise DeviceError(" ".join([explain(error), "No pulse was sent.", *problems])) from error
+    journal.synced = state.header.backend != "sim"  # where there is no subject, and the disk would set the pace
     loop.run(journal, opening, lambda: f"Stopped by {signal.Signals(caught[0]).name if caught else 'the operator'}.")
     return loop.state
 

@@ -75,7 +75,5 @@ def _problem(history: History, intent: r.Intent) -> str | None:
 
 
 def _last_end_s(history: History) -> float:
-    if not history.rows:
-        return -math.inf
-    row = history.rows[-1]
-    return max(row.intent.t + row.train.duration_us / 1e6, row.result.train_ended if row.result else 0.0)
+    result = history.rows[-1].result if history.rows else None
+    return max(history.usage.ended_s, result.train_ended if result else -math.inf)

@@ -103,7 +103,7 @@ class Interlock:
         except BaseException:
             self.close()
             raise
-        self._rest_from(self.elapsed_s)  # nothing tells when the last train of an earlier run ended
+        self._rest_from(max(self.elapsed_s, self._usage.ended_s))  # another run may have fired a moment ago
         return identities
 
     @property

@@ -1,5 +1,6 @@
 """The hard limits, which hold whatever is certified."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,15 @@ from safeopt_hil.safety.trains import charge_pc
 
 @dataclass(frozen=True)
 class Usage:
-    """The charge that a run has delivered, and when its first train started."""
+    """The charge that a run has delivered, when its first train started, and when its last was due to end."""
 
     charge_pc: int = 0
     began_s: float | None = None
+    ended_s: float = -math.inf
 
     def after(self, train: Train, start_s: float) -> "Usage":
-        return Usage(self.charge_pc + charge_pc(train), start_s if self.began_s is None else self.began_s)
+        began_s = start_s if self.began_s is None else self.began_s
+        return Usage(self.charge_pc + charge_pc(train), began_s, start_s + train.duration_us / 1e6)
 
     def session_s(self, now_s: float) -> float:
         """The time since the first train started."""
@@ -42,7 +45,7 @@ class Limits:
     def shannon_pc(self) -> float:
         """The largest charge per phase by Shannon's rule: Q in µC is at most √(area · 10^k)."""
         if self.contact_area_cm2 is None or self.shannon_k is None:
-            return float("inf")
+            return math.inf
         return float(1e6 * (self.contact_area_cm2 * 10**self.shannon_k) ** 0.5)
 
     def allows(self, amplitude_ua: Any, width_us: Any) -> Any:

@@ -1,0 +1,124 @@
+import math
+
+import pytest
+
+from safeopt_devices import Delivery
+from safeopt_hil import StudyError, read_run, verify_run
+from safeopt_hil.runs.screening import MOST_INVALID, STUCK_ALL, STUCK_ONE
+from tests.runs.rigs import records, small_study
+
+CLIMB = "tests.runs.strategies:Climb"
+ALWAYS = range(1000)
+REFERENCE = {"setting": {"electrode": "A", "amplitude": "100 uA"}, "signal": "twitch", "at_least": 0.5, "every": 4}
+
+
+def statuses(outcome):
+    """One letter for each trial, having checked that a replay of the journal agrees."""
+    found = [row.status for row in outcome.state.rows]
+    assert [row.status for row in read_run(outcome.folder).rows] == found
+    assert verify_run(outcome.folder).ok
+    return "".join({"valid": ".", "invalid": "i", "void": "v"}[status] for status in found)
+
+
+def purposes(outcome):
+    return "".join(row.intent.purpose[0] for row in outcome.state.rows)
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf, None, "0.1", 1e200, 10**400])
+@pytest.mark.parametrize("signal", ["leg", "trunk"])
+def test_o6_a_trial_without_its_reading_is_journalled_and_certifies_nothing(lab, out, signal, value):
+    lab.spoil([2], **{signal: value})
+    outcome = lab.run(small_study(strategy=CLIMB), out=out, trials=4)
+    assert statuses(outcome) == ".i.."
+    assert lab.amplitudes[2] == lab.amplitudes[1] == records(out, "intent")[1]["train"]["amplitude_ua"]
+    assert len(outcome.state.search.view.history) == 3
+    assert signal in records(out, "note")[0]["text"]
+
+
+def test_several_invalid_trials_in_a_row_are_a_fault(lab, out):
+    lab.sensor.hooks["read"] = lambda trial, readings: None if trial == MOST_INVALID else {"leg": 0.1}
+    outcome = lab.run(small_study(), out=out)
+    assert statuses(outcome) == "i" * (MOST_INVALID - 1) + "." + "i" * MOST_INVALID
+    assert outcome.summary["ended"] == "fault"
+    assert "no usable reading of trunk" in outcome.summary["reason"]
+
+
+@pytest.mark.parametrize(("stuck", "count"), [({"leg": 0.0, "trunk": 0.0}, STUCK_ALL), ({"trunk": 0.004}, STUCK_ONE)])
+def test_a_stuck_sensor_climbs_nowhere_and_its_readings_are_voided(lab, out, stuck, count):
+    lab.spoil(range(2, 99), **stuck)
+    outcome = lab.run(small_study(strategy=CLIMB), out=out)
+    assert statuses(outcome) == ".v" + "i" * (count - 1)
+    assert len(set(lab.amplitudes[2:])) == 1
+    assert "stuck" in outcome.summary["reason"]
+    assert [trial.number for trial in outcome.state.search.view.history] == [1]
+
+
+def test_a_coarse_sensor_that_repeats_by_chance_is_no_fault(lab, out):
+    lab.sensor.hooks["read"] = lambda trial, readings: {name: max(round(v, 2), 0) for name, v in readings.items()}
+    summary = lab.run(small_study(), out=out, trials=100).summary
+    assert (summary["ended"], 0 < summary["invalid"] < 50) == ("budget", True)
+
+
+def test_equal_ratings_are_no_stuck_sensor(lab, out):
+    lab.spoil(ALWAYS, trunk=0)
+    sensors = [{"driver": "line", "signals": ["leg"]}, {"driver": "prompt", "signals": ["trunk"]}]
+    assert statuses(lab.run(small_study(sensor=sensors), out=out)) == "." * 20
+
+
+def test_d7_low_current_is_a_fault_and_its_trial_certifies_nothing(lab, out):
+    lab.at_train(3, lambda: Delivery(2, 1.0))
+    outcome = lab.run(small_study(), out=out)
+    assert (statuses(outcome), outcome.summary["ended"]) == ("..i", "fault")
+    assert records(out, "result")[-1]["current_ua"] == 1.0
+
+
+def test_d7_a_stimulator_that_measures_nothing_needs_a_check(lab, out):
+    lab.stimulator.hooks["fire"] = lambda abort: Delivery()
+    outcome = lab.run(small_study(), out=out)
+    assert statuses(outcome) == "i"
+    assert "Add a contact or a reference check" in outcome.summary["reason"]
+
+
+@pytest.mark.parametrize("bad", [0.99, 5.01])
+def test_d7_a_failed_contact_check_stops_the_run(lab, out, bad):
+    touch = [1, 5, math.nan, 3, bad]
+    lab.stimulator.hooks["fire"] = lambda abort: Delivery()
+    lab.sensor.hooks["read"] = lambda trial, readings: readings | {"touch": touch[trial - 1]}
+    outcome = lab.run(small_study(contact={"signal": "touch", "at_least": 1, "at_most": 5}), out=out)
+    assert (statuses(outcome), outcome.summary["ended"]) == ("..i.i", "fault")
+
+
+def test_references_come_first_then_at_their_interval_and_last(lab, out):
+    lab.spoil(ALWAYS, twitch=0.5)
+    outcome = lab.run(small_study(reference=REFERENCE), out=out, trials=11)
+    assert (purposes(outcome), statuses(outcome)) == ("rsssrsssrsr", "." * 11)
+
+
+def test_d7_a_failed_reference_voids_the_readings_since_the_last_good_one(lab, out):
+    lab.sensor.hooks["read"] = lambda trial, readings: readings | {"twitch": 1.0 if trial < 7 else 0.49}
+    outcome = lab.run(small_study(reference=REFERENCE), out=out)
+    assert (statuses(outcome), outcome.summary["ended"]) == (".....vvvi", "fault")
+    assert len(outcome.state.search.view.history) == 5
+
+
+def test_a_reference_after_a_resume_cannot_vouch_for_trials_before_it(lab, out):
+    lab.spoil(ALWAYS, twitch=1)
+    lab.at_train(3, lab.host.abort.set)
+    lab.run(small_study(reference=REFERENCE), out=out, trials=6)
+    outcome = lab.run(resume=out)
+    assert (purposes(outcome), statuses(outcome)) == ("rssrsr", ".vv...")
+
+
+def test_an_electrode_moved_by_hand_is_checked_where_it_is_and_climbs_again(lab, out):
+    lab.spoil(ALWAYS, twitch=1)
+    study = small_study(reference=REFERENCE, router={"driver": "manual", "block": 3}, strategy=CLIMB)
+    outcome = lab.run(study, out=out, trials=16)
+    assert "".join(row.intent.setting["electrode"] for row in outcome.state.rows) == "AAAAAABBBBBBAAAA"
+    assert (purposes(outcome), statuses(outcome)) == ("rsssrssrsssrsrsr", "." * 16)
+    assert lab.amplitudes[5] > lab.amplitudes[12] == 100
+
+
+def test_a_reference_that_cannot_follow_the_electrode_is_refused(lab, out):
+    seeds = [{"electrode": "A", "amplitude": "100 uA"}, {"electrode": "B", "amplitude": "105 uA"}]
+    with pytest.raises(StudyError, match="not a seed"):
+        lab.run(small_study(reference=REFERENCE, router={"driver": "manual"}, seeds=seeds), out=out)
