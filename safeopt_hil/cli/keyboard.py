@@ -32,6 +32,9 @@ class Keyboard:
     Whatever was typed before entering, or left unread on leaving, is dropped.
     """
 
+    _half_read = False
+    """On Windows, an arrow or a function key comes as two characters."""
+
     def __enter__(self) -> Self:
         if sys.platform != "win32":
             import termios
@@ -68,7 +71,20 @@ class Keyboard:
     def read(self, timeout_s: float) -> str:
         """The keys pressed so far, waiting at most this long for one. Arrows and function keys are left out."""
         if sys.platform == "win32":
-            return _console_keys(timeout_s)
+            import msvcrt
+
+            if not msvcrt.kbhit():
+                time.sleep(timeout_s)
+            keys = ""
+            while msvcrt.kbhit():
+                key = msvcrt.getwch()
+                if self._half_read:
+                    self._half_read = False
+                elif key in "\x00\xe0":  # asking for the second half at once would block if this was a plain à
+                    self._half_read = True
+                else:
+                    keys += END if key == "\x1a" else key
+            return keys
         import select
 
         try:
@@ -78,17 +94,3 @@ class Keyboard:
         except OSError:
             return END
         return _SEQUENCES.sub("", data.decode(sys.stdin.encoding, errors="replace")) if data else END
-
-
-def _console_keys(timeout_s: float) -> str:
-    msvcrt = __import__("msvcrt")
-    if not msvcrt.kbhit():
-        time.sleep(timeout_s)
-    keys = ""
-    while msvcrt.kbhit():
-        key = msvcrt.getwch()
-        if key in "\x00\xe0":  # the first half of an arrow or a function key
-            msvcrt.getwch()
-        else:
-            keys += END if key == "\x1a" else key
-    return keys

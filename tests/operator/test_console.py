@@ -65,7 +65,7 @@ def test_neither_a_silent_pipe_nor_a_blocked_display_holds_up_a_stop(pipe, monke
 
 
 def test_windows_keys_leave_out_arrows_and_know_the_end_of_input(monkeypatch):
-    keys = list("4\xe0K\x00;\r\x1a")
+    keys = list("4\xe0K\x00;\r\x1a\xe0")
     console = type("msvcrt", (), {"kbhit": lambda: bool(keys), "getwch": lambda: keys.pop(0)})
     monkeypatch.setitem(sys.modules, "msvcrt", console)
     monkeypatch.setattr(sys, "platform", "win32")

@@ -100,6 +100,37 @@ def test_j1_a_blocked_terminal_does_not_hold_up_a_stop(tmp_path, how):
         assert terminal.status() == (130 if how == "key" else 143)
 
 
+def test_a_view_that_cannot_be_drawn_stops_the_run(tmp_path):
+    broken = (
+        "from safeopt_hil.cli import main; from safeopt_hil.cli.live.layout import Layout; del Layout.frame; main()"
+    )
+    with Terminal("-c", broken, "run", write_study(tmp_path), "--device", "sim", "--out", tmp_path / "run") as terminal:
+        assert terminal.status() == 130
+        assert terminal.restored
+
+
+def test_j1_a_signal_ends_monitor_with_its_findings(tmp_path):
+    with Terminal(
+        "-m", "safeopt_hil", "monitor", write_study(tmp_path), "--port", "virtual", "--count", "0"
+    ) as terminal:
+        terminal.expect(r"\n +2 ")
+        terminal.process.send_signal(signal.SIGINT)
+        assert terminal.status() == 130
+        assert "trunk: mean" in terminal.text
+
+
+def test_j1_a_signal_ends_bringup_with_the_output_off(tmp_path):
+    with served(path := write_study(tmp_path, space=STUDY["space"] | {"pulses": 200})) as bench:
+        with Terminal("-m", "safeopt_hil", "bringup", path, "--port", bench.ports["stimulator"]) as terminal:
+            terminal.expect('type "no subject"')
+            terminal.type("no subject\r")
+            terminal.until(lambda: bench.output_on)
+            terminal.process.send_signal(signal.SIGTERM)
+            assert terminal.status() == 143
+        assert not bench.output_on
+        assert 0 < len(bench.emulator.pulses) < 200
+
+
 def test_a_fault_is_told_on_the_restored_terminal(tmp_path):
     with running(tmp_path, "--yes", faults=["detach@3"]) as (terminal, _):
         assert terminal.status() == 4
