@@ -1,0 +1,114 @@
+"""How labs tune without us. These go outside the certified set, so they serve simulations alone.
+
+Each function takes a study and a seed, and gives an object with `ask`, `tell` and `best`, as `Optimizer` does.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from safeopt_hil.errors import StudyError
+from safeopt_hil.model.defaults import modelled
+from safeopt_hil.optimizer import Optimizer
+from safeopt_hil.space import Setting
+from safeopt_hil.study.resolved import Constraint, ModelSpec, Study
+
+STOP_SHARE = 1 / 3
+"""A ramp by hand ends when a side effect has gone this share of the way to its limit."""
+
+
+def careful_ramp(study: Study, seed: int = 0) -> "HandRamp":
+    return HandRamp(study, 0.04)
+
+
+def coarse_ramp(study: Study, seed: int = 0) -> "HandRamp":
+    return HandRamp(study, 0.10)
+
+
+def gp_certificate(study: Study, seed: int = 0) -> Optimizer:
+    """SafeOpt as the `safeopt` package is commonly run: a GP bound of 2 sigmas certifies, and nothing halts it."""
+    models = {name: replace(study.models.get(name, ModelSpec()), sigmas=2.0) for name in modelled(study)}
+    return Optimizer(replace(study, certificate="gp", strategy="safeopt", models=models), seed, enforce=False)
+
+
+class HandRamp:
+    """Up from the seed in steps of a fixed share, one reading each, until a side effect reads a third of its limit.
+
+    It climbs every electrode before it changes anything else, and takes the other axes from their middles outwards.
+    It recommends its best reading among the trials whose side effects read within their limits.
+    """
+
+    def __init__(self, study: Study, step: float) -> None:
+        space = study.space
+        if "amplitude" not in space.names:
+            raise StudyError(f"A ramp turns up the amplitude, and this study has only {', '.join(space.names)}.")
+        self._study, self._step = study, step
+        self._k = space.names.index("amplitude")
+        self._watched = [each for each in study.constraints if _is_side_effect(study, each)]
+        self._at_starts: list[Mapping[str, float]] = []
+        self._latest: Mapping[str, float] = {}
+        self._best: tuple[float, int] | None = None
+        self._course = self._ramps()
+
+    def ask(self) -> Setting | None:
+        """Call `tell` after each. None once every ramp is done."""
+        index = next(self._course, None)
+        return None if index is None else self._study.space.setting(index)
+
+    def tell(self, setting: Mapping[str, object], readings: Mapping[str, float]) -> None:
+        study, self._latest = self._study, readings
+        value = float(study.objective.value(readings))
+        within = all(each.excess(readings[each.signal]) <= 0 for each in study.constraints)
+        if within and (self._best is None or value > self._best[0]):
+            self._best = value, study.space.index(setting)
+
+    def best(self) -> Setting | None:
+        return None if self._best is None else self._study.space.setting(self._best[1])
+
+    def _ramps(self) -> Iterator[int]:
+        space, k = self._study.space, self._k
+        amplitudes, stride = space.axes[k].numbers, space.strides[k]
+        for foot, level in self._starts():
+            top = int(space.allowed[foot::stride][: len(amplitudes)].sum()) - 1
+            if level > top:
+                continue
+            yield foot + level * stride
+            self._at_starts.append(self._latest)
+            while level < top and not any(map(self._has_risen, self._watched)):
+                level += 1 + int(
+                    np.abs(amplitudes[level + 1 : top + 1] - amplitudes[level] * (1 + self._step)).argmin()
+                )
+                yield foot + level * stride
+
+    def _starts(self) -> Iterator[tuple[int, int]]:
+        """Each ramp's lowest setting and first level: its highest seed or, once those are done, the lowest of all."""
+        space, k, seeds = self._study.space, self._k, self._study.seeds
+        levels = seeds // space.strides[k] % space.shape[k]
+        seeded = dict(zip((seeds - levels * space.strides[k]).tolist(), levels.tolist(), strict=True))
+        axes = sorted((j for j in range(len(space.axes)) if j != k), key=lambda j: space.names[j] == "electrode")
+        offsets = [[at * space.strides[j] for at in _order(space.shape[j], space.axes[j].ordered)] for j in axes]
+        yield from ((foot, seeded[foot]) for foot in map(sum, itertools.product(*offsets)) if foot in seeded)
+        lowest = int(levels.min())
+        yield from ((foot, lowest) for foot in map(sum, itertools.product(*offsets)) if foot not in seeded)
+
+    def _has_risen(self, constraint: Constraint) -> bool:
+        """A response is judged from zero; a signal that rests elsewhere, from its readings at the ramps' starts."""
+        rest = math.fsum(readings[constraint.signal] for readings in self._at_starts) / len(self._at_starts)
+        if constraint.sign > 0 and constraint.limit > 0 and rest < STOP_SHARE * constraint.limit:
+            rest = 0.0
+        room = max(-constraint.excess(rest), 0.0)
+        return bool(constraint.excess(self._latest[constraint.signal]) >= -(1 - STOP_SHARE) * room)
+
+
+def _order(length: int, ordered: bool) -> list[int]:
+    return sorted(range(length), key=lambda at: abs(at - length // 2)) if ordered else list(range(length))
+
+
+def _is_side_effect(study: Study, constraint: Constraint) -> bool:
+    """All but a lower limit on a wanted response, which a ramp moves away from."""
+    capped = any(each.signal == constraint.signal and each.sign > 0 for each in study.constraints)
+    wanted = capped or constraint.signal in study.objective.weights
+    return constraint.sign > 0 or "amplitude" in constraint.worsens_with or not wanted
