@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.record import Record
 from safeopt_hil.safety.slopes import Slopes
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.study.resolved import Noise, Study
 from safeopt_hil.trials import LARGEST_READING, Trial
 
 MARGIN = 1e-9
@@ -75,8 +75,8 @@ class Ledger:
             if record.noise is not noise:
                 self.version += 1
                 self.notes.append(
-                    f"Trial {trial.number} refuted the lognormal noise of {record.constraint.signal}. What rested on "
-                    "that shape was withdrawn, and the run went on with shape: any."
+                    f"By trial {trial.number} the readings of {record.constraint.signal} had refuted its noise "
+                    f"({_words(noise)}). What rested on that was withdrawn; the run went on with {_words(record.noise)}."
                 )
             record.add(index, reading)
         share = 0.0
@@ -128,3 +128,7 @@ class Ledger:
             record.clear()
             for entry in self.entries:
                 record.add(entry.trial.index, entry.trial.readings[record.constraint.signal])
+
+
+def _words(noise: Noise) -> str:
+    return f"floor {noise.floor:.2g}, relative {noise.relative:.2g}, shape {noise.shape}"

@@ -8,7 +8,7 @@ import numpy as np
 from safeopt_hil.safety.evidence import SCALAR, log_evidence, score
 from safeopt_hil.safety.slopes import Slopes
 from safeopt_hil.space import Floats, Indices, Space
-from safeopt_hil.study.resolved import Constraint
+from safeopt_hil.study.resolved import Constraint, Noise
 
 BEYOND = math.log(1000)
 """The evidence, from many readings, that a delivered setting is past its limit, at which the run halts."""
@@ -19,7 +19,7 @@ REFUTED = 4.0
 
 
 class Record:
-    """`noise` starts as declared, and falls back to shape `any` if the readings refute a lognormal."""
+    """`noise` starts as declared, and gives way to a weaker assumption if the readings refute it."""
 
     def __init__(self, space: Space, constraint: Constraint, slopes: Slopes) -> None:
         self.constraint = constraint
@@ -83,16 +83,16 @@ class Record:
         return None
 
     def contradiction(self, index: int, reading: float) -> str | None:
-        """Why this reading cannot be squared with the declared slopes and noise. May drop the lognormal shape."""
+        """Why this reading cannot be squared with the slopes and the noise. It may also widen `noise`."""
         if not self._rows:
             return None
         constraint, noise, sign = self.constraint, self.noise, self.constraint.sign
-        count, mean, squares = self._sums[:, : len(self._rows)]
-        variance = noise.variance(mean)
-        error = np.sqrt(variance / count)
+        count, mean, _ = self._sums[:, : len(self._rows)]
+        error = np.sqrt(noise.variance(mean) / count)
         inward = self._costs(index, inward=True)
         if noise.shape == "lognormal" and noise.relative and sign > 0:
             self._test_shape(index, reading, inward)
+        self._test_spread()
         allowed = sign * float((sign * mean + 4 * error + inward).min())
         if math.isfinite(allowed):
             sd = noise.sd(max(abs(allowed), abs(constraint.limit) / 2))
@@ -101,16 +101,19 @@ class Record:
                     f"{constraint.signal} read {reading:.3g}, but earlier readings and the slopes allow a mean "
                     f"of {allowed:.3g} at the worst. The slopes or the noise are larger than the study says"
                 )
+        return None
+
+    def _test_spread(self) -> None:
+        """Repeats that scatter far more than the noise allows replace it with what they show."""
+        noise = self.noise
+        count, mean, squares = self._sums[:, : len(self._rows)]
         active = (count > 1) & (noise.relative * np.abs(mean) >= noise.floor if noise.relative else True)
         repeats = float((count[active] - 1).sum())
-        if (
-            repeats >= 20
-            and (ratio := float((squares[active] / variance[active]).sum()) / repeats) > 2.5 + 30 / repeats
-        ):
-            return (
-                f"repeated readings of {constraint.signal} scatter {ratio**0.5:.1f} times as much as the declared noise"
-            )
-        return None
+        if repeats >= 10:
+            ratio = float((squares[active] / noise.variance(mean[active])).sum()) / repeats
+            if ratio > 2 + 30 / repeats:
+                wider = min(ratio**0.5, 10.0)
+                self.noise = Noise(noise.floor * (1 if noise.relative else wider), noise.relative * wider, "any")
 
     def _test_shape(self, index: int, reading: float, inward: Floats) -> None:
         """Lognormal noise cannot give a near-silent reading close to a large one, in either order."""

@@ -49,14 +49,15 @@ class Climber:
         quiet = tops.per_level[tops.rising == 0]
         per_level = np.full(len(levels), np.median(quiet) if len(quiet) else self._first_pace)
         per_level[tried] = np.where(tops.rising, NEVER, tops.per_level)
-        cost = per_level * np.minimum(np.maximum(end - levels, end_sd), last - levels) + P["extra"]
+        left = np.minimum(np.maximum(_improvement(end, end_sd, levels), P["res"] * end_sd), last - levels)
+        cost = per_level * left + P["extra"]
         cost[tried[(levels >= last)[tried] | (tops.rising > 0)]] = NEVER
-        score = _improvement(value, value_sd, best) / cost * self._preference * (levels >= 0)
-        reach = cost <= spare
-        score *= reach if reach.any() or self._outlook.climbed else 1
+        in_time = 1 / (1 + (cost / max(spare - P["pol"] * per_level.min(), 1)) ** P["pow"])
+        score = _improvement(value, value_sd, best) * in_time / cost * self._preference * (levels >= 0)
         if len(tried):
+            more = min(max(spare, 0) / cost[score.argmax()], np.count_nonzero(cost < NEVER))
             score[tried] = np.maximum(
-                score[tried], P["defer"] * self._push(view, tried, tops, last[tried], best, scale)
+                score[tried], self._push(view, tried, tops, last[tried], best, scale) / (1 + P["more"] * more)
             )
         if view.history:
             score[tally.chain(view.history[-1].index)] *= P["stick"]

@@ -23,7 +23,10 @@ P = dict(
     look=3,
     slope=0.002,
     ucb=1.0,
-    defer=0.1,
+    more=1.5,
+    res=0.5,
+    pol=3,
+    pow=6,
     stick=1.5,
 )
 P.update(eval("dict(" + os.environ.get("P", "") + ")"))
