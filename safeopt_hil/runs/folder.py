@@ -10,6 +10,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from safeopt_hil.errors import InputError
 from safeopt_hil.runs.journal import JournalError, encode, read_journal
@@ -49,8 +50,9 @@ def create(folder: Path, study: Study, opening: list[Record]) -> None:
     draft = folder if existed else folder.with_name(f".{folder.name[:100]}.{secrets.token_hex(4)}")
     try:
         draft.mkdir(parents=True, exist_ok=existed)
-        _write_new(draft / STUDY, study.text.encode())
-        _write_new(draft / JOURNAL, encode(opening))
+        (draft / JOURNAL).touch(exist_ok=False)
+        _write(draft / STUDY, "xb", study.text.encode())
+        _write(draft / JOURNAL, "ab", encode(opening))
         _sync_names(draft)
         if not existed:
             draft.rename(folder)
@@ -64,8 +66,9 @@ def create(folder: Path, study: Study, opening: list[Record]) -> None:
 
 
 def stored_study(folder: Path) -> Study:
-    if not (folder / STUDY).is_file():
-        raise InputError(f"{folder} is not a run folder: it has no {STUDY}. Give the folder that `run` made.")
+    for name in (JOURNAL, STUDY):
+        if not (folder / name).is_file():
+            raise InputError(f"{folder} is not a run folder: it has no {name}. Give the folder that `run` made.")
     return load_study(folder / STUDY)
 
 
@@ -80,7 +83,7 @@ def require_own(folder: Path, study: Study, header: Header) -> None:
 def open_run(folder: Path) -> tuple[Study, list[Record]]:
     """The study and the records, of which the first is the header."""
     study = stored_study(folder)
-    records = read_journal(folder / JOURNAL) if (folder / JOURNAL).is_file() else []
+    records = read_journal(folder / JOURNAL)
     if not records:
         raise JournalError(f"{folder} has no records in {JOURNAL}. Give the folder of a run that has begun.")
     assert isinstance(records[0], Header)
@@ -102,14 +105,14 @@ def replace_file(path: Path, data: bytes) -> None:
     """For the files that are made from the journal. A reader sees the old one or the new one, never a part."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        _write_new(draft, data)
+        _write(draft, "xb", data)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _write_new(path: Path, data: bytes) -> None:
-    with path.open("xb") as file:
+def _write(path: Path, mode: Literal["xb", "ab"], data: bytes) -> None:
+    with path.open(mode) as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())

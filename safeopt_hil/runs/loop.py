@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from numbers import Real
 
 from safeopt_devices.clock import VirtualClock
@@ -28,15 +28,34 @@ LATEST_TRIALS = 5
 Ending = tuple[r.Ended, str]
 
 
+@dataclass(frozen=True)
+class _Aside:
+    """The interlock's certifier. Either answer can take long at a million settings, so the worker finds it."""
+
+    state: RunState
+    worker: Worker
+
+    @property
+    def halt(self) -> str | None:
+        return self.state.halt
+
+    def holds(self, index: int) -> bool:
+        return self.worker.run(lambda: self.state.holds(index))
+
+    def witnesses(self, index: int) -> tuple[Witness, ...] | None:
+        return self.worker.run(lambda: self.state.witnesses(index))
+
+
 class Loop:
     """Open `interlock`, then `run`. The run's clock starts at `elapsed_s`."""
 
     def __init__(self, state: RunState, rig: Rig, host: Host, observer: Observer, elapsed_s: float) -> None:
         study = state.study
         self.state = state
-        self.interlock = Interlock(study, state, rig, host, self._intend, observer.paused, elapsed_s, state.usage)
         self._host, self._observer = host, observer
         self._worker = Worker(host, inline=isinstance(host.clock, VirtualClock) and study.strategy in NAMES)
+        certifier = _Aside(state, self._worker)
+        self.interlock = Interlock(study, certifier, rig, host, self._intend, observer.paused, elapsed_s, state.usage)
         self._journal: Journal
         self._purpose: r.Purpose = "search"
         self._unanswered: Firing | None = None
@@ -88,7 +107,6 @@ class Loop:
         """The strategy's choice; or a reference check, when one is due or the run would end with readings unchecked."""
         state = self.state
         self._show()
-        state.holds(0)  # brings S_t up to date here, where that may take its time
         unchecked = bool(state.screening.unchecked)
         due = state.screening.reference_due or (unchecked and state.budget - len(state.rows) == 1)
         proposal = None if due else state.search.propose()
@@ -108,7 +126,6 @@ class Loop:
             raise Refused(Reason.VETOED, "The operator vetoed it.")
         if state.study.block_trials is not None and (electrode := electrode_of(state.study, index)) != state.placed:
             self._record(r.Placed(**self.stamp(), electrode=electrode))
-            self._worker.run(lambda: state.holds(index))
         self._record(self._result(self.interlock.deliver(index, len(state.rows) + 1, state.lapses_s)))
 
     def _intend(self, firing: Firing) -> None:

@@ -83,6 +83,8 @@ def run_study(
         raise InputError("A host has its own stop flag. Leave out abort, and set host.abort.")
     host = host or Host(abort=abort or Event())
     host.operator = host.operator or operator
+    if port == backends.VIRTUAL and {*sensor_ports, router_port} <= {port, None}:
+        sensor_ports, router_port = (), None
     ports = r.Ports(stimulator=port, sensors=list(sensor_ports), router=router_port)
     options = Options(
         _backend(device, port, own),
@@ -206,6 +208,7 @@ def _run(
 
 def _begin(stack: ExitStack, path: Path, study: Study, journal: Journal | None, opening: list[r.Record]) -> Journal:
     if journal is not None:
+        (path / folder.SUMMARY).unlink(missing_ok=True)  # it tells of an ending that no longer holds
         journal.append(*opening)
         return journal
     folder.create(path, study, opening)

@@ -17,7 +17,7 @@ from safeopt_hil.trials import LARGEST_READING
 
 
 class RunState(History):
-    """It is also the interlock's certifier, so that a halt in the journal binds as one in the readings does."""
+    """`vetoed` holds the settings, by number, that the operator has turned down."""
 
     def __init__(self, study: Study, header: r.Header) -> None:
         self.search = Search(study, header.seed)

@@ -22,6 +22,12 @@ def test_j4_a_resumed_run_measures_again_before_it_trusts_old_certificates(lab, 
     assert verify_run(begun).passed == 6
 
 
+def test_the_old_summary_goes_when_the_run_goes_on(lab, begun):
+    lab.at_train(5, lambda: lab.calls.append((begun / "summary.json").exists()))
+    lab.run(resume=begun, trials=5)
+    assert (False in lab.calls, (begun / "summary.json").exists()) == (True, True)
+
+
 def test_a_run_resumes_from_any_byte_of_its_journal(tmp_path):
     whole = tmp_path / "whole"
     run_study(small_study(), device="sim", out=whole, trials=3)
@@ -104,9 +110,13 @@ def test_a_study_that_was_edited_or_a_journal_that_was_lost_is_refused(lab, begu
     (begun / "study.yaml").write_text(text.replace("0.3", "0.9"), encoding="utf-8")
     with pytest.raises(InputError, match="has been changed"):
         lab.run(resume=begun)
-    (begun / "journal.jsonl").unlink()
+    rewrite(begun, [])
     with pytest.raises(InputError, match="has been lost"):
         lab.run(resume=begun)
+    (begun / "journal.jsonl").unlink()
+    with pytest.raises(InputError, match="not a run folder"):
+        lab.run(resume=begun)
+    assert not (begun / "journal.jsonl").exists()
 
 
 class Typist:
