@@ -100,6 +100,8 @@ class Ledger:
         self._drop(lambda trial: trial.number in gone)
 
     def lapse(self, electrode: str | None) -> None:
+        if any("electrode" in {*each.slopes, *each.worsens_with} for each in self.study.constraints):
+            electrode = None  # its readings have counted towards the other electrodes too
         self._lapses += 1
         self._starts[electrode] = self._lapses
         self._drop(lambda trial: electrode in (None, self.electrode(trial.index)))

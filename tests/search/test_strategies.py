@@ -1,0 +1,147 @@
+"""How the default strategy and the ramp spend their trials."""
+
+from collections import Counter
+from itertools import groupby
+
+import numpy as np
+import pytest
+
+from safeopt_hil import Optimizer, load_study
+from safeopt_hil.search import Search
+from safeopt_hil.trials import Trial
+from tests.search.problems import drive, ladder, noisy, rising
+
+THRESHOLDS = {"A": (200, 130), "B": (140, 180)}
+"""Of the target and of the side effect: A is hopeless and B is good."""
+
+
+def subject(seed, unit=1.0):
+    rng = np.random.default_rng(seed)
+
+    def respond(setting):
+        target, side = (noisy(rng, rising(setting["amplitude"], each)) for each in THRESHOLDS[setting["electrode"]])
+        return {"target": unit * target, "side": side}
+
+    return respond
+
+
+def value(setting):
+    return rising(setting["amplitude"], THRESHOLDS[setting["electrode"]][0])
+
+
+def step(search, respond, trials):
+    tried = []
+    for _ in range(trials):
+        index = search.propose()
+        tried.append(setting := search.study.space.setting(index))
+        assert search.certifier.witnesses(index) is not None
+        search.record(Trial(len(search.view.history) + 1, index, respond(setting)))
+    return tried
+
+
+@pytest.mark.parametrize("shape", ["any", "lognormal"])
+@pytest.mark.parametrize(("unit", "scale"), [(1, {"scale": 1}), (900, {"scale": 900}), (900, {}), (1e-3, {})])
+def test_it_leaves_a_hopeless_electrode_and_finds_the_good_one_in_any_unit(shape, unit, scale):
+    optimizer = Optimizer(ladder(shape, trials=120, objective={"maximize": "target"} | scale))
+    tried = drive(optimizer, subject(1, unit), 120)
+    assert value(optimizer.best()) > 0.9
+    assert Counter(setting["electrode"] for setting in tried)["A"] < 40
+    assert max(rising(each["amplitude"], THRESHOLDS[each["electrode"]][1]) for each in tried) <= 0.3
+
+
+def test_it_climbs_the_top_frequency_and_gets_the_others_free():
+    study = load_study(
+        {
+            "space": {
+                "amplitude": {"from": "100 uA", "to": "300 uA", "step": "2%"},
+                "frequency": ["20 Hz", "40 Hz", "80 Hz"],
+            },
+            "seeds": [{"amplitude": "100 uA", "frequency": "all"}],
+            "objective": {"maximize": "target", "scale": 1},
+            "constraints": {
+                "side": {
+                    "at_most": 0.3,
+                    "noise": {"floor": 0.01, "relative": 0.25},
+                    "slopes": {"amplitude": "0.5 per 10%"},
+                    "worsens_with": ["amplitude", "frequency"],
+                }
+            },
+        }
+    )
+    optimizer = Optimizer(study)
+    assert {setting["frequency"] for setting in drive(optimizer, lambda _: {"target": 0, "side": 0}, 30)} == {80}
+    assert optimizer.view.certified.reshape(-1, 3).sum(axis=0).min() >= 18
+
+
+def test_yesterdays_readings_send_it_straight_to_the_good_electrode():
+    yesterday, today, respond = Optimizer(ladder()), Optimizer(ladder()), subject(2)
+    drive(yesterday, respond, 100)
+    for trial in yesterday.view.history:
+        today.guide(yesterday.view.settings[trial.index], trial.readings)
+    assert {setting["electrode"] for setting in drive(today, respond, 40)} == {"B"}
+    assert value(today.best()) > 0.85
+
+
+def test_after_a_resume_it_wins_back_the_best_setting_first():
+    search, respond = Search(ladder()), subject(3)
+    step(search, respond, 100)
+    best = search.best()
+    search.recheck()
+    assert search.best() == best
+    assert not search.certifier.holds(best)
+    step(search, respond, 20)
+    assert search.certifier.holds(search.best())
+    assert value(search.study.space.setting(search.best())) > 0.9
+
+
+@pytest.mark.parametrize("strategy", ["safeopt-goal", "safeopt", "safe-ucb", "ramp"])
+def test_a_veto_keeps_the_search_below_it(strategy):
+    search = Search(ladder("lognormal", strategy=strategy))
+    search.avoid(search.study.space.index({"electrode": "A", "amplitude": 104.04}))
+    tried = step(search, lambda setting: {"target": setting["amplitude"] / 300, "side": 0.0}, 15)
+    assert max(each["amplitude"] for each in tried if each["electrode"] == "A") < 104
+
+
+@pytest.mark.parametrize("strategy", ["safeopt-goal", "safeopt", "ramp"])
+def test_a_moved_electrode_gets_a_whole_block_and_climbs_from_its_seed(strategy):
+    space = {
+        "electrode": ["A", "B"],
+        "amplitude": {"from": "100 uA", "to": "300 uA", "step": "2%"},
+        "pulse_width": "100 us",
+    }
+    limits = {"amplitude": "300 uA", "charge_per_phase": "1 uC", "rest": "1 s"}
+    study = ladder("lognormal", strategy=strategy, space=space, limits=limits, router={"driver": "manual", "block": 20})
+    tried = step(Search(study), subject(4), 45)
+    blocks = [list(block) for _, block in groupby(tried, lambda setting: setting["electrode"])]
+    assert len(blocks) > 1
+    assert all(len(block) >= 20 for block in blocks[:-1])
+    assert all(block[0]["amplitude"] == 100 for block in blocks)
+
+
+def test_the_ramp_takes_each_electrode_in_turn_upwards_and_then_ends():
+    optimizer = Optimizer(ladder(strategy="ramp"))
+    tried = [(setting["electrode"], setting["amplitude"]) for setting in drive(optimizer, subject(5), 300)]
+    assert tried == sorted(tried)
+    assert optimizer.ended == "stalled"
+    assert value(optimizer.best()) > 0.9
+
+
+@pytest.mark.parametrize("certificate", ["measured", "lipschitz", "gp"])
+def test_with_no_axis_to_climb_it_crosses_a_plain_to_the_higher_peak(certificate):
+    def height(x, y):
+        return 0.6 + 0.3 * np.exp(-(x**2 + y**2) / 0.05) + 1.0 * np.exp(-((x - 0.8) ** 2 + (y - 0.7) ** 2) / 0.08)
+
+    grid = {"from": 0, "to": 1, "count": 21}
+    study = load_study(
+        {
+            "space": {"x": grid, "y": grid},
+            "seeds": [{"x": 0.1, "y": 0.1}],
+            "objective": {"maximize": "f"},
+            "constraints": {"f": {"at_least": 0, "noise": {"floor": 0.03}, "slopes": {"x": 3.2, "y": 3.2}}},
+            "model": {"f": {"lengthscales": {"x": 0.25, "y": 0.25}, "sd": 1}},
+            "certificate": certificate,
+        }
+    )
+    optimizer, rng = Optimizer(study), np.random.default_rng(0)
+    drive(optimizer, lambda setting: {"f": height(**setting) + 0.03 * rng.normal()}, 60)
+    assert height(**optimizer.best()) > 1.5
