@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -40,6 +41,7 @@ _BOOKKEEPING = re.compile(
 )
 _DISCARDED = ("invalid", "void", "no result")
 """A run's trials.csv keeps the readings of trials that do not count, with one of these under `status`."""
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|sd|std|sem):?", re.IGNORECASE)
 _MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "none", "null", "-", "–", "—", "."])
 _DECIMAL = re.compile(r"[+-]?[0-9]*([.,])[0-9]+")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}(?![0-9])")
@@ -86,15 +88,18 @@ class _Column:
 
 
 def _name_and_unit(header: str) -> tuple[str, str]:
-    """`Amplitude (µA)` and `amplitude_uA` give the folded name, and the unit as typed."""
+    """`Amplitude (µA)`, `amplitude_uA` and `amplitudeUA` give the folded name, and the unit as typed."""
     words = re.findall(r"[^\W_]+", header[:200])
     if len(words) > 1 and unit_of(f"1 {words[-1]}"):
         return folded("".join(words[:-1])).removesuffix("in"), words[-1]
-    return folded("".join(words)), ""
+    name = folded("".join(words))
+    if unit_of(f"1 {name[-2:]}") and any(name[:-2] in known.split() for known in _AXIS_WORDS.values()):
+        return name[:-2], name[-2:]
+    return name, ""
 
 
-def _rows(text: str, name: str) -> list[tuple[int, list[str]]]:
-    """The header and the rows below it, with their lines. The separator is the one that shows an amplitude column."""
+def _rows(text: str, name: str) -> tuple[list[tuple[int, list[str]]], str]:
+    """The header and the rows below it, with their lines; and the separator, which is the one that shows a header."""
     best: tuple[int, str, int] = (0, "", 0)
     try:
         for separator in ",;\t|":
@@ -117,15 +122,30 @@ def _rows(text: str, name: str) -> list[tuple[int, list[str]]]:
                     raise InputError(f"{name} has more than the limit of {MOST_CELLS:,} cells. Give one row per trial.")
     except csv.Error as error:
         raise InputError(f"{name} is not a table ({error}). Save it as CSV.") from None
-    return rows
+    return rows, best[1]
+
+
+def _trials_alone(rows: list[tuple[int, list[str]]]) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The headers and the trials: without a row of units, rows of totals, closing notes and discarded trials."""
+    (_, headers), *body = rows
+    if body and not any(re.match(r"[+-]?[.,]?[0-9]", cell) for cell in body[0][1]):
+        units = [cell.strip("()[]") for cell in body.pop(0)[1]] + [""] * len(headers)
+        headers = [
+            f"{header} ({unit})" if unit_of(f"1 {unit}") and not _name_and_unit(header)[1] else header
+            for header, unit in zip(headers, units, strict=False)
+        ]
+    while body and not any(body[-1][1][1:]) and not body[-1][1][0][0].isdigit():
+        body.pop()
+    body = [(line, row) for line, row in body if not _SUMMARY.fullmatch(next(filter(None, row)))]
+    for k in (k for k, header in enumerate(headers) if header.lower() == "status"):
+        body = [(line, row) for line, row in body if "".join(row[k : k + 1]).lower() not in _DISCARDED]
+    return headers, body
 
 
 class _Reader:
-    def __init__(self, name: str, rows: list[tuple[int, list[str]]]) -> None:
-        (_, headers), *body = rows
-        for k in (k for k, header in enumerate(headers) if header.lower() == "status"):
-            body = [(line, row) for line, row in body if "".join(row[k : k + 1]).lower() not in _DISCARDED]
-        self.name = name
+    def __init__(self, name: str, rows: list[tuple[int, list[str]]], separator: str) -> None:
+        headers, body = _trials_alone(rows)
+        self.name, self.separator = name, separator
         self.lines = [line for line, _ in body]
         if not body:
             raise InputError(f"{name} has a header and no valid trials.")
@@ -165,6 +185,8 @@ class _Reader:
     def _ungrouped(self, cell: str) -> str:
         """Without thousands separators. 1,234 and 1.234 are read as the rest of the table shows."""
         if (alone := _THOUSANDS.match(cell)) and cell[alone.end() : alone.end() + 1] not in (".", ","):
+            if self.decimal_mark is None and alone[1] == "." and self.separator == ";":
+                raise ValueError(f"{cell} is ambiguous: write {cell.replace('.', '')} or {cell}0")
             if self.decimal_mark is None:
                 return cell
             return cell.replace(alone[1], "." if alone[1] == self.decimal_mark else "")
@@ -178,8 +200,8 @@ class _Reader:
         values = {}
         for k, cell in enumerate(column.cells):
             if cell not in values:
-                number = self._ungrouped(cell)
                 try:
+                    number = self._ungrouped(cell)
                     if not cell:
                         raise ValueError("it is empty. Give every trial its setting, or remove the row")
                     if unit and not unit_of(number):
@@ -213,7 +235,7 @@ def read_trials(path: str | PathLike[str]) -> Table:
     file = Path(path) / "trials.csv" if Path(path).is_dir() else Path(path)
     if file.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{file} is a workbook. Save the sheet as CSV UTF-8.")
-    reader = _Reader(str(file), _rows(read_text(file, MOST_BYTES), str(file)))
+    reader = _Reader(str(file), *_rows(read_text(file, MOST_BYTES), str(file)))
     numbers, labels = {}, {}
     for axis in _AXIS_WORDS:
         if (column := reader.take(axis)) is None or not (any(column.cells) or axis == "amplitude"):
@@ -238,5 +260,6 @@ def _labels(cells: list[str]) -> tuple[str, ...]:
     spellings: dict[str, str] = {}
     labels = [""]
     for cell in cells:
-        labels.append(spellings.setdefault(cell.casefold(), cell.removeprefix("'")) if cell else labels[-1])
+        key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
+        labels.append(spellings.setdefault(key, cell.removeprefix("'")) if cell else labels[-1])
     return tuple(labels[1:])

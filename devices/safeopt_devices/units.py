@@ -23,7 +23,7 @@ LARGEST = 1e100
 """No number is larger, so that squares and products stay finite."""
 
 _NUMBER = r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
-_LOOKALIKES = str.maketrans({"µ": "u", "μ": "u", "Μ": "u", "−": "-", "％": "%"})
+_LOOKALIKES = str.maketrans("µμΜ−", "uuu-") | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full width
 _SPELLED_OUT = {r"sec(ond)?s?$": "s", r"min(ute)?s?$": "min", r"(hr|hour)s?$": "h", "²": "2", r"[\s^]": ""}
 _FACTORS = {unit: {name.lower(): Decimal(factor) for name, factor in each.items()} for unit, each in UNITS.items()}
 

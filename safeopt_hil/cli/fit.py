@@ -31,9 +31,10 @@ def command(pilots: tuple[Path, ...], signals: tuple[str, ...], plot: Path) -> N
     Each PILOT is a run folder, or a CSV table with a row for each trial and columns such as electrode, amplitude_uA
     and one for each muscle.
     """
+    from safeopt_hil.analysis import style
     from safeopt_hil.analysis.fit import fit_pilot
 
     fit = fit_pilot(pilots, signals)
     click.echo(fit.yaml(), nl=False)
-    fit.figure().savefig(plot, dpi=110)
+    style.save(fit.figure(), plot)
     click.echo(f"# The fit is drawn in {plot}. Look at it before you trust the figures.", err=True)

@@ -154,7 +154,9 @@ def _axis(name: str, part: AxisPart, file: StudyFile, device: tuple[Capabilities
         next((x for x in (part.start, part.to, part.step, part.count) if x is not None), None),
     ]
     if sum(form is not None for form in forms) != 1 or (typed := _typed(part)) == []:
-        raise ValueError("give one of: a value; values: [...]; options: [...]; or from and to with step or count")
+        raise ValueError(
+            "give it exactly one of: a value; values: [...]; options: [...]; or from and to with step or count"
+        )
 
     def seeded(start: float) -> bool:
         for value in (value for seed in file.seeds for key, value in seed.items() if folded(key) == folded(name)):

@@ -8,7 +8,7 @@ from safeopt_hil.safety.reach import fewest_trials
 from safeopt_hil.safety.trains import train_for
 from safeopt_hil.space import Axis, Space
 from safeopt_hil.study.problems import listed
-from safeopt_hil.study.resolved import Constraint, Study
+from safeopt_hil.study.resolved import Constraint, Slope, Study
 from safeopt_hil.study.rig import extreme_settings
 
 _CERTIFICATES = {
@@ -20,6 +20,13 @@ _CERTIFICATES = {
 
 def explain(study: Study) -> list[str]:
     """Lines of plain text, which hold the user's own names: print them without markup."""
+    rows = facts(study)
+    width = min(max(len(label) for label, _ in rows), 24)
+    return [_printable(f"{label:<{width}}  {text}") for label, text in rows]
+
+
+def facts(study: Study) -> list[tuple[str, str]]:
+    """Labels with their text. An indented label belongs to the one above it."""
     space = study.space
     allowed = int(np.count_nonzero(space.allowed))
     excluded = f"; the hard limits exclude {space.size - allowed:,} more" if allowed < space.size else ""
@@ -28,7 +35,7 @@ def explain(study: Study) -> list[str]:
         ("Settings", f"{allowed:,}{excluded}"),
         *((f"  {axis.name}", _axis(axis)) for axis in space.axes),
         ("Seeds", f"{len(study.seeds):,}: {_seeds(study)}"),
-        ("Objective", _objective(study)),
+        ("Objective", objective_words(study)),
         *(row for constraint in study.constraints for row in _constraint(constraint, space)),
         ("Certificate", f"{study.certificate} ({_CERTIFICATES[study.certificate]})"),
         ("Risk", f"{100 * study.risk:g}% over the run" if study.certificate == "measured" else ""),
@@ -38,8 +45,7 @@ def explain(study: Study) -> list[str]:
         ("Climb", _climb(study)),
         *(("Note", note) for note in _notes(study)),
     ]
-    width = min(max(len(label) for label, _ in rows), 24)
-    return [_printable(f"{label:<{width}}  {text}") for label, text in rows if text]
+    return [(label, text) for label, text in rows if text]
 
 
 def _printable(line: str) -> str:
@@ -80,7 +86,7 @@ def _seeds(study: Study) -> str:
     return "; ".join(parts) or "the one setting"
 
 
-def _objective(study: Study) -> str:
+def objective_words(study: Study) -> str:
     terms = (
         f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{signal}"
         for signal, weight in study.objective.weights.items()
@@ -88,14 +94,13 @@ def _objective(study: Study) -> str:
     return f"maximise {' '.join(terms).removeprefix('+ ')}"
 
 
+def slope_words(axis: Axis, slope: Slope) -> str:
+    return f"{slope.rate * math.log(1.1):.3g} per 10%" if slope.log else f"{slope.rate:.3g} per {axis.unit or 'unit'}"
+
+
 def _constraint(constraint: Constraint, space: Space) -> list[tuple[str, str]]:
     noise = constraint.noise
-    slopes = [
-        f"{slope.rate * math.log(1.1):.3g} per 10% of {name}"
-        if slope.log
-        else f"{slope.rate:.3g} per {space.axis(name).unit or 'unit'} of {name}"
-        for name, slope in constraint.slopes.items()
-    ]
+    slopes = [f"{slope_words(space.axis(name), slope)} of {name}" for name, slope in constraint.slopes.items()]
     return [
         ("Constraint", f"{constraint} on average; one reading past {constraint.stop_at:.3g} halts the run"),
         ("  noise", f"floor {noise.floor:g}, relative {noise.relative:g}, shape {noise.shape}"),

@@ -20,8 +20,8 @@ def require_length(count: float) -> None:
 
 def spaced(start: float, end: float, count: int) -> Floats:
     require_length(count)
-    if count == 1 and start != end:
-        raise ValueError("a count of 1 cannot span from and to. Give the one value by itself")
+    if count < 1 + (start != end):
+        raise ValueError(f"{count} values cannot span from and to. Use at least 2, or give one value by itself")
     return np.linspace(start, end, count)
 
 

@@ -39,6 +39,7 @@ def load_study(study: str | PathLike[str] | Mapping[str, Any]) -> Study:
 
 def parse_study(text: str, name: str = "study") -> Study:
     """Load a study from its YAML text; errors call it `name`."""
+    text = text.replace("\xa0", " ")  # no-break spaces come with text that is pasted from a page
     try:
         data = source.parse(text)
         if not isinstance(data, dict):

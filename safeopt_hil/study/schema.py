@@ -36,7 +36,7 @@ Share = Annotated[float, BeforeValidator(parse_share), WithJsonSchema(_SCALAR)]
 Positive = Annotated[Number, Field(gt=0)]
 Chance = Annotated[Share, Field(gt=0, lt=1)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-Driver = Annotated[dict[str, Any], WithJsonSchema({"type": "object", "required": ["driver"]})]
+Driver = dict[str, Any]
 Options = Annotated[
     Any,
     WithJsonSchema(
@@ -70,7 +70,7 @@ class AxisPart(Part):
     start: Typed = Field(None, alias="from", description="The lowest value.")
     to: Typed = Field(None, description="No value lies above this.")
     step: Typed = Field(None, description="Such as 5 uA, or 2%.")
-    count: Annotated[Whole, Field(ge=1)] | None = Field(None, description="This many values, evenly spaced.")
+    count: Whole | None = Field(None, description="This many values, evenly spaced.")
 
 
 class LimitsPart(Part):

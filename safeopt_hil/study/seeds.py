@@ -37,7 +37,8 @@ def _settings(entry: Seed, space: Space, keys: Keys) -> Indices:
             if value is None or value == []:
                 raise ValueError(f"say which {axis.name} is known to be safe: a value, a list, or all")
             if isinstance(value, str) and folded(value) == "all" and value not in axis.values:
-                positions, has_all = np.arange(len(axis)), True
+                positions = np.arange(len(axis))
+                has_all |= axis.name in ("amplitude", "pulse_width")
             else:
                 positions = np.unique(
                     [position(axis, each) for each in (value if isinstance(value, list) else [value])]
@@ -51,8 +52,6 @@ def _settings(entry: Seed, space: Space, keys: Keys) -> Indices:
 
 
 def build_seeds(entries: list[Seed], space: Space) -> Indices:
-    with at("seeds"):
-        size.require_at_most(len(entries), size.SEED_ENTRIES, "entries", "Use lists or all within an entry.")
     seeds = np.zeros(space.size, dtype=bool)
     named = 0
     for k, entry in enumerate(entries):

@@ -6,9 +6,9 @@ surprise. The parser's events are read in a loop, which stops at a limit before 
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -191,8 +191,10 @@ def parse(text: str) -> Any:
         mark = error.problem_mark or error.context_mark
         line = mark.line if mark else 0
         typed = "".join(text.split("\n", line + 1)[line : line + 1])
-        if re.match(r" *[\t\xa0]", typed):
-            raise YamlError(line + 1, "it is indented with a tab or a no-break space. Use plain spaces.") from None
+        if re.match(r" *\t", typed):
+            raise YamlError(line + 1, "it is indented with a tab. Use spaces.") from None
+        if "nesting" in str(error.problem):  # the parser looks ahead, and may meet its own limit first
+            raise YamlError(line + 1, _TOO_DEEP) from None
         began = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         raise YamlError(
             line + 1,
@@ -209,22 +211,38 @@ def dump(data: Any) -> str:
     return str(yaml.dump(data, Dumper=dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120))
 
 
+def _skip(first: Any, events: Iterator[Any]) -> None:
+    """Pass over the rest of the item that begins with `first`."""
+    depth = int(isinstance(first, yaml.CollectionStartEvent))
+    while depth:
+        event = next(events)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+
+
+def _find(start: Any, events: Iterator[Any], key: str | int) -> tuple[int, Any] | None:
+    """In the mapping or list that `start` opens: the line of a key or a position, and the first event of its item."""
+    for position, event in enumerate(takewhile(lambda each: not isinstance(each, yaml.CollectionEndEvent), events)):
+        if isinstance(start, yaml.MappingStartEvent):
+            item, found = next(events), folded(event.value) == folded(key)
+        else:
+            item, found = event, key == position
+        if found:
+            return _line(event), item
+        _skip(item, events)
+    return None
+
+
 def line_of(text: str, keys: Keys) -> int:
-    """The line of the last of these keys that the text holds."""
-    node = next(each for each in yaml.compose_all(text, _LOADER) if each.value != "")
-    line = node.start_mark.line
+    """The line of the last of these keys that the text holds. The text must be one that `parse` accepts."""
+    events = yaml.parse(text, _LOADER)
+    start: Any = next(event for event in events if isinstance(event, yaml.MappingStartEvent))
+    line = _line(start)
     for key in keys:
-        if isinstance(node, yaml.MappingNode):
-            pairs = [pair for pair in node.value if pair[0].value == key]
-            pairs = pairs or [pair for pair in node.value if folded(pair[0].value) == folded(key)]
-            if pairs:  # otherwise the key is missing, or a shorthand left it out
-                line, node = pairs[0][0].start_mark.line, pairs[0][1]
-            elif isinstance(key, str):
+        if isinstance(start, yaml.SequenceStartEvent if isinstance(key, int) else yaml.MappingStartEvent):
+            if (found := _find(start, events, key)) is None:
                 break
-        elif isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
-            node = node.value[key]
-            line = node.start_mark.line
-    return int(line) + 1
+            line, start = found
+    return line  # a key that does not suit its place was left out by a shorthand
 
 
 def plain(data: Any) -> Any:

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from safeopt_hil.study.problems import Keys, Problem, folded, hint, spelled
+from safeopt_hil.study import size
+from safeopt_hil.study.problems import Keys, Problem, at, folded, hint, spelled
 
 Model = TypeVar("Model", bound=BaseModel)
 _SHAPES = {
@@ -24,6 +25,9 @@ _SHAPES = {
 def _respell(kind: Any, data: Any, keys: Keys, known: dict[Keys, list[str]]) -> Any:
     """Spell keys and enumerated words as the type does, and note in `known` which keys each section takes."""
     origin, inner = get_origin(kind), get_args(kind)
+    if kind not in (Any, None) and origin is not Annotated and isinstance(data, dict | list):
+        with at(*keys):
+            size.require_at_most(len(data), size.ENTRIES, "entries", "Use fewer.")
     if origin is Annotated:
         return _respell(inner[0], data, keys, known)
     if origin in (Union, UnionType):

@@ -58,7 +58,7 @@ class Curve:
             if held >= least:
                 number, held = number + 1, 0
         group = np.minimum(group, max(number - 1, 0))
-        counts = np.bincount(group, self.counts) * 1.0
+        counts = np.bincount(group, self.counts).astype(float)
         ln, means = (np.bincount(group, self.counts * each) / counts for each in (self.ln, self.means))
         return ln, means, counts
 

@@ -68,9 +68,7 @@ class PilotFit:
 def _slope(rises: Sequence[Rise], height: float) -> tuple[float, str | None]:
     """A curve that may be a step says little: beside curves that are resolved, it counts with its likely slope."""
     steepest = max(rises, key=lambda rise: rise.likely)
-    bounds = [
-        max(rise.upper if rise.resolved else rise.likely, MARGIN * rise.likely, MARGIN * rise.seen) for rise in rises
-    ]
+    bounds = [MARGIN * max(rise.upper if rise.resolved else rise.likely, rise.seen) for rise in rises]
     if 2 * sum(rise.resolved for rise in rises) >= len(rises):
         return max(bounds), None
     return max(*bounds, steepest.upper, WORST_RISE * height / TEN_PERCENT), (
@@ -84,7 +82,7 @@ def _fit_signal(curves: list[Curve]) -> SignalFit | None:
     rises = [fit_rise(curve, scatter.typical) for curve in curves if responds(curve, scatter.typical)]
     if not rises or scatter.largest <= 0:
         return None
-    largest = max(scatter.largest, *(float(rise.fitted.max()) for rise in rises))
+    largest = max(scatter.largest, *(float(fitted.max()) for rise in rises for _, fitted in rise.fitted))
     rate, coarse = _slope(rises, largest - scatter.rest)
     thin = [coarse] if coarse else []
     noise = scatter.cautious
@@ -103,7 +101,10 @@ def _fit_signal(curves: list[Curve]) -> SignalFit | None:
     if falls := any(rise.falls for rise in rises):
         notes.append("The response falls at some higher amplitudes, so worsens_with is left out.")
     if any(rise.still_rising for rise in rises):
-        notes.append("Some curves were still rising at the last amplitude, and may be steeper above it.")
+        notes.append(
+            "Some curves were still rising at the last amplitude, and may be steeper above it. The slope holds only "
+            "for a limit within the responses that were seen."
+        )
     model = fit_kernel([rise.curve for rise in rises], scatter.typical, largest)
     slope = Slope(rate, log=True)
     return SignalFit(

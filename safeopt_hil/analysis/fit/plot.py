@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from safeopt_hil.analysis import style
 from safeopt_hil.analysis.fit.curves import Curve
 from safeopt_hil.analysis.fit.pilot import TEN_PERCENT, PilotFit, SignalFit
 from safeopt_hil.analysis.fit.wording import digits
@@ -22,21 +22,22 @@ def _unit(curves: Sequence[Curve]) -> tuple[float, str]:
 def _readings(axes: Axes, title: str, curves: Sequence[Curve]) -> None:
     factor, unit = _unit(curves)
     for k, curve in enumerate(curves):
-        label = curve.label if len(curves) <= MOST_LABELS else None
+        label = style.label(curve.label) if len(curves) <= MOST_LABELS else None
         axes.plot(
             curve.levels[curve.at] / factor, curve.readings, ".", color=f"C{k}", ms=4, alpha=0.6, label=label or None
         )
     axes.set(xlabel=f"Amplitude ({unit})", ylabel="Response")
-    axes.set_title(title, loc="left", fontweight="bold")
+    axes.set_title(style.label(title, 60), loc="left")
 
 
 def _curves(axes: Axes, signal: str, fit: SignalFit) -> None:
     _readings(axes, f"{signal} (too thin)" if fit.thin else signal, fit.curves)
     factor = _unit(fit.curves)[0]
     for rise in fit.rises:
-        axes.plot(rise.curve.levels / factor, rise.fitted, color=f"C{fit.curves.index(rise.curve)}", lw=1.2)
+        for ln, fitted in rise.fitted:
+            axes.plot(np.exp(ln) / factor, fitted, color=f"C{fit.curves.index(rise.curve)}", lw=1.2)
     steepest = max(fit.rises, key=lambda rise: rise.likely)
-    level = np.interp(steepest.steepest_at, steepest.curve.ln, steepest.fitted)
+    level = np.interp(steepest.steepest_at, *np.hstack(steepest.fitted))
     heights = np.linspace(fit.scatter.rest, fit.largest, 20)
     amplitudes = np.exp(steepest.steepest_at + (heights - level) / fit.slope.rate)
     axes.plot(
@@ -61,9 +62,7 @@ def draw(pilot: PilotFit) -> Figure:
     panels = 2 * len(pilot.signals) + len(pilot.silent)
     columns = min(panels, 4)
     rows = math.ceil(panels / columns)
-    style = {"font.size": 8, "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    with matplotlib.rc_context(style):
-        figure = Figure(figsize=(3.6 * columns, 2.7 * rows), layout="constrained")
+    with style.figure(3.6 * columns, 2.7 * rows) as figure:
         places = (figure.add_subplot(rows, columns, k + 1) for k in range(panels))
         for signal, fit in pilot.signals.items():
             _curves(next(places), signal, fit)

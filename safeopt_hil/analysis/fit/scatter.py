@@ -47,7 +47,7 @@ def _about_neighbours(x: Floats, means: Floats, counts: Floats) -> Floats:
 
 def _residuals(curve: Curve, tiny: float, *, singles: bool) -> Floats:
     logs = np.log(np.maximum(curve.readings, tiny))
-    means, log_means, counts = curve.means, curve.average(logs), curve.counts * 1.0
+    means, log_means, counts = curve.means, curve.average(logs), curve.counts.astype(float)
     at = curve.at[repeated := counts[curve.at] > 1]
     gain = np.sqrt(counts[at] / (counts[at] - 1))
     value, ratio = gain * (curve.readings[repeated] - means[at]), gain * (logs[repeated] - log_means[at])
@@ -65,6 +65,13 @@ def _sd(values: Floats, freedom: Floats) -> tuple[float, float]:
     dof = max(float(freedom.sum()), 1.0)
     sd = float(np.sqrt(np.mean(values**2))) if len(values) else 0.0
     return sd, sd * float(np.sqrt(dof / stats.chi2.ppf(1 - CONFIDENCE, dof)))
+
+
+def _relative(found: Residuals, part: Mask, floor: float) -> list[float]:
+    """As `_sd`, for the share of the mean that the floor does not explain."""
+    explained = np.mean((floor / found.trend[part]) ** 2)
+    both = _sd(found.value[part] / found.trend[part], found.freedom[part])
+    return [float(np.sqrt(max(each**2 - explained, 0.0))) for each in both]
 
 
 @dataclass(frozen=True)
@@ -103,12 +110,12 @@ def fit_scatter(curves: Sequence[Curve]) -> Scatter:
             break
     flat = quiet & (found.level <= 2 * quiet_below)  # not the last level before a jump
     floors = [max(each, tiny) for each in _sd(found.value[flat], found.freedom[flat])]
-    clear = ~quiet & (found.trend > 2 * floors[0])
+    clear = ~quiet & (found.trend > 3 * floors[0])
     parts = [clear]
     if found.freedom[clear].sum() >= 4 * ENOUGH:
         small = found.trend <= np.median(found.trend[clear])
         parts += [clear & small, clear & ~small]
-    relatives = [_sd(found.value[part] / found.trend[part], found.freedom[part]) for part in parts if part.any()]
+    relatives = [_relative(found, part, floors[0]) for part in parts if part.any()]
     typical = Noise(floors[0], relatives[0][0] if relatives else 0.0)
     bound = max((1.1 * sd if k else upper for k, (sd, upper) in enumerate(relatives)), default=0.0)
     heavy = _heavy_tails(found, clear & (found.trend > 8 * floors[0]))

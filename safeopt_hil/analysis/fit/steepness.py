@@ -12,7 +12,9 @@ from safeopt_hil.study.resolved import Noise
 STEEPNESSES = np.geomspace(1.5, 90, 28)
 """Of a logistic in ln(amplitude). The last goes from a tenth to nine tenths within 5% of amplitude."""
 QUANTILE = 0.9
-MOST_POINTS = 120
+MOST_POINTS = 80
+SECOND_STAGE = 10.0
+"""The gain in log likelihood for which a second rise is believed."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Rise:
         likely, upper: The median and a high quantile of the slopes of the curves that fit.
         seen: What neighbouring readings show, whatever the curve's shape; rises and falls both count.
         resolved: Whether the readings rule out a step.
-        fitted: The best of them, at the curve's levels.
+        fitted: The best of them: ln(amplitude) and the response, for each stage of the rise.
         steepest_at: ln(amplitude) where that is steepest.
     """
 
@@ -34,7 +36,7 @@ class Rise:
     resolved: bool
     falls: bool
     still_rising: bool
-    fitted: Floats
+    fitted: tuple[tuple[Floats, Floats], ...]
     steepest_at: float
 
 
@@ -92,33 +94,57 @@ def _changes(curve: Curve, noise: Noise) -> tuple[float, bool]:
     return float(steepest), falls
 
 
+class _Candidates:
+    """A grid of rising curves, each weighed by how well it fits. With no evidence, every steepness is as likely."""
+
+    def __init__(self, ln: Floats, means: Floats, counts: Floats, noise: Noise) -> None:
+        low, high = max(ln[0], ln[1] - 0.5), ln[-1] + 0.15
+        centres = np.linspace(low, high, int(np.clip((high - low) / 0.012, 20, 200)))
+        grid = np.reshape(np.meshgrid(STEEPNESSES, centres, [0, 1]), (3, -1))
+        steepness, centre, straight = grid[:, grid[0] * (grid[1] - ln[-1]) < 1.8]  # those that have begun to rise
+        shapes = _shape(steepness[:, None] * (ln - centre[:, None]), straight[:, None])
+        rest, height = _fit_ends(shapes, means, counts, noise)
+        fitted = rest[:, None] + height[:, None] * shapes
+        scores = _quasi_likelihood(fitted, means, counts, noise)
+        best = int(scores.argmax())
+        self.score, self.ln, self.fitted = float(scores[best]), ln, fitted[best]
+        misfit = float(counts @ ((means - self.fitted) ** 2 / noise.variance(self.fitted))) / max(len(ln) - 4, 1)
+        weights = np.exp((scores - self.score) / max(misfit, 1.0))
+        share = expit(steepness * np.minimum(ln[-1] - centre, 0))
+        slopes = height * steepness * np.where(straight, 0.25, share * (1 - share))
+        self.likely, self.upper = np.quantile(slopes, [0.5, QUANTILE], weights=weights, method="inverted_cdf").tolist()
+        self.resolved = bool(weights[steepness > STEEPNESSES[-4]].sum() < 0.08 * weights.sum())
+        self.still_rising = bool(shapes[best, -1] < 0.8)
+        self.steepest_at = float(min(centre[best], ln[-1]))
+
+
+def _stages(ln: Floats, means: Floats, counts: Floats, noise: Noise) -> list[_Candidates]:
+    """One rise, or two if they fit far better: a second group of fibres often joins in above a plateau."""
+    best = [whole := _Candidates(ln, means, counts, noise)]
+    score = whole.score + SECOND_STAGE
+    begun = int(np.argmax(whole.fitted > whole.fitted[0] + 0.1 * np.ptp(whole.fitted)))
+    for split in np.linspace(begun, len(ln), 5)[1:-1].astype(int).tolist():
+        if min(split, len(ln) - split) >= 8:
+            parts = [_Candidates(ln[at], means[at], counts[at], noise) for at in (slice(split), slice(split, None))]
+            if (both := parts[0].score + parts[1].score) > score:
+                best, score = parts, both
+    return best
+
+
 def fit_rise(curve: Curve, noise: Noise) -> Rise:
-    """Weigh a grid of curves by how well each fits. With no evidence, every steepness is as likely."""
     noise = Noise(noise.floor, max(noise.relative, 0.03))
     ln, means, counts = _points(curve)
-    low = curve.ln[1] - 0.5 if curve.levels[0] == 0 else curve.ln[0]
-    centres = np.linspace(low, ln[-1] + 0.15, int(np.clip((ln[-1] + 0.15 - low) / 0.012, 20, 200)))
-    grid = np.reshape(np.meshgrid(STEEPNESSES, centres, [0, 1]), (3, -1))
-    steepness, centre, straight = grid[:, grid[0] * (grid[1] - ln[-1]) < 1.8]  # those that have begun to rise
-    shapes = _shape(steepness[:, None] * (ln - centre[:, None]), straight[:, None])
-    rest, height = _fit_ends(shapes, means, counts, noise)
-    fitted = rest[:, None] + height[:, None] * shapes
-    score = _quasi_likelihood(fitted, means, counts, noise)
-    best = int(score.argmax())
-    misfit = float(counts @ ((means - fitted[best]) ** 2 / noise.variance(fitted[best]))) / max(len(ln) - 4, 1)
-    weights = np.exp((score - score[best]) / max(misfit, 1.0))
-    share = expit(steepness * np.minimum(ln[-1] - centre, 0))
-    slopes = height * steepness * np.where(straight, 0.25, share * (1 - share))
-    likely, upper = np.quantile(slopes, [0.5, QUANTILE], weights=weights, method="inverted_cdf")
+    stages = _stages(ln, means, counts, noise)
+    steepest = max(stages, key=lambda stage: stage.likely)
     seen, falls = _changes(curve, noise)
     return Rise(
         curve,
-        float(likely),
-        float(upper),
+        steepest.likely,
+        steepest.upper,
         seen,
-        resolved=bool(weights[steepness > STEEPNESSES[-4]].sum() < 0.08 * weights.sum()),
-        falls=falls,
-        still_rising=bool(shapes[best, -1] < 0.8),
-        fitted=rest[best] + height[best] * _shape(steepness[best] * (curve.ln - centre[best]), straight[best]),
-        steepest_at=float(min(centre[best], ln[-1])),
+        steepest.resolved,
+        falls,
+        stages[-1].still_rising,
+        tuple((stage.ln, stage.fitted) for stage in stages),
+        steepest.steepest_at,
     )
