@@ -1,6 +1,7 @@
 """The ask-and-tell interface, for callers who own the loop."""
 
 import math
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -33,13 +34,24 @@ class Optimizer:
         self.trials = 0
         self.refused = 0
         self.ended: str | None = None
-        self._search = Search(study, seed, strategy)
         self._enforce = enforce
         self._baseline = not enforce
+        self._since: tuple[float, float] | None = None
+        self._search = Search(study, seed, strategy)
+
+    @property
+    def _current(self) -> Search:
+        """The search, once certificates older than `valid_for` have lapsed. One clock sleeps and the other can jump."""
+        if (
+            self._since
+            and max(time.monotonic() - self._since[0], time.time() - self._since[1]) > self.study.valid_for_s
+        ):
+            self.lapse()
+        return self._search
 
     @property
     def view(self) -> View:
-        return self._search.view
+        return self._current.view
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -50,7 +62,7 @@ class Optimizer:
         """The next setting to try, or None when the search has ended. Raises Halted after a halt."""
         self._baseline = not (self._enforce if enforce is None else enforce)
         self._raise_halt()
-        search, space = self._search, self.study.space
+        search, space = self._current, self.study.space
         self.ended = "budget" if self.trials >= self.study.trials else None
         for _ in range(0 if self.ended else MOST_REFUSALS):
             if (proposal := search.propose()) is None:
@@ -76,7 +88,8 @@ class Optimizer:
         if problem := self._problem(trial.readings):
             self._search.certifier.screen(trial)
         else:
-            self._search.record(trial)
+            self._current.record(trial)
+            self._since = self._since or (time.monotonic(), time.time())
             self.trials += 1
         self._raise_halt()
         if problem:
@@ -88,21 +101,29 @@ class Optimizer:
             raise problem
         self._search.guide(self.study.space.index(setting), values)
 
+    def lapse(self) -> None:
+        """Start again from the seeds, as after a change of posture. The readings so far still steer the search."""
+        self._search.lapse()
+        self._since = None
+
     def best(self) -> Setting | None:
-        """The setting in S_t with the highest lower bound on the objective. None if a halt has barred them all."""
+        """The setting in S_t with the highest lower bound on the objective. None if a halt has barred them all.
+
+        After a lapse it may be one that was certified before; `is_certified` tells.
+        """
         index = self._search.best()
         return None if index is None else self.study.space.setting(index)
 
     def is_certified(self, setting: Mapping[str, object]) -> bool:
         """Whether it is in S_t. What is not a setting of the study never is."""
         try:
-            return self._search.certifier.holds(self.study.space.index(setting))
+            return self._current.certifier.holds(self.study.space.index(setting))
         except SettingError:
             return False
 
     def witnesses(self, setting: Mapping[str, object]) -> tuple[Witness, ...] | None:
         """Why it is in S_t, for each constraint; None if it is not."""
-        return self._search.certifier.witnesses(self.study.space.index(setting))
+        return self._current.certifier.witnesses(self.study.space.index(setting))
 
     def _numbers(self, readings: Mapping[str, float]) -> dict[str, float]:
         values = dict.fromkeys(self.study.signals, math.nan)

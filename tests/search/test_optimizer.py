@@ -1,4 +1,5 @@
 import math
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -153,3 +154,14 @@ def test_an_earlier_days_readings_certify_nothing(certificate):
         optimizer.guide(optimizer.view.settings[level], {"target": 0.7, "side": 0.0})
     assert optimizer.view.certified.sum() == 2
     assert optimizer.view.bounds["target"].mean[20] == pytest.approx(0.7, abs=0.05)
+
+
+def test_certificates_lapse_after_valid_for(monkeypatch):
+    optimizer, above = Optimizer(ladder("lognormal", valid_for="10 min")), SEED | {"amplitude": 102}
+    optimizer.tell(SEED, QUIET)
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 590)
+    assert optimizer.is_certified(above)
+    monkeypatch.setattr(time, "time", lambda: now + 610)
+    assert not optimizer.is_certified(above)
+    assert optimizer.ask()["amplitude"] == 100

@@ -1,0 +1,78 @@
+"""The study and the subjects on which the default method is measured."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from safeopt_hil import Study, load_study
+from safeopt_hil.space import Floats
+
+HEAD_START = 0.23
+"""How far, in log amplitude, the target's threshold lies below the side effect's on average. It was set so that the
+careful ramp reaches 0.86 of the safe optimum in 300 trials, and nothing else about these subjects was fitted."""
+
+
+def array_study(shape: str = "any", relative: float = 0.25, strategy: str = "safeopt-goal") -> Study:
+    """12 electrodes × 100 amplitudes 2% apart × 4 frequencies. Nothing is assumed of electrodes or frequencies."""
+    return load_study(
+        {
+            "space": {
+                "electrode": {"options": {f"E{row}{side}": [row, side] for row in range(4) for side in range(3)}},
+                "amplitude": {"from": "100 uA", "to": "712 uA", "step": "2%"},
+                "pulse_width": "200 us",
+                "frequency": {"values": ["10 Hz", "20 Hz", "40 Hz", "80 Hz"]},
+                "pulses": 4,
+            },
+            "seeds": [{"electrode": "all", "amplitude": "100 uA", "frequency": "all"}],
+            "objective": {"maximize": "target", "scale": 1},
+            "constraints": {
+                "side": {
+                    "at_most": 0.3,
+                    "noise": {"floor": 0.01, "relative": relative, "shape": shape},
+                    "slopes": {"amplitude": "0.5 per 10%"},
+                    "worsens_with": ["amplitude"],
+                }
+            },
+            "trials": 300,
+            "strategy": strategy,
+        }
+    )
+
+
+class Kinked:
+    """Exactly flat, then rising at once by 0.25 to 0.5 per 10%: no warning at all. For `array_study`."""
+
+    def __init__(self, study: Study, seed: int, all_or_none: bool = False) -> None:
+        self._space = space = study.space
+        self._noise, self._all_or_none = study.constraints[0].noise, all_or_none
+        self._rng = rng = np.random.default_rng([seed, 1])
+        places = space.axis("electrode").features
+        assert places is not None
+        alike = 0.85 * np.exp(-np.square(places[:, None] - places).sum(axis=2) / (2 * 1.2**2)) + 0.15 * np.eye(12)
+        side, target, height = (np.linalg.cholesky(alike) @ rng.normal(size=(12, 3))).T[:, :, None, None]
+        amplitude, frequency = np.log(space.axis("amplitude").numbers / 100)[:, None], np.linspace(-1, 1, 4)
+        threshold = np.maximum(rng.uniform(0.7, 1.1) + 0.22 * side, 0.3) - 0.04 * frequency
+        plateau = (1 - 0.1 / (1 + np.exp(-2 * height))) * (1 - 0.08 * (frequency - rng.uniform(-1, 1)) ** 2)
+
+        def curve(start: Floats) -> Floats:
+            return np.clip((amplitude - start) * rng.uniform(0.25, 0.5, (12, 1, 1)) / math.log(1.1), 0, 1)
+
+        self._truth = {
+            "side": curve(threshold).ravel(),
+            "target": (plateau * curve(threshold - HEAD_START + 0.2 * target)).ravel(),
+        }
+
+    def truth(self) -> dict[str, Floats]:
+        return self._truth
+
+    def sample(self, setting: Mapping[str, object]) -> dict[str, float]:
+        index, rng, relative = self._space.index(setting), self._rng, self._noise.relative
+        readings = {}
+        for signal, means in self._truth.items():
+            if self._all_or_none:
+                gain = (1 + relative**2) * (rng.random() < 1 / (1 + relative**2))
+            else:
+                gain = math.exp(relative * rng.normal() - relative**2 / 2)
+            readings[signal] = means[index] * gain + self._noise.floor * rng.normal()
+        return readings
