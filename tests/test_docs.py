@@ -1,0 +1,80 @@
+"""The manual's commands, code and studies run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from safeopt_hil import Optimizer, load_study
+from safeopt_simulators.spinal import SpinalCord
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
+SET_UP = "python3 -m venv"
+"""The README's two set-up commands install the project, so .ci/run runs them and this file does not."""
+
+
+def blocks(page):
+    return re.findall(r"^```(python|sh|yaml)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def named(pages):
+    return [pytest.param(page, id=page.relative_to(ROOT).as_posix()) for page in pages]
+
+
+def run(command, folder, **options):
+    path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+    environment = os.environ | {"PATH": path, "PYTHONPATH": str(folder), "PYTEST_ADDOPTS": ""}
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, encoding="utf-8", input="", timeout=600, **options
+    )
+    assert done.returncode == 0, f"{command}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
+
+
+def require_growth(path):
+    study = replace(load_study(path), trials=40)
+    optimizer, subject = Optimizer(study), SpinalCord(study)
+    while (setting := optimizer.ask()) is not None:
+        optimizer.tell(setting, subject.sample(setting))
+    assert optimizer.view.certified.sum() > len(study.seeds)
+
+
+@pytest.mark.parametrize("page", named(filter(blocks, PAGES)))
+def test_a_page_runs(page, tmp_path):
+    """Files first, then the shell's lines, then the Python blocks as one program."""
+    commands, program = [], []
+    for number, (language, text) in enumerate(blocks(page)):
+        name = re.match(r"# ([\w-]+\.\w+)\n", text)
+        path = tmp_path / (name[1] if name else f"block-{number}.{language}")
+        path.write_text(text, encoding="utf-8")
+        if language == "yaml" and re.search(r"^format:", text, re.MULTILINE):
+            require_growth(path)
+        elif language == "sh":
+            commands += [line for line in text.replace("\\\n", "").splitlines() if line and not line.startswith(SET_UP)]
+        elif language == "python":
+            program.append(text)
+    for command in commands:
+        run(command.replace(".venv/bin/", ""), tmp_path, shell=True)
+    if program:
+        (tmp_path / "page.py").write_text("\n".join(program), encoding="utf-8")
+        run([sys.executable, "page.py"], tmp_path)
+
+
+@pytest.mark.parametrize("page", named(PAGES))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_page_is_linked_from_the_readme():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page for page in PAGES if page.name != "README.md" and f"({page.relative_to(ROOT).as_posix()}" not in readme] == []
