@@ -10,6 +10,7 @@ from safeopt_hil.analysis.fit import fit_pilot
 from safeopt_hil.cli import main
 from safeopt_hil.study.loader import parse_study
 from tests.study.pilots import logistic, ramp, write_pilot
+from tests.study.samples import RAT
 
 
 def study_with(pasted, signal):
@@ -95,6 +96,18 @@ def test_a_run_folder_is_a_pilot(tmp_path):
     assert CliRunner().invoke(main, [*words, "--out", str(tmp_path / "run")]).exit_code == 0
     pilot = fit_pilot(tmp_path / "run")
     assert (pilot.trials, {*pilot.signals, *pilot.silent}) == (30, {"tibialis", "trunk"})
+
+
+def test_the_slope_from_a_run_holds_up_to_its_limit(tmp_path):
+    def foot(x, slope):
+        return np.where((mean := logistic(x, slope)) < 0.15, mean, np.nan)
+
+    write_pilot(tmp_path / "trials.csv", 0, curve=foot, slope=0.3, repeats=5)
+    (tmp_path / "study.yaml").write_text(RAT, encoding="utf-8")
+    (tmp_path / "journal.jsonl").touch()
+    (trunk,) = study_with(fit_pilot(tmp_path).yaml(), "trunk").constraints
+    assert trunk.limit == 0.3
+    assert trunk.slopes["amplitude"].rate * math.log(1.1) >= 0.3 * 4 * 0.3 * 0.7  # the logistic's slope at 0.3
 
 
 def test_the_human_recording_is_all_or_none(recordings):

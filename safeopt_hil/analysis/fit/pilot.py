@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safeopt_hil.analysis.fit.curves import Curve, curves_of
@@ -13,6 +14,7 @@ from safeopt_hil.analysis.fit.kernel import fit_kernel
 from safeopt_hil.analysis.fit.scatter import ENOUGH, ENOUGH_FOR_SHAPE, Scatter, fit_scatter
 from safeopt_hil.analysis.fit.steepness import Rise, fit_rise, responds
 from safeopt_hil.errors import InputError
+from safeopt_hil.runs.folder import JOURNAL, stored_study
 from safeopt_hil.study import size
 from safeopt_hil.study.problems import folded
 from safeopt_hil.study.resolved import ModelSpec, Noise, Slope
@@ -31,9 +33,13 @@ MOST_CURVES = 2000
 
 @dataclass(frozen=True)
 class SignalFit:
-    """What to declare for one signal, in its own units. `largest` is its largest mean response."""
+    """What to declare for one signal, in its own units. `largest` is its largest mean response.
+
+    `limit` is the one that the pilot ran under, if it was a run.
+    """
 
     largest: float
+    limit: float | None
     noise: Noise
     slope: Slope
     worsens_with_amplitude: bool
@@ -77,7 +83,7 @@ def _slope(rises: Sequence[Rise], height: float) -> tuple[float, str | None]:
     )
 
 
-def _fit_signal(curves: list[Curve]) -> SignalFit | None:
+def _fit_signal(curves: list[Curve], limit: float | None) -> SignalFit | None:
     scatter = fit_scatter(curves)
     rises = [fit_rise(curve, scatter.typical) for curve in curves if responds(curve, scatter.typical)]
     if not rises or scatter.largest <= 0:
@@ -100,7 +106,10 @@ def _fit_signal(curves: list[Curve]) -> SignalFit | None:
         noise = replace(noise, shape="lognormal")
     if falls := any(rise.falls for rise in rises):
         notes.append("The response falls at some higher amplitudes, so worsens_with is left out.")
-    if any(rise.still_rising for rise in rises):
+    if limit is not None and limit > largest > scatter.rest:
+        rate *= (limit - scatter.rest) / (largest - scatter.rest)  # the foot of a curve steepens as the response grows
+        notes.append("The run stayed below its limit, so the slope is scaled up to what it may be at the limit.")
+    elif any(rise.still_rising for rise in rises):
         notes.append(
             "Some curves were still rising at the last amplitude, and may be steeper above it. The slope holds only "
             "for a limit within the responses that were seen."
@@ -108,7 +117,17 @@ def _fit_signal(curves: list[Curve]) -> SignalFit | None:
     model = fit_kernel([rise.curve for rise in rises], scatter.typical, largest)
     slope = Slope(rate, log=True)
     return SignalFit(
-        largest, noise, slope, not falls, model, bool(thin), (*thin, *notes), tuple(curves), tuple(rises), scatter
+        largest,
+        limit,
+        noise,
+        slope,
+        not falls,
+        model,
+        bool(thin),
+        (*thin, *notes),
+        tuple(curves),
+        tuple(rises),
+        scatter,
     )
 
 
@@ -139,6 +158,13 @@ def _gather(tables: list[Table], wanted: Sequence[str]) -> dict[str, list[Curve]
     return gathered
 
 
+def _limits(tables: list[Table]) -> dict[str, float]:
+    """The highest upper limit of each signal, by its folded name, among the pilots that are runs."""
+    runs = [folder for table in tables if ((folder := Path(table.name).parent) / JOURNAL).is_file()]
+    upper = [each for folder in runs for each in stored_study(folder).constraints if each.sign > 0]
+    return {folded(each.signal): each.limit for each in sorted(upper, key=lambda each: each.limit)}
+
+
 def fit_pilot(pilots: str | PathLike[str] | Iterable[str | PathLike[str]], signals: Sequence[str] = ()) -> PilotFit:
     """Fit every signal, or those named, in one or more tables or run folders. Raises InputError."""
     paths = [pilots] if isinstance(pilots, str | PathLike) else pilots
@@ -146,7 +172,8 @@ def fit_pilot(pilots: str | PathLike[str] | Iterable[str | PathLike[str]], signa
     if not tables:
         raise InputError("Give at least one table or run folder to fit.")
     gathered = _gather(tables, [signals] if isinstance(signals, str) else signals)
-    fits = {signal: fit for signal, curves in gathered.items() if (fit := _fit_signal(curves))}
+    limits = _limits(tables)
+    fits = {name: fit for name, curves in gathered.items() if (fit := _fit_signal(curves, limits.get(folded(name))))}
     if any(fit.scatter.heavy_tails for fit in fits.values()):  # one subject's muscles fail together
         fits = {signal: replace(fit, noise=replace(fit.noise, shape="any")) for signal, fit in fits.items()}
     silent = {signal: tuple(curves) for signal, curves in gathered.items() if signal not in fits}

@@ -36,12 +36,15 @@ def _key(signal: str) -> str:
 def _constraint(signal: str, fit: SignalFit) -> list[str]:
     noise, rest = fit.noise, max(fit.scatter.rest, 0.0)
     room = EXAMPLE_LIMIT * (fit.largest - rest)
+    limit = f"{digits(rest + room)}  # an example: set your own"
+    if fit.limit is not None:
+        room, limit = max(fit.limit - rest, 0.0), f"{fit.limit!r}  # as in the run"
     rise = fit.slope.rate * TEN_PERCENT
     step = 100 * math.expm1(min(room / 3 / fit.slope.rate, TEN_PERCENT))
     return [
         f"  {_key(signal)}:",
         *(line for note in fit.notes for line in _comment(note, "    ")),
-        f"    at_most: {digits(rest + room)}  # an example: set your own. Responses reached {digits(fit.largest)}.",
+        f"    at_most: {limit}. Responses reached {digits(fit.largest)}.",
         f"    noise: {{floor: {digits(noise.floor)}, relative: {digits(noise.relative)}, shape: {noise.shape}}}",
         f"    slopes: {{amplitude: {digits(rise)} per 10%}}  # at that limit, use amplitude steps of about {step:.2g}%",
         *["    worsens_with: [amplitude]"] * fit.worsens_with_amplitude,
