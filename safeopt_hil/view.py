@@ -7,11 +7,10 @@ from typing import NamedTuple, overload
 
 import numpy as np
 
+from safeopt_hil.expanders import Expanders
 from safeopt_hil.model.beliefs import Belief, Beliefs
-from safeopt_hil.model.expanders import Lift, lifting
 from safeopt_hil.safety.certifier import Certifier
 from safeopt_hil.safety.pace import Pace, pace
-from safeopt_hil.safety.sweep import spread
 from safeopt_hil.space import Floats, Indices, Mask, Setting, Space, frozen
 from safeopt_hil.trials import Trial
 
@@ -130,13 +129,13 @@ class View:
         """The wanted settings that are certified, or that the GPs leave a chance of being safe."""
         hopeful = np.ones(self.space.size, dtype=bool)
         for constraint in self.study.constraints:
-            belief = self._beliefs[constraint.signal]
-            hopeful &= belief.lower <= constraint.limit if constraint.sign > 0 else belief.upper >= constraint.limit
+            hoped = self._beliefs[constraint.signal].best(constraint)
+            hopeful &= hoped <= constraint.limit if constraint.sign > 0 else hoped >= constraint.limit
         return (hopeful | self.certified) & self.wanted
 
     def likeness(self, index: int) -> Floats:
         """The objective's kernel between a setting and each member of S_t."""
-        return self._objective.gp.kernel.row(index, self.members)
+        return self._objective.gp.kernel.row(index)[self.members]
 
     @cached_property
     def history(self) -> tuple[Trial, ...]:
@@ -155,16 +154,19 @@ class View:
     @cached_property
     def expanders(self) -> Mask:
         """G_t: the members that would certify a new setting, if they were as good as their bounds allow."""
-        return self._mask(np.fromiter(self._expanding(self.members), dtype=np.intp))
+        return self._mask(self._expanders.among(self.members))
 
     @cached_property
     def widths(self) -> Floats:
         """For each member, its widest interval, in the objective's units; −∞ where it is not available."""
-        members, scale = self.members, self._objective.prior.sd
-        widths = np.full(len(members), -np.inf)
-        for name in self._beliefs.names:
+        members, (lower, upper) = self.members, self._intervals
+        widths = upper - lower
+        for name in self._beliefs.names[1:]:
             belief = self._beliefs[name]
-            np.maximum(widths, (belief.upper[members] - belief.lower[members]) * (scale / belief.prior.sd), out=widths)
+            width = belief.upper.take(members)
+            width -= belief.lower.take(members)
+            width *= self._objective.prior.sd / belief.prior.sd
+            np.maximum(widths, width, out=widths)
         if self.available is not self.certified:
             widths[~self.available[members]] = -np.inf
         return widths
@@ -180,45 +182,38 @@ class View:
             return None
         maximising = np.where(self._maximising, widths, -np.inf)
         chosen = int(maximising.argmax())
-        wider = widths > maximising[chosen]
+        wider = (widths > maximising[chosen]).nonzero()[0]
         if (expander := self.first_expander(members[wider], widths[wider])) is not None:
             return expander, float(widths[members.searchsorted(expander)])
         return (int(members[chosen]), float(widths[chosen])) if maximising[chosen] > -np.inf else None
 
     def first_expander(self, candidates: Indices, priorities: Floats) -> int | None:
         """Of these members, the expander with the highest priority."""
-        return next(self._expanding(candidates, priorities), None) if len(candidates) else None
+        return self._expanders.first(candidates, priorities) if len(candidates) else None
 
     def highest_upper(self, among: Mask) -> int | None:
         """The setting, of these, with the highest upper bound on the objective."""
         indices = among.nonzero()[0]
         return int(indices[self._objective.upper[indices].argmax()]) if len(indices) else None
 
-    @property
+    @cached_property
     def _objective(self) -> Belief:
-        return self._beliefs[self.study.objective.name]
+        return self._beliefs[self._beliefs.names[0]]
 
     @cached_property
     def _maximising(self) -> Mask:
-        objective = self._objective
-        return np.asarray(objective.upper[self.members] >= objective.lower[self.members].max(initial=-np.inf))
+        lower, upper = self._intervals
+        return np.asarray(upper >= lower.max(initial=-np.inf))
 
-    def _expanding(self, candidates: Indices, widths: Floats | None = None) -> Iterator[int]:
-        """The expanders among these members, widest first if widths are given."""
-        study, outside = self.study, self.space.allowed & ~self.certified
-        if study.certificate == "gp":
-            lifts = [Lift(self._beliefs[constraint.signal], constraint, outside) for constraint in study.constraints]
-            yield from lifting(lifts, candidates if widths is None else candidates[np.argsort(-widths, kind="stable")])
-            return
-        expands = np.zeros(len(candidates), dtype=bool)
-        for k, constraint in enumerate(study.constraints):
-            wanted = outside & ~self._certifier.passed(k)
-            nearest = spread(self._certifier.ledger.slopes[k], np.where(wanted, 0.0, np.inf), inward=True)
-            belief = self._beliefs[constraint.signal]
-            hoped = (belief.lower if constraint.sign > 0 else belief.upper)[candidates]
-            expands |= constraint.excess(hoped) + nearest[candidates] <= 0
-        found = candidates[expands]
-        yield from (found if widths is None else found[np.argsort(-widths[expands], kind="stable")]).tolist()
+    @cached_property
+    def _intervals(self) -> tuple[Floats, Floats]:
+        """The objective's, at the members."""
+        objective = self._objective
+        return objective.lower.take(self.members), objective.upper.take(self.members)
+
+    @cached_property
+    def _expanders(self) -> Expanders:
+        return Expanders(self._certifier, self._beliefs, self.certified)
 
     def _mask(self, indices: Indices) -> Mask:
         mask = np.zeros(self.space.size, dtype=bool)

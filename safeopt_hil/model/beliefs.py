@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from safeopt_hil.model.defaults import Prior, declared_scale, kernel_for, modelled, prior_for
 from safeopt_hil.model.gp import GaussianProcess, blocks
 from safeopt_hil.model.kernels import GridKernel
-from safeopt_hil.space import Floats
-from safeopt_hil.study.resolved import ModelSpec, Study
+from safeopt_hil.space import Floats, Indices
+from safeopt_hil.study.resolved import Constraint, ModelSpec, Study
 from safeopt_hil.trials import Trial
 
 
@@ -23,36 +24,55 @@ class Belief:
     def __init__(self, study: Study, name: str, kernel: GridKernel, prior: Prior) -> None:
         self.prior = prior
         self.gp = GaussianProcess(kernel, prior.mean, prior.sd)
+        self.multiplier = prior.multiplier(0.0)
         self.multipliers: list[float] = []
         """The multiplier of the SD after each reading."""
         self._intersect = study.certificate != "measured"
-        self.lower: Floats = np.full(kernel.size, -np.inf)
-        self.upper: Floats = np.full(kernel.size, np.inf)
-        for constraint in study.constraints:
-            if self._intersect and constraint.signal == name:
-                (self.upper if constraint.sign > 0 else self.lower)[study.seeds] = constraint.limit
-        self._tighten()
+        self._lower, self._upper = np.empty(kernel.size), np.empty(kernel.size)
+        self._stale = True
+        if self._intersect:
+            self._lower[:], self._upper[:] = -np.inf, np.inf
+            for constraint in study.constraints:
+                if constraint.signal == name:
+                    (self._upper if constraint.sign > 0 else self._lower)[study.seeds] = constraint.limit
 
     @property
-    def multiplier(self) -> float:
-        return self.prior.multiplier(self.gp.log_det)
+    def lower(self) -> Floats:
+        self._tighten()
+        return self._lower
 
-    def noise_variance(self, index: int) -> float:
+    @property
+    def upper(self) -> Floats:
+        self._tighten()
+        return self._upper
+
+    def worst(self, constraint: Constraint) -> Floats:
+        """The end of the interval that lies towards the limit."""
+        return self.upper if constraint.sign > 0 else self.lower
+
+    def best(self, constraint: Constraint) -> Floats:
+        return self.lower if constraint.sign > 0 else self.upper
+
+    def noise_variance(self, index: int | Indices) -> Any:
         """Of the next reading there: from the model, since one taken from the reading itself biases the mean low."""
         noise = self.prior.noise
-        return float(noise.variance(self.gp.mean[index]) + noise.relative**2 * self.gp.variance[index])
+        return noise.variance(self.gp.mean[index]) + noise.relative**2 * self.gp.variance[index]
 
     def add(self, index: int, value: float) -> None:
+        if self._intersect:
+            self._tighten()
         self.gp.add(index, value, self.noise_variance(index))
+        self.multiplier = self.prior.multiplier(self.gp.log_det)
         self.multipliers.append(self.multiplier)
-        self._tighten()
+        self._stale = True
 
     def _tighten(self) -> None:
-        multiplier = self.multiplier
-        for part in blocks(len(self.lower)):
-            mean, lower, upper = self.gp.mean[part], self.lower[part], self.upper[part]
+        if not self._stale:
+            return
+        for part in blocks(len(self._lower)):
+            mean, lower, upper = self.gp.mean[part], self._lower[part], self._upper[part]
             half = np.sqrt(self.gp.variance[part])
-            half *= multiplier
+            half *= self.multiplier
             if not self._intersect:
                 np.subtract(mean, half, out=lower)
                 np.add(mean, half, out=upper)
@@ -62,6 +82,7 @@ class Belief:
             if len(refuted := (lower > upper).nonzero()[0]):
                 lower[refuted] = mean[refuted] - half[refuted]
                 upper[refuted] = mean[refuted] + half[refuted]
+        self._stale = False
 
 
 class Beliefs:
@@ -73,6 +94,7 @@ class Beliefs:
         self._study = study
         self._declared = {name: declared_scale(study, name) for name in self.names}
         self._beliefs: dict[str, tuple[float, Belief]] = {}
+        self._largest: dict[str, tuple[int, float]] = {}
         self._kernels: list[tuple[object, GridKernel]] = []
 
     def value(self, name: str, readings: Mapping[str, float]) -> float:
@@ -83,12 +105,15 @@ class Beliefs:
         """A large value of the signal. With none declared, the power of 4 at or above the largest reading."""
         if (declared := self._declared[name]) is not None:
             return declared
-        largest = max((abs(self.value(name, trial.readings)) for trial in self.trials), default=0.0)
+        seen, largest = self._largest.get(name, (0, 0.0))
+        largest = max([largest, *(abs(self.value(name, trial.readings)) for trial in self.trials[seen:])])
+        self._largest[name] = len(self.trials), largest
         return 4.0 ** math.ceil(math.log(min(max(largest, 1e-100), 1e100), 4)) if largest else 1.0
 
     def __getitem__(self, name: str) -> Belief:
         scale = self.scale(name)
         if name not in self._beliefs or self._beliefs[name][0] != scale:
+            self._beliefs.pop(name, None)  # free its arrays before the new ones are made
             prior = prior_for(self._study, name, scale)
             self._beliefs[name] = scale, Belief(self._study, name, self._kernel(name), prior)
         belief = self._beliefs[name][1]

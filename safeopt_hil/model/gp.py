@@ -1,14 +1,32 @@
 """A Gaussian process posterior over the whole grid, updated one reading at a time."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from safeopt_hil.model.kernels import GridKernel
+from safeopt_hil.model.threads import on_one_thread
 from safeopt_hil.space import Floats, Indices
 
 LEAST_NOISE = 1e-10
 """The smallest noise variance, as a share of the prior variance, that keeps repeated readings solvable."""
+
+
+class Effect(NamedTuple):
+    """What a reading at one setting would do, whatever its value.
+
+    Attributes:
+        pivot: The reading's SD, noise included.
+        row: The row w that it would add to L⁻¹.
+        change: v = K(D, X)·w, which is each setting's posterior covariance with the reading, over `pivot`.
+    """
+
+    at: int
+    noise_variance: float
+    pivot: float
+    row: Floats
+    change: Floats
 
 
 class GaussianProcess:
@@ -30,58 +48,71 @@ class GaussianProcess:
         self.variance: Floats = self._scale * kernel.diagonal()
         self._inverse = np.zeros((0, 0))
         self._slots = np.zeros((2, 0), dtype=np.intp)
-        self._residuals = np.zeros(0)
+        self._residuals: list[float] = []
+        self._effect: Effect | None = None
+
+    def effect(self, index: int, noise_variance: float) -> Effect:
+        """The last one is kept: the setting that has just been tested for expanding is usually the next one read."""
+        noise_variance = max(noise_variance, LEAST_NOISE * self._scale * self.kernel.own(index))
+        if self._effect is None or self._effect[:2] != (index, noise_variance):
+            self._effect = None
+            self._effect = self._work_out(int(index), noise_variance)
+        return self._effect
 
     def add(self, index: int, value: float, noise_variance: float) -> None:
+        index, noise_variance, pivot, row, change = self.effect(index, noise_variance)
         t = self.count
-        if t == len(self._residuals):
-            more = max(64, t // 2)
-            self._inverse = np.pad(self._inverse, (0, more))
-            self._slots = np.pad(self._slots, ((0, 0), (0, more)))
-            self._residuals = np.pad(self._residuals, (0, more))
-        self._slots[:, t] = self.kernel.slots(index)
-        prior = self._scale * self.kernel.between(self._slots[:, : t + 1], index)
-        noise_variance = max(noise_variance, LEAST_NOISE * prior[t])
-        inverse = self._inverse[:t, :t]
-        whitened = inverse @ prior[:t]
-        pivot = math.sqrt(max(prior[t] - whitened @ whitened, 0.0) + noise_variance)
-        row = self._inverse[t, : t + 1]
-        row[:t] = whitened @ inverse / -pivot
-        row[t] = 1 / pivot
-        self._residuals[t] = residual = (value - self.mean[index]) / pivot
+        if t == len(self._inverse):
+            self._make_room()
+        self._slots[:, t] = self.kernel.keep(index)
+        self._inverse[t, : t + 1] = row
+        self._residuals.append(residual := (value - self.mean.item(index)) / pivot)
         self.log_det += math.log(pivot * pivot / noise_variance)
-        self.count = t + 1
-        change = self.kernel.times(self._slots[:, : t + 1], self._scale * row)
+        self.count, self._effect = t + 1, None
         for part in blocks(self.kernel.size):
-            v, variance = change[part], self.variance[part]
-            self.mean[part] += residual * v
+            v, mean, variance = change[part], self.mean[part], self.variance[part]
+            mean += residual * v
             variance -= np.square(v, out=v)
-            np.maximum(variance, 0.0, out=variance)
+            np.abs(variance, out=variance)  # rounding may take it just below zero
 
     def whiten(self, index: int | Indices) -> Floats:
         """L⁻¹·K(X, x): (t,) for one setting or (t, n) for several."""
         t = self.count
-        return self._inverse[:t, :t] @ self.kernel.between(self._slots[:, :t], index) * self._scale
+        return self._inverse[:t, :t] @ self.kernel.tried(self._slots[:, :t], index) * self._scale
 
-    def covariance(self, index: int) -> Floats:
-        """The posterior covariance of one setting with all of D."""
-        t = self.count
-        result = self.kernel.row(index)
-        if t:
-            result -= self.kernel.times(self._slots[:, :t], self.whiten(index) @ self._inverse[:t, :t])
+    def covariance(self, these: Indices, those: Indices) -> Floats:
+        """The posterior covariance between two lists of settings. Only the shorter is multiplied by L⁻¹."""
+        if len(those) < len(these):
+            return self.covariance(those, these).T
+        t, result = self.count, self.kernel.between(these, those)
+        result -= self.whiten(these).T @ self._inverse[:t, :t] @ self.kernel.tried(self._slots[:, :t], those)
         result *= self._scale
         return result
-
-    def prior_covariance(self, index: int, others: Indices) -> Floats:
-        return self._scale * self.kernel.row(index, others)
 
     def past(self, index: int) -> tuple[Floats, Floats]:
         """One setting's mean and SD after 1, 2, … t readings, worked out afresh without the arrays over D."""
         whitened = self.whiten(index)
-        variance = self.prior_covariance(index, np.array([index]))[0] - np.cumsum(whitened**2)
-        return self._prior_mean + np.cumsum(whitened * self._residuals[: self.count]), np.sqrt(np.maximum(variance, 0))
+        variance = self._scale * self.kernel.own(index) - np.cumsum(whitened**2)
+        return self._prior_mean + np.cumsum(whitened * self._residuals), np.sqrt(np.maximum(variance, 0))
+
+    @on_one_thread
+    def _work_out(self, index: int, noise_variance: float) -> Effect:
+        t, whitened = self.count, self.whiten(index)
+        pivot = math.sqrt(max(self._scale * self.kernel.own(index) - whitened.dot(whitened), 0.0) + noise_variance)
+        row = np.empty(t + 1)
+        np.divide(whitened @ self._inverse[:t, :t], -pivot, out=row[:t])
+        row[t] = 1 / pivot
+        change = self.kernel.times(self._slots[:, :t], self._scale * row, index)
+        return Effect(index, noise_variance, pivot, row, change)
+
+    def _make_room(self) -> None:
+        t, expected = self.count, self.kernel.expected
+        room = min(max(128, 2 * t), expected) if t < expected else t + max(64, t // 4)
+        inverse, slots = np.zeros((room, room)), np.zeros((2, room), dtype=np.intp)
+        inverse[:t, :t], slots[:, :t] = self._inverse, self._slots
+        self._inverse, self._slots = inverse, slots
 
 
-def blocks(size: int, length: int = 32768) -> list[slice]:
+def blocks(size: int, length: int = 16384) -> list[slice]:
     """Pieces of an array over D that stay in the processor's cache through several passes."""
     return [slice(start, start + length) for start in range(0, size, length)]

@@ -3,22 +3,26 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from safeopt_hil.space import Floats, Indices
 from safeopt_hil.study.resolved import KernelName
 
+TABLED = 256
+"""The most positions for which all of a kernel's values are worked out at once, and kept."""
+
 
 def _matern32(squared: Floats) -> Floats:
     r = np.sqrt(3 * squared)
-    return (1 + r) * np.exp(-r)
+    return np.asarray((1 + r) * np.exp(-r))
 
 
 def _matern52(squared: Floats) -> Floats:
     r = np.sqrt(5 * squared)
-    return (1 + r + r * r / 3) * np.exp(-r)
+    return np.asarray((1 + r + r * r / 3) * np.exp(-r))
 
 
 _PROFILES: dict[str, Callable[[Floats], Floats]] = {
@@ -43,22 +47,34 @@ class Factor:
     points: Floats | None = None
     apart: float = 1.0
 
+    def between(self, these: Indices, those: Indices) -> Floats:
+        """The factor between two lists of positions, as (these, those)."""
+        if self.length <= TABLED:
+            return self._table.take(these, axis=0).take(those, axis=1)
+        return self._between(these, those)
+
     def column(self, position: int) -> Floats:
         """The factor between one position and all of them."""
-        if self.points is None:
-            other = np.arange(self.length) != position
-            return 2.0 - other if self.kind == "linear" else _PROFILES[self.kind](other * self.apart**2)
-        if self.kind == "linear":
-            return 1 + self.points[:, position] @ self.points
-        squared = np.zeros(self.length)
-        for feature in self.points:
-            squared += np.square(feature - feature[position])
-        return _PROFILES[self.kind](squared)
+        column: Floats = self._table[position] if self.length <= TABLED else self._between([position], slice(None))[0]
+        return column
 
     def diagonal(self) -> Floats:
         if self.kind != "linear":
             return np.ones(self.length)
         return np.full(self.length, 2.0) if self.points is None else 1 + np.square(self.points).sum(axis=0)
+
+    @cached_property
+    def _table(self) -> Floats:
+        return self._between(slice(None), slice(None))
+
+    def _between(self, these: Indices | list[int] | slice, those: Indices | slice) -> Floats:
+        if self.points is None:
+            other = np.not_equal.outer(np.arange(self.length)[these], np.arange(self.length)[those])
+            return 2.0 - other if self.kind == "linear" else _PROFILES[self.kind](other * self.apart**2)
+        if self.kind == "linear":
+            return 1 + self.points[:, these].T @ self.points[:, those]
+        squares = (np.square(feature[these, None] - feature[those]) for feature in self.points)
+        return _PROFILES[self.kind](reduce(np.add, squares))
 
 
 def _outer(vectors: Sequence[Floats]) -> Floats:
@@ -66,78 +82,119 @@ def _outer(vectors: Sequence[Floats]) -> Floats:
 
 
 class _Group:
-    """Some neighbouring axes, with a cached kernel row for each of their points that has been tried."""
+    """Some of the axes, with a cached kernel row for each of their points that has been tried."""
 
     def __init__(self, factors: Sequence[Factor], expected: int) -> None:
         self.factors = factors
         self.size = math.prod(factor.length for factor in factors)
         self._rows = np.empty((min(self.size, expected), self.size))  # untouched pages cost no memory
         self._slots: dict[int, int] = {}
-
-    @property
-    def rows(self) -> Floats:
-        return self._rows[: len(self._slots)]
+        self._spare: int | None = None  # the point whose row lies just past the cached ones
 
     def row(self, point: int) -> Floats:
-        if point in self._slots:
-            return np.asarray(self._rows[self._slots[point]])
         columns = []
         for factor in reversed(self.factors):
             point, position = divmod(point, factor.length)
             columns.append(factor.column(position))
         return _outer(columns[::-1])
 
-    def slot(self, point: int) -> int:
-        if point not in self._slots:
-            used = len(self._slots)
+    def rows_with(self, point: int) -> tuple[Floats, int]:
+        """The cached rows and this point's, with its slot among them. Unless it is kept, the next point takes that."""
+        used = len(self._slots)
+        if point in self._slots:
+            return self._rows[:used], self._slots[point]
+        if point != self._spare:
             if used == len(self._rows):
                 self._rows, old = np.empty((min(self.size, 2 * used), self.size)), self._rows
                 self._rows[:used] = old
-            self._rows[used] = self.row(point)
-            self._slots[point] = used
-        return self._slots[point]
+            self._rows[used], self._spare = self.row(point), point
+        return self._rows[: used + 1], used
+
+    def keep(self, point: int) -> int:
+        self._slots[point] = slot = self.rows_with(point)[1]
+        return slot
+
+    def at(self, slots: Indices, points: int | Indices) -> Floats:
+        rows = self._rows[: len(self._slots)]
+        return rows.take(points, axis=1).take(slots, axis=0)
 
 
 class GridKernel:
     """A correlation k over the grid. With the axes split in two groups, k(x, x′) = left(x, x′) · right(x, x′).
 
     Settings that were tried are held as pairs of slots in the two groups' caches, so one kernel can serve several GPs.
+    The right group is a run of neighbouring axes: the last few, unless a long axis in the middle makes that wasteful.
     """
 
     def __init__(self, factors: Sequence[Factor], expected: int = 64) -> None:
         lengths = [factor.length for factor in factors]
-        split = min(range(len(factors) + 1), key=lambda k: math.prod(lengths[:k]) + math.prod(lengths[k:]))
-        self._left = _Group(factors[:split], expected)
-        self._right = _Group(factors[split:], expected)
-        self.size = self._left.size * self._right.size
+        self.size = math.prod(lengths)
+        self.expected = expected
+
+        def burden(run: tuple[int, int]) -> int:
+            right = math.prod(lengths[run[0] : run[1]])
+            return (right + self.size // right) * (1 if run[1] == len(lengths) else 2)
+
+        start, stop = min(((i, j) for j in range(len(lengths) + 1) for i in range(j + 1)), key=burden)
+        self._factors = factors
+        self._stationary = all(factor.kind != "linear" for factor in factors)
+        self._left = _Group([*factors[:start], *factors[stop:]], expected)
+        self._right = _Group(factors[start:stop], expected)
+        self._stride = math.prod(lengths[stop:])
+        self.row_size = self._left.size + self._right.size
+        """The numbers that are cached for a setting that has been tried."""
 
     def diagonal(self) -> Floats:
-        return _outer([factor.diagonal() for factor in (*self._left.factors, *self._right.factors)])
+        return _outer([factor.diagonal() for factor in self._factors])
 
-    def slots(self, index: int) -> tuple[int, int]:
-        left, right = divmod(index, self._right.size)
-        return self._left.slot(left), self._right.slot(right)
+    def own(self, index: int) -> float:
+        """k(x, x)."""
+        return 1.0 if self._stationary else self.between(np.array([index]), np.array([index])).item()
 
-    def between(self, slots: Indices, index: int | Indices) -> Floats:
+    def keep(self, index: int) -> tuple[int, int]:
+        """Cache a setting's rows, and give their slots."""
+        left, right = self._split(index)
+        return self._left.keep(left), self._right.keep(right)
+
+    def tried(self, slots: Indices, index: int | Indices) -> Floats:
         """k(X, x) as (t,) for one setting or (t, n) for several, where `slots` is (2, t)."""
-        left, right = divmod(index, self._right.size)
-        product: Floats = self._left.rows[:, left][slots[0]] * self._right.rows[:, right][slots[1]]
+        left, right = self._split(index)
+        product = self._left.at(slots[0], left)
+        product *= self._right.at(slots[1], right)
         return product
 
-    def row(self, index: int, others: Indices | None = None) -> Floats:
-        """k(x, D), or k(x, others)."""
-        left, right = divmod(index, self._right.size)
-        if others is None:
-            return _outer([self._left.row(left), self._right.row(right)])
-        lefts, rights = divmod(others, self._right.size)
-        return self._left.row(left)[lefts] * self._right.row(right)[rights]
+    def between(self, these: Indices, those: Indices) -> Floats:
+        """k between two lists of settings, as (these, those)."""
+        product = np.ones((len(these), len(those)))
+        for factor in reversed(self._factors):
+            (these, rows), (those, columns) = np.divmod(these, factor.length), np.divmod(those, factor.length)
+            product *= factor.between(rows, columns)
+        return product
 
-    def times(self, slots: Indices, weights: Floats, out: Floats | None = None) -> Floats:
-        """k(D, X) · weights, as leftᵀ · W · right, where W holds each weight at its pair of slots."""
-        left, right = self._left.rows, self._right.rows
-        paired = np.bincount(slots[0] * len(right) + slots[1], weights, len(left) * len(right))
-        paired = paired.reshape(len(left), len(right))
-        grid = None if out is None else out.reshape(self._left.size, self._right.size)
+    def row(self, index: int) -> Floats:
+        """k(x, D)."""
+        left, right = self._split(index)
+        return self._in_order(np.multiply.outer(self._left.row(left), self._right.row(right)))
+
+    def times(self, slots: Indices, weights: Floats, index: int) -> Floats:
+        """k(D, [X, x]) · weights, as leftᵀ · W · right, where W holds each weight at its pair of slots."""
+        points = self._split(index)
+        (left, i), (right, j) = self._left.rows_with(points[0]), self._right.rows_with(points[1])
+        paired = np.bincount(slots[0] * len(right) + slots[1], weights[:-1], len(left) * len(right))
+        paired = paired.astype(float, copy=False).reshape(len(left), len(right))  # of nothing, the counts are ints
+        paired[i, j] += weights[-1]
         if len(left) * (right.size + self.size) <= len(right) * (left.size + self.size):
-            return np.matmul(left.T, paired @ right, out=grid).ravel()
-        return np.matmul(left.T @ paired, right, out=grid).ravel()
+            return self._in_order(np.dot(left.T, np.dot(paired, right)))
+        return self._in_order(np.dot(np.dot(left.T, paired), right))
+
+    def _split(self, index: Any) -> tuple[Any, Any]:
+        """A setting's point in each group, or those of an array of settings."""
+        if self._stride == 1:
+            return index // self._right.size, index % self._right.size
+        upper, after = divmod(index, self._stride)
+        before, right = divmod(upper, self._right.size)
+        return before * self._stride + after, right
+
+    def _in_order(self, grid: Floats) -> Floats:
+        """From (left, right) to the order of D."""
+        return grid.reshape(-1, self._stride, self._right.size).swapaxes(1, 2).ravel()

@@ -2,19 +2,13 @@
 
 import numpy as np
 
-from safeopt_hil.model.beliefs import Belief, Beliefs
+from safeopt_hil.model.beliefs import Beliefs
+from safeopt_hil.safety.frontier import Cover
 from safeopt_hil.safety.ledger import MARGIN, Entry, Ledger
 from safeopt_hil.safety.record import SURPRISE
-from safeopt_hil.safety.sweep import spread
 from safeopt_hil.safety.witness import Witness
-from safeopt_hil.space import Floats, Mask
-from safeopt_hil.study.resolved import Constraint
+from safeopt_hil.space import Mask
 from safeopt_hil.trials import Trial
-
-
-def worst(belief: Belief, constraint: Constraint) -> Floats:
-    """The end of the interval that lies towards the limit."""
-    return belief.upper if constraint.sign > 0 else belief.lower
 
 
 class BoundedSet:
@@ -32,6 +26,7 @@ class BoundedSet:
         self.members[study.seeds] = True
         self.passed = [self.members for _ in study.constraints]
         self._sources = self.members
+        self._covers = [Cover(slopes) for slopes in ledger.slopes if study.certificate == "lipschitz"]
 
     def add(self, entry: Entry) -> None:
         study = self._ledger.study
@@ -39,11 +34,12 @@ class BoundedSet:
         self._sources = self.members
         self.members = study.space.allowed.copy()
         for k, constraint in enumerate(study.constraints):
-            bound = worst(self.beliefs[constraint.signal], constraint)
+            bound = self.beliefs[constraint.signal].worst(constraint)
             if study.certificate == "lipschitz":
-                excess = np.where(self._sources, constraint.excess(bound), np.inf)
-                excess[excess > 0] = np.inf
-                self.passed[k] = spread(self._ledger.slopes[k], excess) <= -MARGIN
+                excess = constraint.excess(bound)
+                excess += MARGIN
+                excess[~self._sources] = np.inf
+                self.passed[k] = self._covers[k](excess)
             elif constraint.sign > 0:
                 self.passed[k] = bound <= constraint.limit - MARGIN
             else:
@@ -57,7 +53,7 @@ class BoundedSet:
             return None
         for constraint in self._ledger.study.constraints:
             belief, reading = self.beliefs[constraint.signal], trial.readings[constraint.signal]
-            mean = belief.gp.mean[trial.index]
+            mean = belief.gp.mean.item(trial.index)
             sd = (belief.gp.variance[trial.index] + belief.noise_variance(trial.index)) ** 0.5
             if belief.gp.count and constraint.sign * (reading - mean) > max(SURPRISE, belief.multiplier) * sd:
                 return (
@@ -75,7 +71,7 @@ class BoundedSet:
         belief = self.beliefs[constraint.signal]
         source, cost = index, 0.0
         if study.certificate == "lipschitz":
-            excess = constraint.excess(worst(belief, constraint))
+            excess = constraint.excess(belief.worst(constraint))
             near, costs = slopes.within(index, -excess[self._sources].min(), inward=True)
             source = int(near[np.where(self._sources[near], excess[near] + costs, np.inf).argmin()])
             cost = slopes.cost(space.positions(source), space.positions(index))

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
+from safeopt_hil.safety.frontier import Nearest
 from safeopt_hil.space import Axis, Floats, Indices, Space
 from safeopt_hil.study.resolved import Constraint
 
@@ -40,9 +42,10 @@ class AxisCost:
     def distances(self, position: int, others: Indices | slice = slice(None)) -> Floats:
         """The cost between one position and others, with no free direction."""
         if self.heights is not None:
-            return np.abs(self.heights[others] - self.heights[position])
+            return np.asarray(np.abs(self.heights[others] - self.heights[position]))
         if self.points is not None:
-            return np.sqrt(sum(np.square(feature[others] - feature[position]) for feature in self.points))
+            squares = (np.square(feature[others] - feature[position]) for feature in self.points)
+            return np.asarray(np.sqrt(sum(squares)))
         return np.where(self._numbered(others) == position, 0.0, self.rate)
 
     def many(self, position: int, others: Indices | slice = slice(None), *, inward: bool = False) -> Floats:
@@ -65,6 +68,11 @@ class Slopes:
         self.axes = [AxisCost(axis, constraint) for axis in space.axes]
         self.varied = [(k, axis) for k, axis in enumerate(self.axes) if axis.length > 1]
 
+    @cached_property
+    def nearest(self) -> Nearest:
+        """Kept here so that it outlasts a step. It is a cache: its answers never depend on what was asked before."""
+        return Nearest(self)
+
     def cost(self, start: Sequence[int], end: Sequence[int]) -> float:
         """Between two settings given by their positions, in plain arithmetic."""
         total = 0.0
@@ -82,5 +90,6 @@ class Slopes:
             near = (along < budget).nonzero()[0]
             indices = (indices[:, None] + near * self.space.strides[k]).ravel()
             costs = (costs[:, None] + along[near]).ravel()
-        keep = costs < budget
-        return indices[keep], costs[keep]
+            if not (keep := costs < budget).all():
+                indices, costs = indices[keep], costs[keep]
+        return (indices, costs) if budget > 0 else (indices[:0], costs[:0])

@@ -1,11 +1,20 @@
 """The lowest "value plus cost" at every setting at once: one sweep along each axis."""
 
+from __future__ import annotations
+
 import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from safeopt_hil.safety.slopes import AxisCost, Slopes
 from safeopt_hil.space import Floats
+
+if TYPE_CHECKING:
+    from safeopt_hil.safety.slopes import AxisCost, Slopes
+
+PIECE = 1 << 17
+"""The values that are swept together: enough to make each call worth while, and few enough to stay in the cache."""
 
 
 def spread(slopes: Slopes, values: Floats, *, inward: bool = False) -> Floats:
@@ -13,33 +22,64 @@ def spread(slopes: Slopes, values: Floats, *, inward: bool = False) -> Floats:
 
     Infinite values take no part. `values` is overwritten.
     """
-    for k, axis in slopes.varied:
-        grid = values.reshape(math.prod(slopes.space.shape[:k]), axis.length, -1)
-        if axis.heights is not None or axis.free_down:
-            rising, falling = (grid[:, ::-1], grid) if inward else (grid, grid[:, ::-1])
-            if axis.heights is not None:
-                _carry(rising, -axis.heights[::-1] if inward else axis.heights)
-            if axis.free_down:
-                _carry(falling, np.zeros(axis.length))
-            elif axis.heights is not None:
-                _carry(falling, axis.heights if inward else -axis.heights[::-1])
-        elif axis.points is not None:
-            _across_features(grid, axis)
-        elif math.isfinite(axis.rate):
-            np.minimum(grid, grid.min(axis=1, keepdims=True) + axis.rate, out=grid)
-    return values
+    return sweep(values.reshape(slopes.space.shape), slopes.varied, inward=inward).ravel()
 
 
-def _carry(grid: Floats, heights: Floats) -> None:
-    """grid[:, j] = min over i ≤ j of grid[:, i] + heights[j] − heights[i], in place."""
-    if grid[:, 0].size >= 512:
-        for j, step in enumerate(np.diff(heights).tolist()):
-            np.minimum(grid[:, j + 1], grid[:, j] + step, out=grid[:, j + 1])
+def sweep(grid: Floats, axes: Iterable[tuple[int, AxisCost]], *, inward: bool = False, most: float = np.inf) -> Floats:
+    """`spread` in place, along some of the axes of a contiguous grid. Results above `most` may be left too high."""
+    for k, axis in axes:
+        if math.isinf(axis.rate) and not axis.free_down:
+            continue
+        for piece in _pieces(grid.reshape(math.prod(grid.shape[:k]), axis.length, -1)):
+            lines = np.ascontiguousarray(piece).reshape(axis.length, -1)
+            if (least := lines.min()) < np.inf and least <= most:
+                _along(lines, axis, inward, most)
+                piece[...] = lines.reshape(piece.shape)
+    return grid
+
+
+def _pieces(grid: Floats) -> Iterator[Floats]:
+    """Views that cover a (before, length, after) array, each with the middle axis whole and first."""
+    before, length, after = grid.shape
+    lines = max(PIECE // length, 1)
+    step = max(lines // after, 1)
+    for i in range(0, before, step):
+        for j in range(0, after, lines):
+            yield grid[i : i + step, :, j : j + lines].swapaxes(0, 1)
+
+
+def _along(lines: Floats, axis: AxisCost, inward: bool, most: float) -> None:
+    if axis.heights is not None or axis.free_down:
+        rising, falling = (lines[::-1], lines) if inward else (lines, lines[::-1])
+        if axis.heights is not None:
+            _carry(rising, -axis.heights[::-1] if inward else axis.heights)
+        if axis.free_down:
+            _carry(falling, np.zeros(axis.length))
+        elif axis.heights is not None:
+            _carry(falling, axis.heights if inward else -axis.heights[::-1])
+    elif axis.points is not None:
+        _across_features(lines, axis, most)
     else:
-        np.minimum(grid, np.minimum.accumulate(grid - heights[:, None], axis=1) + heights[:, None], out=grid)
+        np.minimum(lines, lines.min(axis=0) + axis.rate, out=lines)
 
 
-def _across_features(grid: Floats, axis: AxisCost) -> None:
-    start = grid.copy()
-    for position in np.isfinite(start).any(axis=(0, 2)).nonzero()[0].tolist():
-        np.minimum(grid, start[:, position, None] + axis.distances(position)[:, None], out=grid)
+def _carry(lines: Floats, heights: Floats) -> None:
+    """lines[j] = min over i ≤ j of lines[i] + heights[j] − heights[i], in place."""
+    if lines.shape[1] >= 256:
+        for last, line, step in zip(lines, lines[1:], np.diff(heights).tolist(), strict=False):
+            np.minimum(line, last + step, out=line)
+    else:
+        np.minimum(lines, np.minimum.accumulate(lines - heights[:, None]) + heights[:, None], out=lines)
+
+
+def _across_features(lines: Floats, axis: AxisCost, most: float) -> None:
+    """From each option to those that it could improve. Costs obey the triangle inequality, so order is no matter."""
+    least, highest = lines.min(axis=1), np.minimum(lines.max(axis=1), most)
+    for position in np.isfinite(least).nonzero()[0].tolist():
+        costs = axis.distances(position)
+        near = (least[position] + costs <= highest).nonzero()[0]
+        if len(near) > 1 + lines.shape[1] // 256:
+            lines[near] = np.minimum(lines[near], lines[position] + costs[near, None])
+            continue
+        for other in near[near != position].tolist():
+            np.minimum(lines[other], lines[position] + costs[other], out=lines[other])

@@ -1,0 +1,91 @@
+"""G_t: the members of S_t that would certify a new setting, if they were as good as their bounds allow."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from safeopt_hil.model.beliefs import Beliefs
+from safeopt_hil.model.expanders import Lift
+from safeopt_hil.model.gp import blocks
+from safeopt_hil.model.ranking import descending
+from safeopt_hil.safety.certifier import Certifier
+from safeopt_hil.space import Floats, Indices, Mask
+
+ALWAYS_EXACT = 50_000
+"""On grids larger than this, the search for the first expander under `gp` is cut short after EFFORT."""
+EFFORT = 2e7
+BATCH = 512
+_Test = Callable[[Indices], Mask]
+
+
+class Expanders:
+    """Under `gp` a member must lift a setting outside S_t for every constraint, as in the `safeopt` package.
+
+    Otherwise its slopes must reach, for some constraint, a setting that this constraint has yet to admit.
+    """
+
+    def __init__(self, certifier: Certifier, beliefs: Beliefs, certified: Mask) -> None:
+        self._certifier, self._beliefs, self._study = certifier, beliefs, certifier.study
+        self._outside = self._study.space.allowed > certified
+
+    def among(self, candidates: Indices) -> Indices:
+        """All the expanders among these members."""
+        if not len(candidates) or not self._outside.any():
+            return candidates[:0]
+        possible, test = self._tests(candidates, math.inf)
+        left = candidates[possible]
+        return np.concatenate([left[:0], *(left[part][test(left[part])] for part in blocks(len(left), BATCH))])
+
+    def first(self, candidates: Indices, priorities: Floats) -> int | None:
+        """The expander with the highest priority. If the search is cut short, the first not yet ruled out."""
+        if not len(candidates) or not self._outside.any():
+            return None
+        space = self._study.space
+        if self._study.certificate == "gp":
+            top = candidates.item(priorities.argmax())
+            beside = [z for stride in space.strides for z in (top - stride, top + stride) if 0 <= z < space.size]
+            if all(lift.one(top, beside) for lift in self._lifts(math.inf)):
+                return top
+        possible, test = self._tests(candidates, math.inf if space.size <= ALWAYS_EXACT else EFFORT)
+        left = candidates[possible]
+        for batch in descending(priorities[possible], 16, BATCH):
+            if len(found := left[batch][test(left[batch])]):
+                return int(found[0])
+        return None
+
+    def _tests(self, candidates: Indices, effort: float) -> tuple[Mask, _Test]:
+        """Which candidates a cheap bound lets through, and the full test for a batch of those."""
+        return self._by_gp(candidates, effort) if self._study.certificate == "gp" else self._by_slopes(candidates)
+
+    def _lifts(self, effort: float) -> list[Lift]:
+        constraints = self._study.constraints
+        return [Lift(self._beliefs[c.signal], c, self._outside, effort / len(constraints)) for c in constraints]
+
+    def _by_gp(self, candidates: Indices, effort: float) -> tuple[Mask, _Test]:
+        lifts = self._lifts(effort)
+
+        def narrowed(indices: Indices, tests: list[_Test]) -> Mask:
+            passed = np.ones(len(indices), dtype=bool)
+            for test in tests:
+                if passed.any():
+                    passed[passed] = test(indices[passed])
+            return passed
+
+        possible = narrowed(candidates, [lift.possible for lift in lifts])
+        return possible, lambda batch: narrowed(batch, [lift.many for lift in lifts])
+
+    def _by_slopes(self, candidates: Indices) -> tuple[Mask, _Test]:
+        constraints, nearest = self._study.constraints, [slopes.nearest for slopes in self._certifier.ledger.slopes]
+
+        def room(k: int, indices: Indices) -> Floats:
+            return np.asarray(
+                -constraints[k].excess(self._beliefs[constraints[k].signal].best(constraints[k])[indices])
+            )
+
+        possible = np.zeros(len(candidates), dtype=bool)
+        for k, each in enumerate(nearest):
+            possible |= each.at_least(self._outside > self._certifier.passed(k))[candidates] <= room(k, candidates)
+        return possible, lambda batch: np.logical_or.reduce(
+            [each.exactly(batch) <= room(k, batch) for k, each in enumerate(nearest)]
+        )
