@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,11 +51,12 @@ _STYLE: Any = {
         for key, value in {"color": GREY, "labelcolor": INK, "labelsize": 7, "major.size": 2.5, "major.pad": 2}.items()
     },
 }
+_TURN = threading.RLock()  # matplotlib's settings are shared by every thread
 
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with _TURN, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script; an SVG still holds its text
         yield
 
@@ -78,7 +80,9 @@ class Figure(matplotlib.figure.Figure):
 def figure(width: float, height: float, layout: Literal["constrained", "none"] = "constrained") -> Iterator[Figure]:
     """A figure of this size in inches. Text that is added inside the block is never read as mathtext."""
     with _styled():
-        yield Figure(figsize=(width, height), layout=layout)
+        drawn = Figure(figsize=(width, height))
+        drawn.set_layout_engine(layout)
+        yield drawn
 
 
 def label(text: object, most: int = 40) -> str:
@@ -91,7 +95,7 @@ def log_ticks(axis: Axis, low: float, high: float, most: int = 5) -> None:
     """Plain numbers on a logarithmic axis from `low` to `high`, whose own labels would need mathtext."""
     locators = [
         *([MaxNLocator(most, steps=[1, 2, 5, 10])] if high < 4 * low else []),
-        *(LogLocator(subs=subs, numticks=99) for subs in ([1, 2, 3, 5], [1, 2, 5], [1, 3], [1])),
+        *(LogLocator(subs=subs, numticks=99) for subs in ([1, 2, 4, 6], [1, 2, 5], [1, 3], [1])),
     ]
     for locator in locators:
         if len(ticks := [tick for tick in locator.tick_values(low, high) if low <= tick <= high]) <= most:

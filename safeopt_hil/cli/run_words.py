@@ -9,6 +9,7 @@ from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host, Operator
 from safeopt_hil.cli.console import Writer, printable
 from safeopt_hil.errors import InputError
+from safeopt_hil.runs.folder import REPORT
 from safeopt_hil.runs.plan import Plan
 from safeopt_hil.runs.records import Device
 from safeopt_hil.runs.session import Outcome
@@ -55,7 +56,7 @@ def show_summary(outcome: Outcome) -> None:
 
 
 def _summary(outcome: Outcome) -> list[str]:
-    summary, state = outcome.summary, outcome.state
+    summary, state, why = outcome.summary, outcome.state, outcome.no_report
     ended, troubled = summary["ended"], summary["ended"] in ("halted", "fault")
     rows = [
         ("Ended", ended if troubled else f"{ended}. {summary['reason']}"),
@@ -65,6 +66,7 @@ def _summary(outcome: Outcome) -> list[str]:
         *_best(outcome),
         *_truth(outcome),
         ("Folder", str(outcome.folder)),
+        ("Report", f"not written ({why}); try `safeopt-hil report`" if why else str(outcome.folder / REPORT)),
     ]
     if ended in ("halted", "fault", "interrupted"):
         reason = ' --reason "why it is safe"' if ended == "halted" else ""

@@ -23,6 +23,7 @@ STUDY = "study.yaml"
 JOURNAL = "journal.jsonl"
 TRIALS = "trials.csv"
 SUMMARY = "summary.json"
+REPORT = "report.html"
 
 
 def fingerprint(study: Study) -> str:

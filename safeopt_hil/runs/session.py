@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 from typing import Any, Literal
@@ -35,12 +35,16 @@ GoAhead = Callable[[Plan, Mapping[str, r.Device], Host], None]
 
 @dataclass(frozen=True)
 class Outcome:
-    """`summary` is what summary.json holds. `subject` is the simulated one, if there was one."""
+    """`summary` is what summary.json holds. `subject` is the simulated one, if there was one.
+
+    `no_report` says why report.html could not be written, if that failed.
+    """
 
     folder: Path
     summary: dict[str, Any]
     state: RunState
     subject: Subject | None
+    no_report: str | None = None
 
 
 def run_study(
@@ -65,6 +69,7 @@ def run_study(
     abort: Event | None = None,
     observer: Observer | None = None,
     go_ahead: GoAhead | None = None,
+    report: bool = True,
 ) -> Outcome:
     """Run the closed loop, or resume one. The options up to `reason` are those of `safeopt-hil run`.
 
@@ -77,6 +82,7 @@ def run_study(
         operator: The person who answers prompts and gives the reason for clearing a halt, unless `host` has one.
         abort: Setting it stops the run. A `host` has its own.
         go_ahead: Called with the devices open and before any pulse. It raises to call the run off.
+        report: False leaves out report.html, for a batch of runs. `safeopt-hil report` writes it later.
     """
     own = OwnDevices(stimulator, tuple(sensors), router, host)
     if host is not None and abort not in (None, host.abort):
@@ -109,9 +115,22 @@ def run_study(
             outcome.summary["problems"].append(
                 f"Cannot write the tables in {path} ({error.strerror}). --resume makes them again from the journal."
             )
+        if report:
+            outcome = replace(outcome, no_report=_report(path))
     if caught:
         signal.raise_signal(caught[0])
     return outcome
+
+
+def _report(path: Path) -> str | None:
+    """Why the report could not be written, if so. That must never hide how the run ended."""
+    try:
+        from safeopt_hil.analysis.report.documents import Report
+
+        Report(path).write()
+    except Exception as error:
+        return str(error) if isinstance(error, OSError | InputError) else repr(error)
+    return None
 
 
 def _backend(device: str | None, port: str | None, own: OwnDevices) -> r.Backend | None:
@@ -208,7 +227,8 @@ def _run(
 
 def _begin(stack: ExitStack, path: Path, study: Study, journal: Journal | None, opening: list[r.Record]) -> Journal:
     if journal is not None:
-        (path / folder.SUMMARY).unlink(missing_ok=True)  # it tells of an ending that no longer holds
+        for name in (folder.SUMMARY, folder.REPORT):  # they tell of an ending that no longer holds
+            (path / name).unlink(missing_ok=True)
         journal.append(*opening)
         return journal
     folder.create(path, study, opening)

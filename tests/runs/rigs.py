@@ -115,6 +115,7 @@ class Lab:
 
     def run(self, study=None, **options):
         self.host.abort.clear()
+        options.setdefault("report", False)
         return run_study(
             study, stimulator=self.stimulator, sensors=[self.sensor], router=self.router, host=self.host, **options
         )

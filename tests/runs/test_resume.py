@@ -39,7 +39,7 @@ def test_a_run_resumes_from_any_byte_of_its_journal(tmp_path):
         shutil.copy(whole / "study.yaml", cut)
         (cut / "journal.jsonl").write_bytes(data[:size])
         options = {"device": "sim", "trials": 3} if size < ends[0] else {}
-        assert run_study(resume=cut, **options).summary["trials"] == verify_run(cut).passed == 3
+        assert run_study(resume=cut, report=False, **options).summary["trials"] == verify_run(cut).passed == 3
         kept = sum(end <= size for end in ends)
         assert records(cut)[:kept] == records(whole)[:kept]
 

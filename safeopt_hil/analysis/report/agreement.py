@@ -1,0 +1,209 @@
+"""How well the readings agreed with what the study declared. Agreement never proves an assumption."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from safeopt_hil.analysis.report.findings import Findings
+from safeopt_hil.analysis.report.quantities import axis_words, count, number, setting_words
+from safeopt_hil.analysis.report.sites import positions, swept
+from safeopt_hil.safety.slopes import AxisCost
+from safeopt_hil.space import Axis, Floats, Indices
+from safeopt_hil.study.explain import slope_words
+from safeopt_hil.study.resolved import Constraint, Study
+
+CLEAR = 4.0
+"""The standard errors by which readings must depart from the study. Each check takes the worst of many looks."""
+ENOUGH_REPEATS = 10
+
+Verdict = Literal["consistent", "contradicted", "not tested"]
+
+
+class Check(NamedTuple):
+    assumption: str
+    declared: str
+    seen: str
+    verdict: Verdict
+
+
+def checks(found: Findings) -> list[Check]:
+    every = []
+    for constraint in found.study.constraints:
+        sample = _Sample(found, constraint)
+        every += [sample.seeds(), sample.noise(), *sample.shape(), *sample.axes(), sample.drift()]
+    return [*every, _delivery(found)]
+
+
+def _verdict(failed: bool | np.bool_) -> Verdict:
+    return "contradicted" if failed else "consistent"
+
+
+class _Sample:
+    """One constraint's valid readings, grouped by setting."""
+
+    def __init__(self, found: Findings, constraint: Constraint) -> None:
+        self._found, self._constraint, self._study = found, constraint, found.study
+        self._settings, self._at, self._counts = np.unique(found.tried, return_inverse=True, return_counts=True)
+        readings = found.readings(constraint.signal)
+        self._means: Floats = self._sums(readings) / self._counts
+        self._variances: Floats = constraint.noise.variance(self._means) + 1e-200
+        self._residuals = readings - self._means[self._at]
+
+    def _sums(self, values: Floats) -> Floats:
+        return np.bincount(self._at, values).astype(float)
+
+    def _check(self, assumption: str, declared: str, seen: str, verdict: Verdict) -> Check:
+        return Check(f"{self._constraint.signal}: {assumption}", declared, seen, verdict)
+
+    def seeds(self) -> Check:
+        constraint, seeded = self._constraint, np.isin(self._settings, self._study.seeds)
+        if not seeded.any():
+            return self._check("safe seeds", str(constraint), "no seed was measured", "not tested")
+        excess = constraint.excess(self._means[seeded])
+        errors = constraint.noise.sd(constraint.limit) / np.sqrt(self._counts[seeded])
+        worst = self._found.number(constraint.signal, self._means[seeded][excess.argmax()])
+        seen = f"{count(len(excess), 'seed')} measured, and the worst averaged {worst}"
+        return self._check("safe seeds", str(constraint), seen, _verdict((excess > CLEAR * errors).any()))
+
+    def _repeats(self) -> Floats:
+        """Rows of a mean, the squares about it and their degrees of freedom.
+
+        A climb seldom repeats a silent setting, so two silent neighbours on a recruitment curve count as a repeat.
+        """
+        means, counts = self._means, self._counts
+        groups = [np.column_stack([means, self._sums(self._residuals**2), counts - 1])]
+        for line in self._lines(swept(self._study.space)):
+            low, high = line[: len(line) // 2 * 2].reshape(-1, 2).T
+            middle = (means[low] + means[high]) / 2
+            squares = (means[high] - means[low]) ** 2 / (1 / counts[low] + 1 / counts[high])
+            silent = np.abs(middle) < 1.5 * self._constraint.noise.floor
+            groups.append(np.column_stack([middle, squares, np.ones(len(low))])[silent])
+        return np.vstack(groups)
+
+    def noise(self) -> Check:
+        """The floor is told from the readings in which it dominates, and the relative part from the others."""
+        noise, groups = self._constraint.noise, self._repeats()
+        active = noise.relative * np.abs(groups[:, 0]) > noise.floor
+        seen, failed = [], False
+        for word, part in (("floor", ~active), ("relative", active)):
+            means, squares, freedom = groups[part].T
+            if (repeats := int(freedom.sum())) < ENOUGH_REPEATS:
+                continue
+            weights = 1 / (noise.variance(means) + 1e-200)
+            scatter, flat, scaled = squares @ weights, freedom @ weights, (freedom * means**2) @ weights
+            failed |= scatter / repeats > 1 + CLEAR * math.sqrt(3 / repeats)  # 3, as the tails are not normal
+            if word == "floor":
+                variance = (scatter - noise.relative**2 * scaled) / flat
+            else:
+                variance = (scatter - noise.floor**2 * flat) / scaled
+            seen.append(f"{word} {math.sqrt(max(variance, 0)):.2g} in {repeats:,} repeats")
+        declared = f"floor {noise.floor:g}, relative {noise.relative:g}"
+        if not seen:
+            return self._check("noise", declared, "too few repeats of one setting", "not tested")
+        return self._check("noise", declared, "; ".join(seen), _verdict(failed))
+
+    def shape(self) -> Iterator[Check]:
+        """Only a refutation is told: the run itself tests the shape, and few runs could show it to be right."""
+        k = self._study.constraints.index(self._constraint)
+        declared = self._constraint.noise.shape
+        if self._found.state.search.certifier.ledger.records[k].noise.shape != declared:
+            yield self._check("noise shape", declared, "refuted; the run went on with shape any", "contradicted")
+
+    def axes(self) -> Iterator[Check]:
+        for axis in self._study.space.axes:
+            if len(axis) > 1 and axis.name in self._constraint.slopes:
+                yield self._slope(axis)
+            if len(axis) > 1 and axis.name in self._constraint.worsens_with:
+                yield self._order(axis)
+
+    def _lines(self, axis: Axis) -> list[Indices]:
+        """The settings tried, in rising groups that differ on this axis alone."""
+        space, lines = self._study.space, defaultdict(list)
+        feet = self._settings - positions(space, axis, self._settings) * space.strides[space.axes.index(axis)]
+        for k, foot in enumerate(feet.tolist()):
+            lines[foot].append(k)
+        return [np.array(line) for line in lines.values()]
+
+    def _pairs(self, axis: Axis) -> Iterator[tuple[int, Floats, Floats, Floats]]:
+        """For each setting tried, those above it on this axis alone: their rise over it, its error, and their cost."""
+        at, cost = positions(self._study.space, axis, self._settings), AxisCost(axis, self._constraint)
+        means, squared = self._means, self._variances / self._counts
+        for line in self._lines(axis):
+            for n, low in enumerate(line[:-1].tolist(), 1):
+                above = line[n:]
+                errors = np.sqrt(squared[above] + squared[low])
+                yield int(self._settings[low]), means[above] - means[low], errors, cost.distances(at[low], at[above])
+
+    def _slope(self, axis: Axis) -> Check:
+        """The steepest change is the one that is steepest once two standard errors are taken off it."""
+        slope = self._constraint.slopes[axis.name]
+        steepest, failed, compared = (0.0, 0.0, 0), False, False
+        for index, rises, errors, costs in self._pairs(axis):
+            compared, changes = True, np.abs(rises)
+            failed |= bool((changes - CLEAR * errors > costs).any())
+            costs = np.where(costs > 0, costs, np.inf)
+            sure = np.where(changes > CLEAR * errors, (changes - 2 * errors) / costs, 0.0)
+            steepest = max(steepest, (sure.max(), (changes / costs)[sure.argmax()], index))
+        name, declared = f"slope along {axis_words(axis)}", f"at most {slope_words(axis, slope)}"
+        if not compared:
+            return self._check(name, declared, "no two trials differed in that alone", "not tested")
+        if not steepest[0]:
+            return self._check(
+                name, declared, "no change stood out from the noise", "contradicted" if failed else "not tested"
+            )
+        seen = slope_words(axis, replace(slope, rate=slope.rate * steepest[1]))
+        where = setting_words(self._study.space, steepest[2])
+        return self._check(name, declared, f"up to about {seen}, from {where}", _verdict(failed))
+
+    def _order(self, axis: Axis) -> Check:
+        sign = self._constraint.sign
+        falls = [
+            -sign * rises > (CLEAR + 1) * errors for _, rises, errors, _ in self._pairs(axis)
+        ]  # thousands of pairs
+        name, declared = f"worsens with {axis_words(axis)}", "never worse turned down"
+        if not falls:
+            return self._check(name, declared, "no two trials differed in that alone", "not tested")
+        failed, pairs = sum(int(each.sum()) for each in falls), count(sum(map(len, falls)), "pair")
+        return self._check(name, declared, f"clearly worse in {failed or 'none'} of {pairs}", _verdict(failed > 0))
+
+    def drift(self) -> Check:
+        """The trend with time within settings that were tried more than once, as a z against their own scatter."""
+        repeats = int((self._counts - 1).sum())
+        if repeats < ENOUGH_REPEATS:
+            return self._check("drift", "none", "too few repeats of one setting", "not tested")
+        times = np.array([row.intent.t for row in self._found.valid])
+        times -= (self._sums(times) / self._counts)[self._at]
+        scaled = self._residuals / np.sqrt(self._variances[self._at])
+        error = math.sqrt((times @ times) * max(scaled @ scaled / repeats, 1.0)) or 1.0
+        z = float(scaled @ times) / error
+        trend = f"a {'rise' if z > 0 else 'fall'} with time" if abs(z) > CLEAR else "no clear trend with time"
+        return self._check(
+            "drift", "none", f"{trend} in {repeats:,} repeats (z = {number(z, 10)})", _verdict(abs(z) > CLEAR)
+        )
+
+
+def _delivery(found: Findings) -> Check:
+    rows = found.state.rows
+    shares = [
+        row.result.current_ua / row.train.amplitude_ua
+        for row in rows
+        if row.result and row.result.current_ua is not None and row.train.amplitude_ua
+    ]
+    span = " to ".join(dict.fromkeys(f"{end(shares):.0%}" for end in (min, max) if shares))
+    seen = [f"the current was {span} of that asked for"] if shares else []
+    lost = len(rows) - len(found.valid)
+    seen.append(f"{len(found.valid):,} of {count(len(rows), 'trial')} passed the checks")
+    if lost:
+        seen.append("the others certify nothing")
+    faulted = any(row.status == "void" for row in rows) or found.state.fault is not None
+    verdict = _verdict(faulted) if faulted or found.valid else "not tested"
+    return Check("real delivery, live sensors", _evidence(found.study, bool(shares)), "; ".join(seen), verdict)
+
+
+def _evidence(study: Study, measured: bool) -> str:
+    ways = {"the measured current": measured, "a contact signal": study.contact, "reference trials": study.reference}
+    return f"shown by {' and '.join(way for way, used in ways.items() if used) or 'the stimulator'}"

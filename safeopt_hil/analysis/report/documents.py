@@ -1,0 +1,195 @@
+"""The report of one run, and the comparison of several."""
+
+import os
+from collections.abc import Iterable, Set
+from functools import cached_property
+from pathlib import Path
+
+from safeopt_hil.analysis.report import array, days, progress, words
+from safeopt_hil.analysis.report.agreement import Check, checks
+from safeopt_hil.analysis.report.curves import draw_curves
+from safeopt_hil.analysis.report.findings import Findings
+from safeopt_hil.analysis.report.methods import claim, methods
+from safeopt_hil.analysis.report.page import write_page
+from safeopt_hil.analysis.report.quantities import setting_words, value_words
+from safeopt_hil.analysis.report.sites import most_tried, sites_of
+from safeopt_hil.analysis.style import Figure
+from safeopt_hil.errors import InputError
+from safeopt_hil.runs.folder import REPORT, fingerprint
+from safeopt_hil.runs.outputs import Cell, trial_table
+from safeopt_hil.runs.records import SIMULATED
+from safeopt_hil.study.explain import facts
+from safeopt_hil.study.problems import listed
+
+Place = str | os.PathLike[str]
+COMPARISON = "comparison.html"
+MOST_PANELS = 96
+PANELS_PER_SHEET = 32
+MOST_ROWS = 500
+
+
+class Report:
+    """A run folder as it is now, also while the run goes on. Each plot is a new matplotlib figure.
+
+    Attributes:
+        summary: What summary.json holds.
+    """
+
+    def __init__(self, folder: Place) -> None:
+        self.found = Findings(Path(folder))
+        self.sites = sites_of(self.found)
+        self.summary = self.found.summary
+
+    def trials(self) -> list[dict[str, Cell]]:
+        """The rows of trials.csv, as `pandas.DataFrame` takes them."""
+        headers, rows = trial_table(self.found.state)
+        return [dict(zip(headers, row, strict=True)) for row in rows]
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        """Each assumption: what was declared, what was seen, and a verdict."""
+        return checks(self.found)
+
+    @property
+    def methods(self) -> str:
+        return methods(self.found, self.checks)
+
+    def plot_curves(self, *electrodes: str) -> Figure:
+        """The recruitment curves of these electrodes, or of those that the page shows."""
+        by_name = {site.name: site for site in self.sites}
+        for name in electrodes:
+            if name not in by_name:
+                raise InputError(f"The study has no electrode {name!r}. It has {listed(list(by_name), 16) or 'none'}.")
+        return draw_curves(self.found, [by_name[name] for name in electrodes or self._drawn])
+
+    def plot_result(self) -> Figure:
+        """The recruitment curves through the recommended setting."""
+        return draw_curves(self.found, most_tried(self.sites, 1))
+
+    def plot_map(self) -> Figure:
+        return array.draw_map(self.found, self.sites)
+
+    def plot_best(self) -> Figure:
+        """The recommendation as it stood after each trial."""
+        return progress.draw_best(self.found)
+
+    def plot_growth(self) -> Figure:
+        """The size of the safe set after each trial."""
+        return progress.draw_growth(self.found)
+
+    def plot_readings(self) -> Figure:
+        """Each constraint's readings against its limit, trial by trial."""
+        return progress.draw_readings(self.found)
+
+    @cached_property
+    def _drawn(self) -> list[str]:
+        """Every electrode of a small array. Of a large one, the most tried."""
+        tried = [site for site in self.sites if site.rows or site.recommended or len(self.sites) <= 16] or self.sites[
+            :1
+        ]
+        return [site.name for site in most_tried(tried, max(MOST_PANELS // len(self.found.view.bounds), 4))]
+
+    def figures(self) -> dict[str, Figure]:
+        """The page's figures, by the names of their files."""
+        figures = {"result": self.plot_result(), "best": self.plot_best(), "growth": self.plot_growth()}
+        figures["readings"] = self.plot_readings()
+        if len(self.sites) > 1:
+            figures["map"] = self.plot_map()
+        each = 4 * max(PANELS_PER_SHEET // (4 * len(self.found.view.bounds)), 1)
+        for n, start in enumerate(range(0, len(self._drawn) if len(self._drawn) > 1 else 0, each), 1):
+            figures["curves" if n == 1 else f"curves-{n}"] = self.plot_curves(*self._drawn[start : start + each])
+        return figures
+
+    def write(self, out: Place | None = None, *, pdf: bool = False) -> Path:
+        """Write report.html and figures/ in the run folder, or in the folder `out`. Returns the page's path."""
+        found, space = self.found, self.found.study.space
+        events, more_notes = words.events(found)
+        shown, _, placed = array.layout(found, self.sites)
+        return write_page(
+            Path(found.folder if out is None else out, REPORT),
+            self.figures(),
+            pdf,
+            found=found,
+            backend=words.BACKENDS[found.header.backend],
+            simulated=found.header.backend in SIMULATED,
+            status=words.status(found),
+            recommendation=words.recommendation(found),
+            cautions=words.cautions(found, self.checks),
+            result=words.result(found),
+            totals=words.totals(found),
+            sites=most_tried(self.sites, MOST_ROWS),
+            electrodes={"all": len(self.sites), "mapped": len(shown), "placed": placed, "drawn": len(self._drawn)},
+            amplitude=lambda value: value_words(space.axis("amplitude"), value),
+            setting=lambda index: setting_words(space, index, ("electrode",)),
+            claim=claim(found.study),
+            checks=self.checks,
+            refusals=words.refusals(found),
+            events=events,
+            more_notes=more_notes,
+            methods=self.methods,
+            facts=facts(found.study),
+            table=trial_table(found.state),
+        )
+
+
+class Comparison:
+    """Several runs, such as one subject's days, in the order given."""
+
+    def __init__(self, runs: Iterable[Place | Report]) -> None:
+        self.reports = [run if isinstance(run, Report) else Report(run) for run in runs]
+        if not self.reports:
+            raise InputError("Give the run folders to compare.")
+        names = [report.found.name for report in self.reports]
+        if len(set(names)) < len(names):
+            names = [f"{report.found.folder.resolve().parent.name}/{report.found.name}" for report in self.reports]
+        if len(set(names)) < len(names):
+            names = [f"{name} ({n})" for n, name in enumerate(names, 1)]
+        self._runs = dict(zip(names, self.reports, strict=True))
+        self._days = {name: (report.found, report.sites) for name, report in self._runs.items()}
+
+    def trials(self) -> list[dict[str, Cell]]:
+        """Every run's trials, with its name under `run`."""
+        return [{"run": name, **row} for name, report in self._runs.items() for row in report.trials()]
+
+    def plot_best(self) -> Figure:
+        return days.draw_best(self._days)
+
+    def plot_growth(self) -> Figure:
+        return days.draw_growth(self._days)
+
+    def plot_ceilings(self) -> Figure:
+        return days.draw_ceilings(self._days)
+
+    def plot_curves(self) -> Figure:
+        return days.draw_readings(self._days)
+
+    def figures(self) -> dict[str, Figure]:
+        plots = {"best": self.plot_best, "growth": self.plot_growth}
+        plots |= {"ceilings": self.plot_ceilings, "curves": self.plot_curves}
+        return {f"comparison-{name}": plot() for name, plot in plots.items()}
+
+    def write(self, out: Place | None = None, *, pdf: bool = False) -> Path:
+        """Write comparison.html and figures/ in the last run's folder, or in the folder `out`."""
+        every = [report.found for report in self.reports]
+        traits: dict[str, Set[object]] = {
+            "subject": {found.study.subject for found in every},
+            "study file": {fingerprint(found.study) for found in every},
+            "backend": {found.header.backend for found in every},
+            "devices": {str(found.header.devices) for found in every},
+            "software version": {found.header.software for found in every},
+            "simulated subject": {found.header.seed for found in every if found.header.backend in SIMULATED},
+        }
+        runs = [
+            {
+                "name": name,
+                "found": report.found,
+                "backend": words.BACKENDS[report.found.header.backend],
+                "status": words.status(report.found),
+                "recommendation": words.recommendation(report.found),
+                "cautions": words.cautions(report.found, report.checks),
+            }
+            for name, report in self._runs.items()
+        ]
+        differences = [trait for trait, values in traits.items() if len(values) > 1]
+        path = Path(every[-1].folder if out is None else out, COMPARISON)
+        return write_page(path, self.figures(), pdf, runs=runs, differences=differences)

@@ -1,0 +1,53 @@
+"""A page and its figures, on their way to the disk."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from safeopt_hil.analysis import style
+from safeopt_hil.analysis.report import quantities
+from safeopt_hil.runs.folder import replace_file
+
+FIGURES = "figures"
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(number=quantities.number, count=quantities.count, date=quantities.date_words)
+    return templates
+
+
+def _inline(svg: bytes) -> Markup:
+    """Without what only a file needs, and without the groups' ids, which would repeat from figure to figure."""
+    text = svg.decode()
+    box = re.findall(r'viewBox="[^"]*"', text)[0]
+    body = re.sub(r'<g id="[^"]*"', "<g", text.split("</metadata>", 1)[1])
+    return Markup(f'<svg {box} role="img">{body}')  # matplotlib has escaped the text in it
+
+
+def write_page(path: Path, figures: Mapping[str, style.Figure], pdf: bool, **content: Any) -> Path:
+    """Fill in the template that has the page's name. Each figure is drawn once, for both the page and its SVG file."""
+    drawn = {name: style.render(figure, "svg") for name, figure in figures.items()}
+    inline = {name: _inline(svg) for name, svg in drawn.items()}
+    page = _templates().get_template(path.name).render(content, figures=inline, version=version("safeopt-hil"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(path, page.encode(errors="replace"))
+    (folder := path.with_name(FIGURES)).mkdir(exist_ok=True)
+    for name, figure in figures.items():
+        replace_file(folder / f"{name}.svg", drawn[name])
+        if pdf or (folder / f"{name}.pdf").exists():  # an old one must not pass for the present result
+            replace_file(folder / f"{name}.pdf", style.render(figure, "pdf"))
+    return path

@@ -1,0 +1,89 @@
+"""A run against its trials: the best so far, the growth of S_t, and the constraints' readings."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from safeopt_hil.analysis import style
+from safeopt_hil.analysis.report import frames
+from safeopt_hil.analysis.report.findings import Findings
+from safeopt_hil.runs import records as r
+
+HEIGHT = 2.35
+DOTTED, DASHED = (0, (1, 1.4)), (0, (4, 2))
+Keys = list[tuple[Artist, str]]
+
+
+def _level(axes: Axes, value: float, colour: str, dashes: object) -> Artist:
+    return axes.axhline(value, color=colour, lw=1, ls=dashes)
+
+
+def _breaks(axes: Axes, found: Findings) -> Keys:
+    """An upright line at each halt and resume."""
+    trials = {trial for trial, record in found.events if isinstance(record, r.Halt | r.Resume)}
+    lines = [axes.axvline(trial, color=style.PURPLE, lw=0.8) for trial in sorted(trials)]
+    return [(line, "Halt or resume") for line in lines[:1]]
+
+
+def draw_best(found: Findings) -> style.Figure:
+    name, steps = found.study.objective.name, [(step.trial, step.best) for step in found.steps if step.best]
+    trials, settings = [trial for trial, _ in steps], [best.setting for _, best in steps]
+    mean, lower, upper = np.array([best[1:] for _, best in steps]).reshape(-1, 3).T
+    values = [*mean, *upper[-1:], *lower[-1:]]
+    with style.figure(frames.COLUMN, HEIGHT, "none") as figure:
+        axes = frames.chart(figure, 2)
+        keys: Keys = [
+            (axes.plot(trials, mean, color=style.BLUE, marker="o", ms=3, markevery=[-1] * bool(steps))[0], "Estimate"),
+            (axes.fill_between(trials, lower, upper, color=style.BLUE, alpha=0.14, lw=0), "Its bounds"),
+        ]
+        if found.truth:
+            values += [*(true := found.truth.means[name][settings])]
+            keys.append((axes.plot(trials, true, color=style.INK, lw=1, ls=DOTTED)[0], "Truth there"))
+            if (optimum := found.summary["truth"]["safe_optimum"]) is not None:
+                values.append(optimum)
+                keys.append((_level(axes, optimum, style.GREEN, DASHED), "Safe optimum"))
+        frames.set_y(axes, frames.padded(values), style.label(name, 26))
+        frames.set_trials(axes, len(found.state.rows))
+        frames.legend(figure, keys + _breaks(axes, found), 3 if found.state.resumes else 2)
+    return figure
+
+
+def draw_growth(found: Findings) -> style.Figure:
+    trials, sizes = [step.trial for step in found.steps], [step.certified for step in found.steps]
+    with style.figure(frames.COLUMN, HEIGHT, "none") as figure:
+        axes = frames.chart(figure, 2)
+        axes.fill_between(trials, sizes, color=style.GREEN, alpha=0.16, lw=0)
+        keys: Keys = [(axes.plot(trials, sizes, color=style.GREEN, marker="o", ms=3, markevery=[-1])[0], "Certified")]
+        safe = int(np.count_nonzero(found.truth.safe)) if found.truth else 0
+        if found.truth:
+            keys.append((_level(axes, safe, style.INK, DOTTED), "Truly safe"))
+        frames.set_y(axes, frames.padded([*sizes, safe], 0), "Settings", whole=True)
+        frames.set_trials(axes, len(found.state.rows))
+        frames.legend(figure, keys + _breaks(axes, found), 3)
+    return figure
+
+
+def draw_readings(found: Findings) -> style.Figure:
+    """Every finite reading of each constraint, valid or not."""
+    constraints, tall = found.study.constraints, HEIGHT - 0.87 if len(found.study.constraints) == 1 else 0.95
+    keys: dict[str, Artist] = {}
+    with style.figure(frames.COLUMN, 0.35 + len(constraints) * (tall + 0.12) + frames.BOTTOM, "none") as figure:
+        for k, constraint in enumerate(constraints):
+            axes = frames.place(
+                figure, frames.LEFT, 0.47 + k * (tall + 0.12), frames.COLUMN - frames.LEFT - frames.RIGHT, tall
+            )
+            rows = [row for row in found.state.rows if constraint.signal in row.readings]
+            trials = np.array([row.number for row in rows])
+            values = np.array([row.readings[constraint.signal] for row in rows])
+            valid = np.array([row.status == "valid" for row in rows], dtype=bool)
+            keys["Reading"] = axes.plot(trials[valid], values[valid], "o", ms=2.2, mew=0, color=style.INK, alpha=0.7)[0]
+            if not valid.all():
+                keys["Invalid or void"] = axes.plot(trials[~valid], values[~valid], "x", ms=4, color=style.PURPLE)[0]
+            keys["Limit on the mean"] = _level(axes, constraint.limit, style.RED, DASHED)
+            keys["Halts the run"] = _level(axes, constraint.stop_at, style.RED, "-")
+            limits = frames.padded([*values, constraint.limit, constraint.stop_at])
+            frames.set_y(axes, limits, style.label(constraint.signal, int(16 * tall)), 4)
+            frames.set_trials(axes, len(found.state.rows))
+            axes.xaxis.set_visible(k == len(constraints) - 1)
+        frames.legend(figure, [(artist, words) for words, artist in keys.items()], 2 if len(keys) > 3 else 3)
+    return figure

@@ -1,0 +1,96 @@
+"""What a run found at each electrode. A study with no electrode axis has one, with no name."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safeopt_hil.analysis.report.findings import Estimate, Findings
+from safeopt_hil.runs.history import Row
+from safeopt_hil.safety.trains import electrode_of
+from safeopt_hil.space import Axis, Indices, Space
+
+
+@dataclass(frozen=True)
+class Site:
+    """Amplitudes are in µA.
+
+    Attributes:
+        line: The settings of its recruitment curve, which differ on the `swept` axis alone. They pass through the
+            recommendation if it is here, and else through the most trials.
+        ceiling: The highest amplitude of any setting that is certified now.
+        reached: The same, counting certificates that have lapsed.
+        best: Of the settings reached, the one with the highest lower bound; None with no valid reading here.
+        optimum: On the simulator, the objective's highest true mean within the limits.
+    """
+
+    name: str
+    rows: list[Row]
+    line: Indices
+    ceiling: float | None
+    reached: float | None
+    best: Estimate | None
+    optimum: float | None
+    recommended: bool
+
+
+def swept(space: Space) -> Axis:
+    """The axis that a recruitment curve runs along: amplitude, unless that is fixed and another number varies."""
+    ordered = [axis for axis in space.axes if axis.ordered and axis.name != "electrode"]
+    return max(ordered, key=lambda axis: (len(axis) > 1, axis.name == "amplitude", len(axis)))
+
+
+def positions(space: Space, axis: Axis, indices: Indices) -> Indices:
+    return indices // space.strides[space.axes.index(axis)] % len(axis)
+
+
+def sites_of(found: Findings) -> list[Site]:
+    """In the study's order."""
+    study, view = found.study, found.view
+    space, axis = study.space, swept(study.space)
+    stride = space.strides[space.axes.index(axis)]
+
+    def by_site(values: NDArray[Any]) -> NDArray[Any]:
+        if "electrode" not in space.names:
+            return values.reshape(1, -1)
+        k = space.names.index("electrode")
+        return np.moveaxis(values.reshape(space.shape), k, 0).reshape(space.shape[k], -1)
+
+    def highest(values: NDArray[Any], among: NDArray[np.bool_]) -> list[float | None]:
+        tops = by_site(np.where(among, values, -np.inf)).max(axis=1)
+        return [top if top > -np.inf else None for top in tops.tolist()]
+
+    def foot(index: int) -> int:
+        return index - index // stride % len(axis) * stride
+
+    every = np.arange(space.size)
+    amplitudes = space.axis("amplitude").numbers[positions(space, space.axis("amplitude"), every)]
+    ceilings, reached = highest(amplitudes, view.certified), highest(amplitudes, view.reached | view.certified)
+    truth, name = found.truth, study.objective.name
+    optima = highest(truth.means[name], truth.safe) if truth else [None] * len(ceilings)
+    members = by_site(every)
+    leaders = by_site(np.where(view.reached, view.bounds[name].lower, -np.inf)).argmax(axis=1)
+    trials: dict[str, list[Row]] = defaultdict(list)
+    for row in found.state.rows:
+        trials[electrode_of(study, row.index)].append(row)
+    sites = []
+    for k, leader in enumerate(members[np.arange(len(members)), leaders].tolist()):
+        rows = trials[electrode := electrode_of(study, leader)]
+        recommended = False
+        if found.best and electrode_of(study, found.best.setting) == electrode:
+            leader, recommended = found.best.setting, True
+        known = view.reached[leader] and (recommended or any(row.status == "valid" for row in rows))
+        feet = Counter(foot(row.index) for row in rows if not recommended)
+        start = feet.most_common(1)[0][0] if feet else foot(leader)
+        line = start + stride * np.arange(len(axis))
+        best = found.estimate(leader) if known else None
+        sites.append(Site(electrode, rows, line, ceilings[k], reached[k], best, optima[k], recommended))
+    return sites
+
+
+def most_tried(sites: list[Site], most: int) -> list[Site]:
+    """At most so many, still in the study's order, and always with the recommended one."""
+    ranked = sorted(range(len(sites)), key=lambda k: (not sites[k].recommended, -len(sites[k].rows)))
+    return [sites[k] for k in sorted(ranked[:most])]

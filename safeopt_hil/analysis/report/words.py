@@ -1,0 +1,158 @@
+"""A run in sentences. They hold the user's own names, so they are text and never markup."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Literal, NamedTuple
+
+from safeopt_hil.analysis.report.agreement import Check
+from safeopt_hil.analysis.report.findings import Findings
+from safeopt_hil.analysis.report.quantities import clock_words, count, setting_words
+from safeopt_hil.runs import records as r
+from safeopt_hil.study.explain import charge
+
+MOST_EVENTS = 200
+BACKENDS = {
+    "sim": "the simulator",
+    "virtual": "the virtual bench",
+    "serial": "serial devices",
+    "python": "devices given from Python",
+}
+ENDINGS = {
+    "budget": "Finished",
+    "converged": "Converged",
+    "stalled": "Stalled",
+    "halted": "Halted for safety",
+    "fault": "Stopped by a fault",
+    "interrupted": "Interrupted",
+}
+
+Tone = Literal["good", "warn", "bad"]
+
+
+class Notice(NamedTuple):
+    tone: Tone
+    head: str
+    text: str = ""
+
+
+class Event(NamedTuple):
+    trial: int
+    time: str
+    notice: Notice
+
+
+def _ending(end: r.End) -> Notice:
+    tone: Tone = (
+        "good" if end.ended in ("budget", "converged") else "bad" if end.ended in ("halted", "fault") else "warn"
+    )
+    output = "The output was confirmed off." if end.output == "off" else "THE STATE OF THE OUTPUT WAS UNKNOWN."
+    reason = end.reason if end.reason.endswith((".", "?")) else f"{end.reason}."
+    troubled = end.problems or end.output != "off"
+    return Notice("bad" if troubled else tone, ENDINGS[end.ended], " ".join([reason, output, *end.problems]))
+
+
+def status(found: Findings) -> Notice:
+    state = found.state
+    if state.end is not None:
+        return _ending(state.end)
+    text = "The journal has no ending: the run is still going on, or it crashed. The state of the output is unknown."
+    trouble = state.halt or state.fault
+    return Notice("bad" if trouble else "warn", "Not finished", f"{text} {trouble or ''}".rstrip())
+
+
+def cautions(found: Findings, checks: list[Check]) -> list[Notice]:
+    """What anyone must know before using the recommendation."""
+    best, notices = found.best, []
+    if best is not None and not found.state.holds(best.setting):
+        text = "It was certified earlier in this run. It must be certified again, from its seed, before it is used."
+        notices.append(Notice("warn", "No longer certified", text))
+    if best is not None and best.setting not in found.tried:
+        text = "No valid trial was at exactly this setting. The estimate comes from the model of those around it."
+        notices.append(Notice("warn", "Never tried", text))
+    if best is not None and best.lower <= 0 < best.upper:
+        notices.append(Notice("warn", "No clear response", "The bounds on the objective there include zero."))
+    if failed := [check.assumption for check in checks if check.verdict == "contradicted"]:
+        text = f"{'; '.join(failed)}. The stated risk holds only if the assumptions do."
+        notices.append(Notice("bad", "The readings contradict an assumption", text))
+    if beyond := found.summary.get("truth", {}).get("trials_beyond_limit"):
+        notices.append(Notice("bad", "Beyond a limit", f"By the simulator's truth: {count(beyond, 'trial')}."))
+    return notices
+
+
+def result(found: Findings) -> list[tuple[str, str]]:
+    """How good and how safe the recommended setting is, with labels."""
+    if (best := found.best) is None:
+        return []
+    study, truth, there = found.study, found.truth, found.tried == best.setting
+    objective = study.objective.name
+    number = partial(found.number, objective)
+
+    def seen(name: str) -> list[str]:
+        values = found.readings(name)[there]
+        said = (
+            [f"Mean of {count(len(values), 'reading')} there: {found.number(name, values.mean())}."]
+            if len(values)
+            else []
+        )
+        return said + ([f"Simulator's truth: {found.number(name, truth.means[name][best.setting])}."] if truth else [])
+
+    sigmas = found.state.search.beliefs[objective].multiplier
+    estimate = f"About {number(best.mean)}, between {number(best.lower)} and {number(best.upper)}"
+    rows = [(objective, " ".join([f"{estimate} (the model's bounds, at {sigmas:.2g} SD).", *seen(objective)]))]
+    witnesses = found.state.witnesses(best.setting)
+    for k, constraint in enumerate(study.constraints):
+        why = [f"Certified: {witnesses[k].words}."] if witnesses else ["Not certified now."]
+        rows.append((str(constraint), " ".join([*why, *seen(constraint.signal)])))
+    top = found.view.bounds[objective].upper[found.view.reached].max()
+    room = f"Of the settings that this run certified, the bounds leave room for up to {number(top)}."
+    if truth and (optimum := found.summary["truth"]["safe_optimum"]) is not None:
+        share = f"; this is {truth.means[objective][best.setting] / optimum:.0%} of it" if optimum > 0 else ""
+        room += f" The simulator's safe optimum is {number(optimum)}{share}."
+    return [*rows, ("Room to improve", room)]
+
+
+def totals(found: Findings) -> list[tuple[str, str]]:
+    """Figures, each with what it counts."""
+    summary, state = found.summary, found.state
+    invalid = f", {summary['invalid']:,} not valid" if summary["invalid"] else ""
+    return [
+        (f"{summary['trials']:,}", f"trials delivered{invalid}"),
+        (f"{summary['certified']:,}", f"certified, of {summary['settings']:,}"),
+        (f"{summary['refused']:,}", "proposals refused"),
+        (charge(state.usage.charge_pc).replace("uC", "µC"), "total charge"),
+        (clock_words(state.usage.session_s(state.last.t)), "from the first train"),
+    ]
+
+
+def events(found: Findings) -> tuple[list[Event], int]:
+    """The events to list, and how many notes are left out. Nothing but a note ever is."""
+    listed, notes, ended = [], 0, False
+    for trial, record in found.events:
+        match record:
+            case r.Note():
+                if (notes := notes + 1) > MOST_EVENTS:
+                    continue
+                notice = Notice("warn", "Note", record.text)
+            case r.Halt():
+                notice = Notice("bad", "Halt", record.reason)
+            case r.Cleared():
+                notice = Notice("warn", "Halt cleared", f"The operator's reason: {record.reason}")
+            case r.Resume():
+                head = "Resumed" if ended else "Resumed after a crash"
+                notice, ended = Notice("warn", head, "Earlier certificates were held until measured again."), False
+            case r.End():
+                notice, ended = _ending(record), True
+        listed.append(Event(trial, clock_words(record.t), notice))
+    return listed, max(notes - MOST_EVENTS, 0)
+
+
+def refusals(found: Findings) -> list[tuple[str, int, str]]:
+    """For each reason, the count and the first refusal."""
+    by_reason = defaultdict(list)
+    for refusal in found.state.refusals:
+        by_reason[refusal.reason.replace("_", " ")].append(refusal.detail)
+    return [(reason, len(details), details[0]) for reason, details in by_reason.items()]
+
+
+def recommendation(found: Findings) -> str:
+    return setting_words(found.study.space, found.best.setting, fixed=True) if found.best else ""

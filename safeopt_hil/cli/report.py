@@ -1,0 +1,30 @@
+"""`safeopt-hil report`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--pdf", is_flag=True, help="Write the figures as PDF as well as SVG.")
+@click.option(
+    "--out",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write there, and leave the run folders as they are. Of several runs, only the comparison is written.",
+)
+def command(folders: tuple[Path, ...], pdf: bool, out: Path | None) -> None:
+    """Write report.html and figures/ in each run folder, also while its run goes on.
+
+    Several runs are also compared, in comparison.html in the last folder.
+    """
+    from safeopt_hil.analysis.report.documents import Comparison, Report
+    from safeopt_hil.cli.console import echo
+
+    reports = [Report(folder) for folder in folders]
+    if len(reports) == 1 or out is None:
+        for report in reports:
+            echo(f"Wrote {report.write(out, pdf=pdf)}")
+    if len(reports) > 1:
+        echo(f"Wrote {Comparison(reports).write(out, pdf=pdf)}")
