@@ -39,13 +39,17 @@ class HandRamp:
 
     It climbs every electrode before it changes anything else, and takes the other axes from their middles outwards.
     It recommends its best reading among the trials whose side effects read within their limits.
+
+    Args:
+        grid_order: Takes the ramps in the study's order instead, such as every frequency of one electrode and then
+            the next electrode. That sees fewer electrodes in the same trials, and does worse.
     """
 
-    def __init__(self, study: Study, step: float) -> None:
+    def __init__(self, study: Study, step: float, *, grid_order: bool = False) -> None:
         space = study.space
         if "amplitude" not in space.names:
             raise StudyError(f"A ramp turns up the amplitude, and this study has only {', '.join(space.names)}.")
-        self._study, self._step = study, step
+        self._study, self._step, self._grid_order = study, step, grid_order
         self._k = space.names.index("amplitude")
         self._watched = [each for each in study.constraints if _is_side_effect(study, each)]
         self._at_starts: list[Mapping[str, float]] = []
@@ -88,8 +92,12 @@ class HandRamp:
         space, k, seeds = self._study.space, self._k, self._study.seeds
         levels = seeds // space.strides[k] % space.shape[k]
         seeded = dict(zip((seeds - levels * space.strides[k]).tolist(), levels.tolist(), strict=True))
-        axes = sorted((j for j in range(len(space.axes)) if j != k), key=lambda j: space.names[j] == "electrode")
-        offsets = [[at * space.strides[j] for at in _order(space.shape[j], space.axes[j].ordered)] for j in axes]
+        axes = [j for j in range(len(space.axes)) if j != k]
+        positions = {j: list(range(space.shape[j])) for j in axes}
+        if not self._grid_order:
+            axes.sort(key=lambda j: space.names[j] == "electrode")
+            positions |= {j: _from_the_middle(space.shape[j]) for j in axes if space.axes[j].ordered}
+        offsets = [[at * space.strides[j] for at in positions[j]] for j in axes]
         yield from ((foot, seeded[foot]) for foot in map(sum, itertools.product(*offsets)) if foot in seeded)
         lowest = int(levels.min())
         yield from ((foot, lowest) for foot in map(sum, itertools.product(*offsets)) if foot not in seeded)
@@ -103,8 +111,8 @@ class HandRamp:
         return bool(constraint.excess(self._latest[constraint.signal]) >= -(1 - STOP_SHARE) * room)
 
 
-def _order(length: int, ordered: bool) -> list[int]:
-    return sorted(range(length), key=lambda at: abs(at - length // 2)) if ordered else list(range(length))
+def _from_the_middle(length: int) -> list[int]:
+    return sorted(range(length), key=lambda at: abs(at - length // 2))
 
 
 def _is_side_effect(study: Study, constraint: Constraint) -> bool:

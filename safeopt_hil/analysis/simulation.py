@@ -142,6 +142,8 @@ def simulate(
         if hours and when != (now := (3600 * hours * (t * TIME_STEPS // study.trials) / (TIME_STEPS - 1),)):
             when, truth = now, subject.truth(*now)
             objective, within = study.objective.value(truth), safe(study, truth)
+        if session.lapses() and isinstance(tuner, Optimizer):
+            tuner.lapse()
         if (setting := _next(study, tuner, t)) is None:
             ended = getattr(tuner, "ended", None) or "finished"
             break
@@ -170,20 +172,27 @@ def _next(study: Study, tuner: Tuner, t: int) -> Setting | None:
 
 
 class _Session:
-    """The totals of a run in which each train follows the last as soon as the rest allows."""
+    """The time and charge of a run in which each train follows the last as soon as the rest allows."""
 
     def __init__(self, study: Study) -> None:
         self._study = study
         self._usage = Usage()
+        self._start_s = self._since_s = 0.0
+
+    def lapses(self) -> bool:
+        """Whether the certificates have grown too old for the next train. Their age then starts again."""
+        if lapsed := self._start_s - self._since_s > self._study.valid_for_s:
+            self._since_s = self._start_s
+        return lapsed
 
     def admits(self, index: int) -> bool:
-        limits = self._study.limits
-        if limits is None or (limits.total_charge_pc is None and limits.duration_s is None):
+        if (limits := self._study.limits) is None:
             return True
-        train, start_s = train_for(self._study, index), max(self._usage.ended_s + limits.rest_s, 0.0)
+        train = train_for(self._study, index)
         try:
-            limits.require_totals(train, self._usage, start_s)
+            limits.require_totals(train, self._usage, self._start_s)
         except Refused:
             return False
-        self._usage = self._usage.after(train, start_s)
+        self._usage = self._usage.after(train, self._start_s)
+        self._start_s = self._usage.ended_s + limits.rest_s
         return True

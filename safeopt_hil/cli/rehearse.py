@@ -1,0 +1,33 @@
+"""`safeopt-hil rehearse`: try a study on many simulated subjects."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+
+@click.command("rehearse")
+@click.argument("study", default="study.yaml", type=PATH)
+@click.option("--subjects", type=int, default=20, show_default=True, help="How many to simulate.")
+@click.option("--trials", type=int, help="The trials in each run, in place of the study's number.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Picks the first subject; the others follow.")
+@click.option("--recording", type=PATH, metavar="FILE", help="Replay a table of recorded trials, with fresh noise.")
+@click.option("--wrong/--no-wrong", default=True, help="Also try each assumption broken.  [default: wrong]")
+@click.option("--gp", is_flag=True, help="Also compare with a GP bound of 2 sigmas as the certificate.")
+@click.option("--jobs", type=int, help="The most processes to use.  [default: all cores]")
+@click.option("--out", type=PATH, metavar="DIR", help="A new folder for the results.  [default: rehearsal, or -2, ...]")
+def command(study: Path, out: Path | None, **options: Any) -> None:
+    """Try STUDY (default: study.yaml) on simulated subjects, beside a ramp by hand. No port is opened.
+
+    It reports the runs that crossed a limit, halted or stalled, how much of the optimum was found, and what happens
+    if curves are steeper, readings noisier or all-or-none, or thresholds drift.
+    """
+    from safeopt_hil.analysis.rehearsal import rehearse
+    from safeopt_hil.analysis.results import unused_folder
+
+    unused_folder(out, "rehearsal")
+    rehearsal = rehearse(study, progress=True, **options)
+    click.echo(rehearsal.summary())
+    click.echo(f"\nThe plots and tables are in {rehearsal.save(out)}.", err=True)
