@@ -55,7 +55,8 @@ def draw_map(found: Findings, sites: list[Site]) -> style.Figure:
     if found.truth:
         layers["Simulator's truth: the safe optimum"] = [site.optimum for site in shown]
     known = [value for values in layers.values() for value in values if value is not None]
-    colours = ScalarMappable(Normalize(*frames.padded(known, 0, 0)), matplotlib.colormaps["YlGnBu"])
+    shades = matplotlib.colormaps["YlGnBu"].resampled(40)  # with 50 or more, the colour bar is drawn as a bitmap
+    colours = ScalarMappable(Normalize(*frames.padded(known, 0, 0)), shades)
     with style.figure(frames.COLUMN, len(layers) * (tall + 0.3) + 0.6, "none") as figure:
         for k, (title, values) in enumerate(layers.items()):
             axes = frames.place(figure, 0.05, 0.25 + k * (tall + 0.3), WIDTH, tall)
@@ -66,6 +67,7 @@ def draw_map(found: Findings, sites: list[Site]) -> style.Figure:
             _contacts(axes, shown, points, colours.to_rgba(np.array(values, dtype=float)), cell)
         bar = frames.place(figure, 0.75, len(layers) * (tall + 0.3) + 0.1, frames.COLUMN - 1.5, 0.08)
         scale = figure.colorbar(colours, bar, orientation="horizontal", label=style.label(found.study.objective.name))
+        bar.collections[-1].set_edgecolor("face")
         scale.ax.spines["outline"].set_visible(False)
         frames.ticks(bar.xaxis, *colours.get_clim())
     return figure

@@ -1,0 +1,74 @@
+"""Each check must pass a subject that obeys the study, and catch one that does not."""
+
+import random
+
+import pytest
+
+from safeopt_hil.analysis.report.documents import Report
+from tests.runs.rigs import small_study, study_dict
+
+
+class Cycle:
+    """Repeats three neighbouring seeds."""
+
+    def propose(self, view, rng):
+        return int(view.study.seeds[len(view.history) % 3])
+
+
+@pytest.fixture
+def checked(lab, out, monkeypatch):
+    """The checks, after a run in which trunk is `mean(amplitude, trial)` with this noise."""
+    monkeypatch.setattr("safeopt_hil.search.load_strategy", lambda name: Cycle())
+
+    def check(mean, floor=0.01, relative=0.1):
+        rng = random.Random(1)
+
+        def read(trial, readings):
+            level = mean(lab.sensor.train.amplitude_ua, trial)
+            return readings | {"trunk": level * rng.gauss(1, relative) + rng.gauss(0, floor)}
+
+        lab.sensor.hooks["read"] = read
+        trunk = study_dict()["constraints"]["trunk"] | {"noise": {"floor": 0.01, "relative": 0.1}, "stop_at": 5}
+        seeds = [{"electrode": "all", "amplitude": f"{ua} uA"} for ua in (100, 105, 110)]
+        lab.run(small_study(constraints={"trunk": trunk}, seeds=seeds), trials=240, out=out)
+        return {each.assumption.removeprefix("trunk: "): each for each in Report(out).checks}
+
+    return check
+
+
+def contradicted(checks):
+    return {name for name, check in checks.items() if check.verdict == "contradicted"}
+
+
+def figure_in(check, after):
+    return float(check.seen.split(after)[1].split()[0])
+
+
+def test_an_obedient_subject_is_consistent_and_its_figures_are_found(checked):
+    checks = checked(lambda ua, trial: 0.2 + 0.003 * (ua - 100))
+    assert {check.verdict for check in checks.values()} == {"consistent"}
+    assert figure_in(checks["noise"], "relative") == pytest.approx(0.1, rel=0.15)
+    assert figure_in(checks["slope along amplitude"], "about") == pytest.approx(0.003, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("subject", "broken"),
+    [
+        ({"mean": lambda ua, trial: 0.0, "floor": 0.014}, "noise"),
+        ({"mean": lambda ua, trial: 0.2, "relative": 0.15}, "noise"),
+        ({"mean": lambda ua, trial: 0.008 * (ua - 100)}, "slope along amplitude"),
+        ({"mean": lambda ua, trial: 0.003 * (110 - ua)}, "worsens with amplitude"),
+        ({"mean": lambda ua, trial: trial / 16000}, "drift"),
+    ],
+)
+def test_a_broken_assumption_is_named_and_no_other(checked, subject, broken):
+    assert contradicted(checked(**subject)) == {broken}
+
+
+def test_a_seed_past_the_limit_is_named(checked):
+    assert "safe seeds" in contradicted(checked(lambda ua, trial: 0.5))
+
+
+def test_too_few_readings_test_nothing(lab, out):
+    lab.run(small_study(), trials=1, out=out)
+    assert [check.verdict for check in Report(out).checks[1:-1]] == ["not tested"] * 4
