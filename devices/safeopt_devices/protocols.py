@@ -8,6 +8,8 @@ from typing import Literal, Protocol
 from safeopt_devices.errors import TrainError
 
 Polarity = Literal["cathodic", "anodic"]
+CLIPPED = "_clipped"
+"""A sensor whose input was saturated gives NaN for that signal, and what it did measure under the name plus this."""
 
 
 @dataclass(frozen=True)

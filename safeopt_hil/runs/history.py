@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from safeopt_devices.errors import TrainError
-from safeopt_devices.protocols import Delivery, Train
+from safeopt_devices.protocols import CLIPPED, Delivery, Train
 from safeopt_hil.errors import SettingError
 from safeopt_hil.runs import records as r
 from safeopt_hil.runs.journal import JournalError
+from safeopt_hil.runs.reference import reference_index
 from safeopt_hil.runs.screening import Screening
 from safeopt_hil.safety.limits import Usage
 from safeopt_hil.safety.plain import PlainCertifier
@@ -91,6 +92,11 @@ class History:
         """When the oldest reading that certifies becomes too old."""
         return self._oldest_s + self.study.valid_for_s
 
+    @property
+    def reference_index(self) -> int:
+        """The setting that the next reference check delivers."""
+        return reference_index(self.study, self.placed or self.screening.in_doubt)
+
     def witnesses(self, index: int) -> tuple[Witness, ...] | None:
         """Why this setting is certified now, or None if it is not."""
         return self._certifier.witnesses(index)
@@ -162,10 +168,16 @@ class History:
         else:
             row.status, row.why = "invalid", verdict.invalid
             self.notes.append(f"Trial {row.number} certifies nothing: {verdict.invalid}.")
-            self._certifier.screen(trial)
+            self._certifier.screen(Trial(row.number, row.index, self._at_least(row.readings) | row.readings))
             self._void(verdict.void, verdict.invalid)
             self.fault = self.fault or verdict.fault
         self.notes += self._certifier.notes[told:]
+
+    def _at_least(self, readings: dict[str, float]) -> dict[str, float]:
+        """A clipped response was at least as large as what is left of it, which may be enough for a halt."""
+        floored = {each.signal for each in self.study.constraints if each.sign < 0}
+        signals = (signal for signal in self.study.signals if signal not in floored)
+        return {signal: readings[signal + CLIPPED] for signal in signals if signal + CLIPPED in readings}
 
     def _void(self, numbers: Collection[int], why: str) -> None:
         rows = [row for number in numbers if (row := self.rows[number - 1]).status == "valid"]

@@ -13,7 +13,6 @@ from safeopt_hil.errors import InputError, SettingError
 from safeopt_hil.runs import records as r
 from safeopt_hil.runs.journal import Journal, WriteError
 from safeopt_hil.runs.observer import Observer
-from safeopt_hil.runs.reference import reference_index
 from safeopt_hil.runs.state import RunState, replay
 from safeopt_hil.runs.worker import Worker
 from safeopt_hil.safety.interlock import Firing, Interlock, Rig
@@ -112,7 +111,7 @@ class Loop:
         proposal = None if due else state.search.propose()
         if due or (proposal is None and unchecked):
             self._purpose = "reference"
-            return reference_index(state.study, state.placed)
+            return state.reference_index
         self._purpose = "search"
         return proposal
 

@@ -1,18 +1,17 @@
 """Whether a trial's readings may be believed. Silence is not safety: a dead sensor also reads "below threshold"."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
-from safeopt_devices.protocols import Delivery, Train
+from safeopt_devices.protocols import CLIPPED, Delivery, Train
+from safeopt_hil.runs.repeats import watches
 from safeopt_hil.safety.delivery import delivery_problem
-from safeopt_hil.study.resolved import Noise, Study
+from safeopt_hil.safety.trains import electrode_of, train_for
+from safeopt_hil.study.resolved import Study
 from safeopt_hil.trials import Trial
 
 MOST_INVALID = 5
 """This many trials in a row without their readings are a fault."""
-STUCK_ALL = 5
-STUCK_ONE = 8
-"""This many equal readings in a row, of all the instruments or of one constraint's, are a fault."""
 
 
 @dataclass(frozen=True)
@@ -24,49 +23,21 @@ class Verdict:
     fault: str | None = None
 
 
-@dataclass
-class _Watch:
-    """Counts equal readings. A coarse sensor repeats itself by chance, so each run that ends earns it more patience."""
-
-    signals: tuple[str, ...]
-    patience: int
-    noise: Noise | None = None
-    values: tuple[float, ...] = ()
-    trials: list[int] = field(default_factory=list)
-    longest: int = 0
-
-    def see(self, trial: Trial) -> Verdict | None:
-        values = tuple(trial.readings[signal] for signal in self.signals)
-        if values != self.values or (self.noise is not None and self.noise.sd(values[0]) == 0):
-            self.longest = max(self.longest, len(self.trials) - 1)
-            self.values, self.trials = values, [trial.number]
-            return None
-        self.trials.append(trial.number)
-        names = " and ".join(self.signals)
-        if len(self.trials) < self.patience + 2 * self.longest:
-            return Verdict(f"{names} read exactly the same as in the trial before")
-        stuck, self.values, self.trials = tuple(self.trials), (), []
-        return Verdict(
-            "the sensor was stuck",
-            stuck,
-            f"The sensor is stuck: {names} read exactly the same in {len(stuck)} trials in a row. "
-            "Check its leads and its program with `safeopt-hil monitor`.",
-        )
-
-
 class Screening:
     """Judges each result from the raw record alone, so that a replay comes to the same verdicts.
 
     Attributes:
         unchecked: The trials since the last good reference, which the next one vouches for or voids.
+        in_doubt: The electrode at which the next reference must be delivered, if its lead may be off.
     """
 
     def __init__(self, study: Study) -> None:
         self._study = study
-        self._watches = _watches(study)
+        self._watches = watches(study)
         self._invalid = 0
         self._checked = False
         self.unchecked: list[int] = []
+        self.in_doubt: str | None = None
 
     @property
     def reference_due(self) -> bool:
@@ -81,18 +52,58 @@ class Screening:
 
     def judge(self, trial: Trial, train: Train, delivery: Delivery, is_reference: bool) -> Verdict | None:
         """None if the trial is valid. `trial.readings` holds only the finite readings."""
-        study = self._study
-        verdict = self._delivery(train, delivery) or self._contact(trial) or self._missing(trial, is_reference)
-        if verdict is None and is_reference:
-            verdict = self._reference(trial)
-        if verdict is None:
-            found = [each for watch in self._watches if (each := watch.see(trial)) is not None]
-            verdict = max(found, key=lambda each: len(each.void), default=None)
-        if is_reference and verdict is None:
-            self._checked, self.unchecked = True, []
+        study, repeat = self._study, self._repeat(trial)
+        verdicts = [self._delivery(train, delivery), self._contact(trial), self._clipped(trial)]
+        verdicts += [self._missing(trial, is_reference), self._reference(trial) if is_reference else None, repeat]
+        if not is_reference and delivery.current_ua is None and study.contact is None:
+            verdicts.append(self._unanswered(trial, train))
+        found = [verdict for verdict in verdicts if verdict is not None]
+        if is_reference and not found:
+            self._checked, self.unchecked, self.in_doubt = True, [], None
         elif study.reference is not None:
             self.unchecked.append(trial.number)
-        return verdict
+        if not found:
+            return None
+        worst = next((verdict for verdict in found if verdict.fault), found[0])
+        return replace(worst, void=tuple(sorted({number for verdict in found for number in verdict.void})))
+
+    def _repeat(self, trial: Trial) -> Verdict | None:
+        seen = [(*watch.see(trial.number, trial.readings), " and ".join(watch.signals)) for watch in self._watches]
+        repeats, stuck, names = max(seen, key=lambda each: (len(each[1]), each[0]), default=(False, (), ""))
+        if not stuck:
+            return Verdict(f"{names} read exactly the same as in the trial before") if repeats else None
+        return Verdict(
+            "the sensor was stuck",
+            stuck,
+            f"The sensor is stuck or lags: {names} read exactly the same in {len(stuck)} trials in a row. Check it with "
+            "`safeopt-hil monitor`. A live sensor must show its noise: have it send all its digits, and clamp nothing.",
+        )
+
+    def _clipped(self, trial: Trial) -> Verdict | None:
+        """To drop the large responses and keep the small ones would make a setting look safer than it is."""
+        for each in self._study.constraints:
+            if each.sign > 0 and each.signal + CLIPPED in trial.readings:
+                return Verdict(
+                    f"{each.signal} was clipped",
+                    fault=f"The recording of {each.signal} was clipped, so that response may have been far past its "
+                    "limit. Look at the subject, and lower the amplifier's gain.",
+                )
+        return None
+
+    def _unanswered(self, trial: Trial, train: Train) -> Verdict | None:
+        """Only the reference's signal can show that current flowed in this trial.
+
+        A lead can come off and touch again between two checks, and each electrode has its own. So a trial that did
+        not evoke that signal is checked at once, at its own electrode, and does not count if it should have evoked it.
+        """
+        study, reference = self._study, self._study.reference
+        if reference is None or (value := trial.readings.get(reference.signal, math.nan)) >= reference.at_least:
+            return None
+        self._checked, self.in_doubt = False, electrode_of(study, trial.index)
+        least = train_for(study, reference.index)
+        if train.amplitude_ua < least.amplitude_ua or train.width_us < least.width_us:
+            return None
+        return Verdict(f"{reference.signal} read {value:.3g}, so the current may not have flowed")
 
     def _delivery(self, train: Train, delivery: Delivery) -> Verdict | None:
         problem = delivery_problem(train, delivery)
@@ -133,24 +144,13 @@ class Screening:
 
     def _reference(self, trial: Trial) -> Verdict | None:
         reference = self._study.reference
-        if reference is None or (value := trial.readings[reference.signal]) >= reference.at_least:
+        if reference is None or (value := trial.readings.get(reference.signal, math.inf)) >= reference.at_least:
             return None
+        where = self._study.space.describe(trial.index)
         return Verdict(
             "the reference check failed",
             tuple(self.restart()),
-            f"The reference check failed: {reference.signal} read {value:.3g} and must be at least "
-            f"{reference.at_least:g}. The readings since the last good check are void. Check the leads and the sensor.",
+            f"The reference check failed ({where}): {reference.signal} read {value:.3g} and must be at least "
+            f"{reference.at_least:g}. The readings since the last good check are void. Check the leads and the sensor. "
+            "If the reference cannot evoke that response there, use a contact check instead.",
         )
-
-
-def _watches(study: Study) -> list[_Watch]:
-    """A person may well give the same rating again and again, so rated signals are not watched."""
-    rated = {name for sensor in study.sensors if sensor.rated for name in sensor.signal_names() or study.signals}
-    measured = tuple(signal for signal in study.signals if signal not in rated)
-    noises = {each.signal: each.noise for each in study.constraints if each.signal not in rated}
-    watches = [_Watch((signal,), STUCK_ONE, noise) for signal, noise in noises.items()]
-    if len(measured) > 1:
-        watches.append(_Watch(measured, STUCK_ALL))
-    elif measured and not watches:
-        watches.append(_Watch(measured, STUCK_ONE))
-    return watches

@@ -22,7 +22,7 @@ class RunState(History):
     def __init__(self, study: Study, header: r.Header) -> None:
         self.search = Search(study, header.seed)
         self.vetoed: set[int] = set()
-        self._highest: dict[str, tuple[int, int]] = {}
+        self._highest: dict[tuple[str, str], tuple[float, ...]] = {}
         super().__init__(study, header, self.search.certifier, self.search)
 
     def holds(self, index: int) -> bool:
@@ -45,15 +45,21 @@ class RunState(History):
         self.search.budget = self.budget - len(self.rows)
 
     def is_highest_dose(self, index: int, train: Train) -> bool:
-        """Whether this is more current, or more charge per phase, than its electrode has had in this run."""
-        most_ua, most_pc = self._highest.get(electrode_of(self.study, index), (-1, -1))
-        return train.amplitude_ua > most_ua or train.amplitude_ua * train.width_us > most_pc
+        """Whether this goes further in any way than its electrode has gone in this run, with this polarity."""
+        most = self._highest.get((electrode_of(self.study, index), train.polarity))
+        return most is None or any(now > before for now, before in zip(_dose(train), most, strict=True))
 
     def _result(self, row: Row, result: r.Result) -> None:
         super()._result(row, result)
-        electrode, train = electrode_of(self.study, row.index), row.train
-        most_ua, most_pc = self._highest.get(electrode, (0, 0))
-        self._highest[electrode] = max(most_ua, train.amplitude_ua), max(most_pc, train.amplitude_ua * train.width_us)
+        key, dose = (electrode_of(self.study, row.index), row.train.polarity), _dose(row.train)
+        self._highest[key] = tuple(map(max, dose, self._highest.get(key, dose)))
+
+
+def _dose(train: Train) -> tuple[float, ...]:
+    """The current, the charge per phase, the pulses, their rate, and the charge in all and per second."""
+    phase_pc = train.amplitude_ua * train.width_us
+    rate = 1 / train.period_us if train.pulses > 1 else 0.0
+    return train.amplitude_ua, phase_pc, train.pulses, rate, phase_pc * train.pulses, phase_pc * rate
 
 
 def replay(

@@ -67,6 +67,10 @@ def _problem(history: History, intent: r.Intent) -> str | None:
         return f"the run had been stopped. {stopped}"
     if study.block_trials is not None and electrode_of(study, index) != history.placed:
         return "the electrode had not been moved there."
+    if intent.purpose == "reference" and (study.reference is None or index != history.reference_index):
+        return "it is not the reference check that it claims to be."
+    if intent.purpose != "reference" and history.screening.reference_due and history.screening.unchecked:
+        return "a reference check was due first."
     if intent.t > history.lapses_s:
         return "its certificate was older than valid_for."
     if history.witnesses(index) is None:

@@ -53,6 +53,7 @@ class Bench:
         ports: By link: "stimulator", "sensor", "sensor2" and so on, and "router" if that has a port of its own.
         emulator: The stimulator's.
         struck: The faults that have taken effect, in order. `on_strike` is told of each.
+        waiting: The faults whose trial has not come yet.
     """
 
     def __init__(self, study: Study, subject: Subject, *, faults: Iterable[Fault | str] = (), seed: int = 0) -> None:
@@ -77,7 +78,7 @@ class Bench:
         devices = {"stimulator": self.emulator, **self._boards}
         self.wires = {link: Wire(device, self._rng, self._strike) for link, device in devices.items()}
         self._use({link: f"virtual-{link}" for link in self.wires})
-        self._waiting: list[Fault] = []
+        self.waiting: list[Fault] = []
         for fault in faults:
             self.inject(fault)
 
@@ -125,13 +126,13 @@ class Bench:
         if fault.on_link and self.layout.carrier(fault.link) not in self.wires:
             raise InputError(f"The fault {fault} needs a {fault.link} port. This bench has: {', '.join(self.wires)}.")
         with self.lock:
-            self._waiting.append(fault)
+            self.waiting.append(fault)
 
     def repair(self) -> None:
         """Undo every lasting fault and drop those still to come. An unplugged pseudo-terminal stays gone."""
         with self.lock:
             self.sync()
-            self._waiting.clear()
+            self.waiting.clear()
             self.preparation.repair()
             for wire in self.wires.values():
                 wire.repair()
@@ -163,8 +164,8 @@ class Bench:
         if self._touches_at is not None and trial >= self._touches_at:
             self._touches_at = None
             self.preparation.detach(False)
-        for fault in [fault for fault in self._waiting if fault.trial <= trial]:
-            self._waiting.remove(fault)
+        for fault in [fault for fault in self.waiting if fault.trial <= trial]:
+            self.waiting.remove(fault)
             if fault.on_link:
                 self.wires[self.layout.carrier(fault.link)].arm(fault)
             else:

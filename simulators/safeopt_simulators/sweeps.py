@@ -1,6 +1,7 @@
 """Raw EMG that matches a subject's readings, served by a fake LSL inlet. Nothing here touches a network."""
 
 import math
+import zlib
 from collections import deque
 from collections.abc import Callable, Mapping
 
@@ -37,6 +38,7 @@ class FakeAmplifier:
         self._config = config
         self._clock = clock
         self._poll = poll
+        self._seed = seed
         self._rng = np.random.default_rng(seed)
         shortest_us = min(end - start for start, end in map(config.window_us, config.signals))
         self.rate_hz = 5000.0 * min(math.ceil(4000 / shortest_us), 20)
@@ -77,7 +79,7 @@ class FakeAmplifier:
         for at, sweep in self._sweeps:
             if at < end:
                 part = sweep[max(start - at, 0) : end - at]
-                samples[max(at - start, 0) :][: len(part)] += part
+                samples[max(at - start, 0) :][: len(part)] = part
         return samples.clip(-self._config.clips_at, self._config.clips_at), np.arange(start, end) / self.rate_hz
 
     def flush(self) -> None:
@@ -99,12 +101,18 @@ class FakeAmplifier:
                 self._sweeps.append((first + self._sample(pulse * train.period_us / 1e6), rest if pulse else lead))
 
     def _sweep(self, readings: Mapping[str, float], marked: bool) -> Floats:
-        """One pulse on every channel: its artifact, its marker and the responses. No metric can be negative."""
+        """One pulse on every channel: its artifact, its marker and the responses. No metric can be negative.
+
+        The same readings give the same samples, hiss included, as an amplifier that sticks or lags replays its buffer.
+        """
         config = self._config
-        sweep = np.zeros((max(map(len, self._waves.values())), len(self._labels)))
+        rng = np.random.default_rng(
+            [self._seed, zlib.crc32(repr([readings.get(name) for name in self._waves]).encode())]
+        )
+        sweep = self._hiss * rng.standard_normal((max(map(len, self._waves.values())) + 2, len(self._labels)))
         for signal, shape in self._waves.items():
             column = self._column(config.channel_of(signal))
-            sweep[: len(shape), column] = np.maximum(readings.get(signal, 0.0), 0.0) * shape
+            sweep[: len(shape), column] += np.maximum(readings.get(signal, 0.0), 0.0) * shape
             sweep[0, column] = config.clips_at
         sweep[0, self._column(config.timing.channel)] = config.clips_at if marked else 0.0
         return sweep

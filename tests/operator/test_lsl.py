@@ -240,4 +240,6 @@ def test_the_fake_amplifier_clips_and_reads_its_noise_when_nothing_fires():
     assert 0 < sensor.read(1)["soleus"] < 0.002
     sensor.arm(2, TRAIN)
     amplifier.evoke(clock.now(), TRAIN, {"soleus": 50, "trunk": math.nan})
-    assert np.isnan(list(sensor.read(2).values())).all()
+    readings = sensor.read(2)
+    assert 1 < readings.pop("soleus_clipped") < 50
+    assert np.isnan(list(readings.values())).all()

@@ -4,7 +4,7 @@ import pytest
 
 from safeopt_devices import Delivery
 from safeopt_hil import StudyError, read_run, verify_run
-from safeopt_hil.runs.screening import MOST_INVALID, STUCK_ALL, STUCK_ONE
+from safeopt_hil.runs.screening import MOST_INVALID
 from tests.runs.rigs import records, small_study
 
 CLIMB = "tests.runs.strategies:Climb"
@@ -43,7 +43,7 @@ def test_several_invalid_trials_in_a_row_are_a_fault(lab, out):
     assert "no usable reading of trunk" in outcome.summary["reason"]
 
 
-@pytest.mark.parametrize(("stuck", "count"), [({"leg": 0.0, "trunk": 0.0}, STUCK_ALL), ({"trunk": 0.004}, STUCK_ONE)])
+@pytest.mark.parametrize(("stuck", "count"), [({"leg": 0.0, "trunk": 0.0}, 9), ({"trunk": 0.004}, 14)])
 def test_a_stuck_sensor_climbs_nowhere_and_its_readings_are_voided(lab, out, stuck, count):
     lab.spoil(range(2, 99), **stuck)
     outcome = lab.run(small_study(strategy=CLIMB), out=out)

@@ -16,6 +16,10 @@ class Unmeasurable(Exception):
     """These samples give no reading that can be trusted. The message says why."""
 
 
+class Clipped(Unmeasurable):
+    """The response is at least as large as it looks."""
+
+
 def jumps(trace: Floats, jump: float, rising: bool) -> Indices:
     """The samples that differ from the one before by at least `jump`; if `rising`, only upwards."""
     with np.errstate(invalid="ignore"):
@@ -66,7 +70,7 @@ def require_sound(cut: Floats, clips_at: float, flat_below: float) -> None:
     if not np.isfinite(cut).all():
         raise Unmeasurable("samples are missing from a sweep")
     if np.abs(cut).max() >= NEAR_CLIPPING * clips_at:
-        raise Unmeasurable("a sweep is clipped, so the response may be large; lower the amplifier's gain")
+        raise Clipped("a sweep is clipped, so the response may be large; lower the amplifier's gain")
     if np.ptp(cut, axis=1).min() <= flat_below:
         raise Unmeasurable("a sweep is flat; check the recording electrode")
 

@@ -11,7 +11,7 @@ from safeopt_devices.lsl import metrics
 from safeopt_devices.lsl.config import LslConfig
 from safeopt_devices.lsl.inlet import Inlet, PylslInlet, Stream
 from safeopt_devices.lsl.metrics import Floats, Indices, Unmeasurable
-from safeopt_devices.protocols import Identity, Train
+from safeopt_devices.protocols import CLIPPED, Identity, Train
 
 BASELINE_S = 0.02
 """The stretch before the first pulse whose mean is a channel's zero."""
@@ -83,9 +83,9 @@ class LslSensor:
         except Unmeasurable as reason:
             self._explain(trial, "EMG", reason)
             return readings
-        for at, signal in enumerate(readings, 2):
+        for at, signal in enumerate(self._config.signals, 2):
             try:
-                readings[signal] = self._measure(signal, rows[:, at], starts)
+                readings |= self._measure(trial, signal, rows[:, at], starts)
             except Unmeasurable as reason:
                 self._explain(trial, signal, reason)
         return readings
@@ -126,17 +126,21 @@ class LslSensor:
         first = metrics.onsets(edges, 1, period, slack, late, slack)
         return first + np.round(np.arange(train.pulses) * period).astype(np.intp)
 
-    def _measure(self, signal: str, trace: Floats, starts: Indices) -> float:
-        config = self._config
+    def _measure(self, trial: int, signal: str, trace: Floats, starts: Indices) -> dict[str, float]:
+        config, name = self._config, signal
         first, last = (self._samples(us / 1e6) for us in config.window_us(signal))
         last = int((np.diff(starts) - 1).min(initial=last))  # rounding must not let the next artifact in
         cut = metrics.sweeps(trace, starts, first, last)
-        metrics.require_sound(cut, config.clips_at, config.flat_below)
+        try:
+            metrics.require_sound(cut, config.clips_at, config.flat_below)
+        except metrics.Clipped as reason:
+            self._explain(trial, signal, reason)
+            name += CLIPPED
         baseline = trace[starts[0] - self._samples(BASELINE_S) : starts[0]]
         if not np.isfinite(baseline).all():
             raise Unmeasurable("samples are missing just before the train")
         size = metrics.response(cut, config.metric, float(baseline.mean()), self._rate_hz)
-        return size / config.signals[signal].divisor
+        return {name: size / config.signals[signal].divisor}
 
     def _gather(self, enough: Callable[[Floats], bool], span_s: float) -> bool:
         """Pull until the rows are enough, or for `span_s` and the timeout. They are left as one chunk."""
