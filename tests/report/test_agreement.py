@@ -31,7 +31,7 @@ def checked(lab, out, monkeypatch):
         trunk = study_dict()["constraints"]["trunk"] | {"noise": {"floor": 0.01, "relative": 0.1}, "stop_at": 5}
         seeds = [{"electrode": "all", "amplitude": f"{ua} uA"} for ua in (100, 105, 110)]
         lab.run(small_study(constraints={"trunk": trunk}, seeds=seeds), trials=240, out=out)
-        return {each.assumption.removeprefix("trunk: "): each for each in Report(out).checks}
+        return {each.assumption.removesuffix(" (trunk)"): each for each in Report(out).checks}
 
     return check
 
@@ -57,8 +57,8 @@ def test_an_obedient_subject_is_consistent_and_its_figures_are_found(checked):
         ({"mean": lambda ua, trial: 0.0, "floor": 0.014}, "noise"),
         ({"mean": lambda ua, trial: 0.2, "relative": 0.15}, "noise"),
         ({"mean": lambda ua, trial: 0.008 * (ua - 100)}, "slope along amplitude"),
-        ({"mean": lambda ua, trial: 0.003 * (110 - ua)}, "worsens with amplitude"),
-        ({"mean": lambda ua, trial: trial / 16000}, "drift"),
+        ({"mean": lambda ua, trial: 0.003 * (110 - ua)}, "worsening with amplitude"),
+        ({"mean": lambda ua, trial: trial / 16000}, "no drift"),
     ],
 )
 def test_a_broken_assumption_is_named_and_no_other(checked, subject, broken):

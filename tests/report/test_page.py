@@ -64,9 +64,14 @@ def test_a_real_run_names_its_device_and_shows_no_truth(lab, out):
 def test_a_halt_and_its_clearing_are_told(lab, out):
     lab.spoil([9], trunk=5.0)
     lab.run(small_study(), out=out, report=True)
-    assert "Halted for safety. At trial 9" in text_of(out)
+    assert re.search("Halted for safety. At trial 9.*Nothing may be delivered", text_of(out))
     lab.run(resume=out, reason="a <loose> lead", report=True)
-    for said in ("past stop_at", "The operator's reason: a <loose> lead", "1 halt and 1 resume", "Finished."):
+    for said in (
+        "safety, then resumed. At trial 9",
+        "The operator's reason: a <loose> lead",
+        "1 halt and 1 resume",
+        "Finished.",
+    ):
         assert said in text_of(out)
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from safeopt_hil.analysis.report.findings import Findings
-from safeopt_hil.analysis.report.quantities import axis_words, count, number, setting_words
+from safeopt_hil.analysis.report.quantities import axis_words, count, micro, number, setting_words
 from safeopt_hil.analysis.report.sites import positions, swept
 from safeopt_hil.safety.slopes import AxisCost
 from safeopt_hil.space import Axis, Floats, Indices
@@ -57,7 +57,7 @@ class _Sample:
         return np.bincount(self._at, values).astype(float)
 
     def _check(self, assumption: str, declared: str, seen: str, verdict: Verdict) -> Check:
-        return Check(f"{self._constraint.signal}: {assumption}", declared, seen, verdict)
+        return Check(f"{assumption} ({self._constraint.signal})", declared, seen, verdict)
 
     def seeds(self) -> Check:
         constraint, seeded = self._constraint, np.isin(self._settings, self._study.seeds)
@@ -148,14 +148,14 @@ class _Sample:
             costs = np.where(costs > 0, costs, np.inf)
             sure = np.where(changes > CLEAR * errors, (changes - 2 * errors) / costs, 0.0)
             steepest = max(steepest, (sure.max(), (changes / costs)[sure.argmax()], index))
-        name, declared = f"slope along {axis_words(axis)}", f"at most {slope_words(axis, slope)}"
+        name, declared = f"slope along {axis_words(axis)}", f"at most {micro(slope_words(axis, slope))}"
         if not compared:
             return self._check(name, declared, "no two trials differed in that alone", "not tested")
         if not steepest[0]:
             return self._check(
                 name, declared, "no change stood out from the noise", "contradicted" if failed else "not tested"
             )
-        seen = slope_words(axis, replace(slope, rate=slope.rate * steepest[1]))
+        seen = micro(slope_words(axis, replace(slope, rate=slope.rate * steepest[1])))
         where = setting_words(self._study.space, steepest[2])
         return self._check(name, declared, f"up to about {seen}, from {where}", _verdict(failed))
 
@@ -164,7 +164,7 @@ class _Sample:
         falls = [
             -sign * rises > (CLEAR + 1) * errors for _, rises, errors, _ in self._pairs(axis)
         ]  # thousands of pairs
-        name, declared = f"worsens with {axis_words(axis)}", "never worse turned down"
+        name, declared = f"worsening with {axis_words(axis)}", "never worse turned down"
         if not falls:
             return self._check(name, declared, "no two trials differed in that alone", "not tested")
         failed, pairs = sum(int(each.sum()) for each in falls), count(sum(map(len, falls)), "pair")
@@ -174,7 +174,7 @@ class _Sample:
         """The trend with time within settings that were tried more than once, as a z against their own scatter."""
         repeats = int((self._counts - 1).sum())
         if repeats < ENOUGH_REPEATS:
-            return self._check("drift", "none", "too few repeats of one setting", "not tested")
+            return self._check("no drift", "steady means", "too few repeats of one setting", "not tested")
         times = np.array([row.intent.t for row in self._found.valid])
         times -= (self._sums(times) / self._counts)[self._at]
         scaled = self._residuals / np.sqrt(self._variances[self._at])
@@ -182,7 +182,10 @@ class _Sample:
         z = float(scaled @ times) / error
         trend = f"a {'rise' if z > 0 else 'fall'} with time" if abs(z) > CLEAR else "no clear trend with time"
         return self._check(
-            "drift", "none", f"{trend} in {repeats:,} repeats (z = {number(z, 10)})", _verdict(abs(z) > CLEAR)
+            "no drift",
+            "steady means",
+            f"{trend} in {repeats:,} repeats (z = {number(z, 10)})",
+            _verdict(abs(z) > CLEAR),
         )
 
 
@@ -201,7 +204,7 @@ def _delivery(found: Findings) -> Check:
         seen.append("the others certify nothing")
     faulted = any(row.status == "void" for row in rows) or found.state.fault is not None
     verdict = _verdict(faulted) if faulted or found.valid else "not tested"
-    return Check("real delivery, live sensors", _evidence(found.study, bool(shares)), "; ".join(seen), verdict)
+    return Check("real delivery and sensing", _evidence(found.study, bool(shares)), "; ".join(seen), verdict)
 
 
 def _evidence(study: Study, measured: bool) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -19,6 +20,11 @@ from safeopt_hil.space import Floats, Indices, Mask
 COLUMNS = 4
 MOST_POINTS = 300
 """Along one curve. The certified range is drawn from every setting."""
+DOTS: dict[str, dict[str, Any]] = {
+    "here": {"marker": "o", "ms": 2.7, "mew": 0, "color": style.INK, "alpha": 0.8},
+    "other": {"marker": "o", "ms": 2.6, "mew": 0.5, "color": style.GREY, "mfc": "none"},
+    "void": {"marker": "x", "ms": 4, "mew": 0.9, "color": style.PURPLE},
+}
 
 
 def draw_curves(found: Findings, sites: Sequence[Site]) -> style.Figure:
@@ -71,7 +77,7 @@ class _Panels:
             "void": "Invalid or void",
             "model": "Model (only steers)" if steers else "Model and its bounds",
             "truth": "Simulator's truth",
-            "certified": "Certified by readings" if steers else "Certified",
+            "certified": "Certified range",
             "lapsed": "Certified earlier",
             "limit": "Limit on the mean",
             "best": "Recommended",
@@ -123,10 +129,10 @@ class _Panels:
             self._model(axes, name, along[near], line[near])
         if found.truth:
             self._add(
-                axes, "truth", Line2D(along, found.truth.means[name][line], color=style.INK, lw=1, ls=(0, (1, 1.4)))
+                axes, "truth", Line2D(along, found.truth.means[name][line], color=style.INK, lw=1, ls=frames.DOTTED)
             )
         for limit in (each.limit for each in found.study.constraints if each.signal == name):
-            self._add(axes, "limit", Line2D(self._ends(), [limit, limit], color=style.RED, lw=1.1, ls=(0, (4, 2))))
+            self._add(axes, "limit", Line2D(self._ends(), [limit, limit], color=style.RED, lw=1.1, ls=frames.DASHED))
         self._readings(axes, site, name)
         if site.recommended and site.best and name == found.study.objective.name:
             at = x[site.line == site.best.setting]
@@ -149,17 +155,9 @@ class _Panels:
         values = np.array([beliefs.value(name, row.readings) for row in rows])
         valid, here = np.array([row.status == "valid" for row in rows], dtype=bool), site.line[at] == indices
         values = np.clip(values, *self._ranges[name])  # only an invalid one can lie outside, and is drawn at the edge
-        for key, mask, marker, face, edge in (
-            ("other", valid & ~here, "o", "none", style.GREY),
-            ("here", valid & here, "o", style.INK, "white"),
-            ("void", ~valid, "x", "none", style.PURPLE),
-        ):
+        for key, mask in (("other", valid & ~here), ("here", valid & here), ("void", ~valid)):
             if mask.any():
-                size, rim = (3.4, 0.3) if key == "here" else (2.6, 0.5) if key == "other" else (4, 0.9)
-                dots = Line2D(
-                    self._x[at[mask]], values[mask], ls="", marker=marker, ms=size, mfc=face, mec=edge, mew=rim
-                )
-                self._add(axes, key, dots)
+                self._add(axes, key, Line2D(self._x[at[mask]], values[mask], ls="", **DOTS[key]))
 
     def _ends(self) -> tuple[float, float]:
         low, high = float(self._x[0]), float(self._x[-1])

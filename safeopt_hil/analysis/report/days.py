@@ -15,7 +15,7 @@ from safeopt_hil.analysis.report.quantities import unit_of
 from safeopt_hil.analysis.report.sites import Site
 
 MOST_ELECTRODES = 32
-MOST_CURVES = 12
+MOST_SIGNALS = 12
 Days = Mapping[str, tuple[Findings, list[Site]]]
 
 
@@ -93,7 +93,7 @@ def draw_ceilings(days: Days) -> style.Figure:
 def draw_readings(days: Days) -> style.Figure:
     """Each run's valid readings against amplitude, at the four electrodes that matter most."""
     names, (divisor, unit) = _electrodes(days, 4), _amplitudes(days)
-    signals = list(dict.fromkeys(name for found, _ in days.values() for name in found.study.signals))[:MOST_CURVES]
+    signals = list(dict.fromkeys(name for found, _ in days.values() for name in found.study.signals))[:MOST_SIGNALS]
     rows = [[{site.name: site.rows for site in sites}.get(name, []) for name in names] for _, sites in days.values()]
     every = [row for day in rows for site in day for row in site if row.status == "valid"]
     ends = frames.padded([row.train.amplitude_ua / divisor for row in every], 0)
@@ -112,7 +112,7 @@ def draw_readings(days: Days) -> style.Figure:
                     x, y = [row.train.amplitude_ua / divisor for row in read], [row.readings[signal] for row in read]
                     axes.plot(x, y, **{**_look(k), "ms": 3}, ls="", alpha=0.7)
                 for limit in limits:
-                    axes.axhline(limit, color=style.RED, lw=1, ls=(0, (4, 2)))
+                    axes.axhline(limit, color=style.RED, lw=1, ls=frames.DASHED)
                 frames.set_y(axes, heights, style.label(signal, 16), 4)
                 axes.set(xlim=ends, xlabel=f"Amplitude ({unit})")
                 frames.ticks(axes.xaxis, *ends, 4)

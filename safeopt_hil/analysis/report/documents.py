@@ -12,7 +12,7 @@ from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.methods import claim, methods
 from safeopt_hil.analysis.report.page import write_page
 from safeopt_hil.analysis.report.quantities import setting_words, value_words
-from safeopt_hil.analysis.report.sites import most_tried, sites_of
+from safeopt_hil.analysis.report.sites import Site, most_tried, sites_of
 from safeopt_hil.analysis.style import Figure
 from safeopt_hil.errors import InputError
 from safeopt_hil.runs.folder import REPORT, fingerprint
@@ -25,7 +25,7 @@ Place = str | os.PathLike[str]
 COMPARISON = "comparison.html"
 MOST_PANELS = 96
 PANELS_PER_SHEET = 32
-MOST_ROWS = 500
+SMALL_ARRAY = 16
 
 
 class Report:
@@ -82,12 +82,14 @@ class Report:
         return progress.draw_readings(self.found)
 
     @cached_property
+    def _notable(self) -> list[Site]:
+        """Every electrode of a small array, and those of a large one that were tried."""
+        small = len(self.sites) <= SMALL_ARRAY
+        return [site for site in self.sites if small or site.rows or site.recommended] or self.sites[:1]
+
+    @cached_property
     def _drawn(self) -> list[str]:
-        """Every electrode of a small array. Of a large one, the most tried."""
-        tried = [site for site in self.sites if site.rows or site.recommended or len(self.sites) <= 16] or self.sites[
-            :1
-        ]
-        return [site.name for site in most_tried(tried, max(MOST_PANELS // len(self.found.view.bounds), 4))]
+        return [site.name for site in most_tried(self._notable, max(MOST_PANELS // len(self.found.view.bounds), 4))]
 
     def figures(self) -> dict[str, Figure]:
         """The page's figures, by the names of their files."""
@@ -115,9 +117,9 @@ class Report:
             status=words.status(found),
             recommendation=words.recommendation(found),
             cautions=words.cautions(found, self.checks),
-            result=words.result(found),
+            result=words.result(found, self.sites),
             totals=words.totals(found),
-            sites=most_tried(self.sites, MOST_ROWS),
+            sites=self._notable,
             electrodes={"all": len(self.sites), "mapped": len(shown), "placed": placed, "drawn": len(self._drawn)},
             amplitude=lambda value: value_words(space.axis("amplitude"), value),
             setting=lambda index: setting_words(space, index, ("electrode",)),

@@ -14,6 +14,8 @@ COLUMN, PAGE = 3.5, 7.2
 """The widths of a journal's column and page."""
 LEFT, RIGHT, BOTTOM = 0.58, 0.14, 0.4
 LEGEND_ROW = 0.165
+DOTTED, DASHED = (0, (1, 1.4)), (0, (4, 2))
+"""For the simulator's truth, and for a limit."""
 
 
 def place(figure: style.Figure, left: float, top: float, width: float, height: float) -> Axes:

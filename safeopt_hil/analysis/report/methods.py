@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from safeopt_hil.analysis.report.agreement import Check
 from safeopt_hil.analysis.report.findings import Findings
-from safeopt_hil.analysis.report.quantities import axis_words, count, number, value_words
+from safeopt_hil.analysis.report.quantities import axis_words, count, micro, number, value_words
 from safeopt_hil.analysis.report.words import recommendation
 from safeopt_hil.runs import records as r
 from safeopt_hil.space import Axis
@@ -63,10 +63,9 @@ def _axis(axis: Axis) -> str:
 def _constraint(study: Study, constraint: Constraint) -> str:
     space, noise = study.space, constraint.noise
     parts = [f"noise with a floor of {noise.floor:g} and a relative part of {noise.relative:g} (shape: {noise.shape})"]
-    parts += [
-        f"a slope of at most {slope_words(space.axis(name), slope)} of {axis_words(space.axis(name))}"
-        for name, slope in constraint.slopes.items()
-    ]
+    for name, slope in constraint.slopes.items():
+        axis = space.axis(name)
+        parts.append(f"a slope of at most {micro(slope_words(axis, slope))} of {axis_words(axis)}")
     if down := [axis_words(axis) for axis in space.axes if axis.name in constraint.worsens_with]:
         parts.append(f"no worsening as {_joined(down)} {'were' if len(down) > 1 else 'was'} turned down")
     return (
@@ -96,7 +95,7 @@ def _design(found: Findings) -> Iterator[str]:
     if limits := study.limits:
         yield (
             f"Hard limits held the current to {amount(limits.amplitude_ua, ('µA', 'mA'))} and the charge to "
-            f"{charge(limits.charge_per_phase_pc).replace('uC', 'µC')} per phase, with at least {limits.rest_s:g} s "
+            f"{micro(charge(limits.charge_per_phase_pc))} per phase, with at least {limits.rest_s:g} s "
             "between trains."
         )
     yield (
@@ -119,7 +118,7 @@ def _outcome(found: Findings, checks: list[Check]) -> Iterator[str]:
         f"{ENDED[state.end.ended] if state.end else 'had not ended when this was written'}."
     )
     if failed := [check.assumption for check in checks if check.verdict == "contradicted"]:
-        yield f"The readings contradicted these assumptions: {'; '.join(failed)}."
+        yield f"The readings contradicted these assumptions: {_joined(failed)}."
     if best is None:
         yield "No setting was recommended."
         return

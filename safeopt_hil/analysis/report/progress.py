@@ -10,7 +10,6 @@ from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.runs import records as r
 
 HEIGHT = 2.35
-DOTTED, DASHED = (0, (1, 1.4)), (0, (4, 2))
 Keys = list[tuple[Artist, str]]
 
 
@@ -38,13 +37,13 @@ def draw_best(found: Findings) -> style.Figure:
         ]
         if found.truth:
             values += [*(true := found.truth.means[name][settings])]
-            keys.append((axes.plot(trials, true, color=style.INK, lw=1, ls=DOTTED)[0], "Truth there"))
+            keys.append((axes.plot(trials, true, color=style.INK, lw=1, ls=frames.DOTTED)[0], "Truth there"))
             if (optimum := found.summary["truth"]["safe_optimum"]) is not None:
                 values.append(optimum)
-                keys.append((_level(axes, optimum, style.GREEN, DASHED), "Safe optimum"))
+                keys.append((_level(axes, optimum, style.GREEN, frames.DASHED), "Safe optimum"))
         frames.set_y(axes, frames.padded(values), style.label(name, 26))
         frames.set_trials(axes, len(found.state.rows))
-        frames.legend(figure, keys + _breaks(axes, found), 3 if found.state.resumes else 2)
+        frames.legend(figure, keys + _breaks(axes, found), 3)
     return figure
 
 
@@ -56,7 +55,7 @@ def draw_growth(found: Findings) -> style.Figure:
         keys: Keys = [(axes.plot(trials, sizes, color=style.GREEN, marker="o", ms=3, markevery=[-1])[0], "Certified")]
         safe = int(np.count_nonzero(found.truth.safe)) if found.truth else 0
         if found.truth:
-            keys.append((_level(axes, safe, style.INK, DOTTED), "Truly safe"))
+            keys.append((_level(axes, safe, style.INK, frames.DOTTED), "Truly safe"))
         frames.set_y(axes, frames.padded([*sizes, safe], 0), "Settings", whole=True)
         frames.set_trials(axes, len(found.state.rows))
         frames.legend(figure, keys + _breaks(axes, found), 3)
@@ -79,7 +78,7 @@ def draw_readings(found: Findings) -> style.Figure:
             keys["Reading"] = axes.plot(trials[valid], values[valid], "o", ms=2.2, mew=0, color=style.INK, alpha=0.7)[0]
             if not valid.all():
                 keys["Invalid or void"] = axes.plot(trials[~valid], values[~valid], "x", ms=4, color=style.PURPLE)[0]
-            keys["Limit on the mean"] = _level(axes, constraint.limit, style.RED, DASHED)
+            keys["Limit on the mean"] = _level(axes, constraint.limit, style.RED, frames.DASHED)
             keys["Halts the run"] = _level(axes, constraint.stop_at, style.RED, "-")
             limits = frames.padded([*values, constraint.limit, constraint.stop_at])
             frames.set_y(axes, limits, style.label(constraint.signal, int(16 * tall)), 4)

@@ -1,6 +1,7 @@
 """Numbers, settings and dates as a paper would print them."""
 
 import math
+import re
 from datetime import UTC, datetime, timedelta
 
 from safeopt_hil.space import Axis, Space, Value
@@ -13,6 +14,11 @@ def number(value: float, scale: float = 0.0) -> str:
     return (f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}").replace("-", "−")
 
 
+def micro(amount: str) -> str:
+    """An amount from the command line's plain ASCII, with µ for the u of its unit."""
+    return re.sub(r"\bu(?=[ACs]\b)", "µ", amount)
+
+
 def count(many: int, thing: str) -> str:
     return f"{many:,} {thing}{'' if many == 1 else 's'}"
 
@@ -21,7 +27,7 @@ def unit_of(axis: Axis) -> tuple[float, str]:
     """What to divide the axis's numbers by, and the unit that leaves."""
     if axis.unit == "uA" and axis.numbers[-1] >= 2000:
         return 1000.0, "mA"
-    return 1.0, {"uA": "µA", "us": "µs"}.get(axis.unit, axis.unit)
+    return 1.0, micro(axis.unit)
 
 
 def value_words(axis: Axis, value: Value) -> str:

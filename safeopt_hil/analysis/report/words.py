@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from safeopt_hil.analysis.report.agreement import Check
 from safeopt_hil.analysis.report.findings import Findings
-from safeopt_hil.analysis.report.quantities import clock_words, count, setting_words
+from safeopt_hil.analysis.report.quantities import clock_words, count, micro, setting_words
+from safeopt_hil.analysis.report.sites import Site
 from safeopt_hil.runs import records as r
 from safeopt_hil.study.explain import charge
 
@@ -63,6 +64,11 @@ def status(found: Findings) -> Notice:
 def cautions(found: Findings, checks: list[Check]) -> list[Notice]:
     """What anyone must know before using the recommendation."""
     best, notices = found.best, []
+    if found.state.halt is not None:
+        notices.append(Notice("bad", "Halted", "Nothing may be delivered until the operator gives a reason to go on."))
+    for _, end in found.events:
+        if isinstance(end, r.End) and end.ended in ("halted", "fault") and end is not found.state.end:
+            notices.append(Notice("warn", f"{ENDINGS[end.ended]}, then resumed", end.reason))
     if best is not None and not found.state.holds(best.setting):
         text = "It was certified earlier in this run. It must be certified again, from its seed, before it is used."
         notices.append(Notice("warn", "No longer certified", text))
@@ -79,7 +85,7 @@ def cautions(found: Findings, checks: list[Check]) -> list[Notice]:
     return notices
 
 
-def result(found: Findings) -> list[tuple[str, str]]:
+def result(found: Findings, sites: list[Site]) -> list[tuple[str, str]]:
     """How good and how safe the recommended setting is, with labels."""
     if (best := found.best) is None:
         return []
@@ -104,7 +110,9 @@ def result(found: Findings) -> list[tuple[str, str]]:
         why = [f"Certified: {witnesses[k].words}."] if witnesses else ["Not certified now."]
         rows.append((str(constraint), " ".join([*why, *seen(constraint.signal)])))
     top = found.view.bounds[objective].upper[found.view.reached].max()
-    room = f"Of the settings that this run certified, the bounds leave room for up to {number(top)}."
+    room = f"The bounds allow up to {number(top)} among the settings that this run certified; others may give more."
+    if untried := sum(not site.rows for site in sites):
+        room += f" Electrodes never tried: {untried:,} of {len(sites):,}."
     if truth and (optimum := found.summary["truth"]["safe_optimum"]) is not None:
         share = f"; this is {truth.means[objective][best.setting] / optimum:.0%} of it" if optimum > 0 else ""
         room += f" The simulator's safe optimum is {number(optimum)}{share}."
@@ -119,14 +127,15 @@ def totals(found: Findings) -> list[tuple[str, str]]:
         (f"{summary['trials']:,}", f"trials delivered{invalid}"),
         (f"{summary['certified']:,}", f"certified, of {summary['settings']:,}"),
         (f"{summary['refused']:,}", "proposals refused"),
-        (charge(state.usage.charge_pc).replace("uC", "µC"), "total charge"),
+        (micro(charge(state.usage.charge_pc)), "total charge"),
         (clock_words(state.usage.session_s(state.last.t)), "from the first train"),
     ]
 
 
 def events(found: Findings) -> tuple[list[Event], int]:
     """The events to list, and how many notes are left out. Nothing but a note ever is."""
-    listed, notes, ended = [], 0, False
+    listed: list[Event] = []
+    notes, ended = 0, False
     for trial, record in found.events:
         match record:
             case r.Note():
@@ -141,6 +150,8 @@ def events(found: Findings) -> tuple[list[Event], int]:
                 head = "Resumed" if ended else "Resumed after a crash"
                 notice, ended = Notice("warn", head, "Earlier certificates were held until measured again."), False
             case r.End():
+                if listed and listed[-1].notice.head == "Halt":  # the ending repeats it
+                    listed.pop()
                 notice, ended = _ending(record), True
         listed.append(Event(trial, clock_words(record.t), notice))
     return listed, max(notes - MOST_EVENTS, 0)
