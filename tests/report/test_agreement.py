@@ -65,6 +65,10 @@ def test_a_broken_assumption_is_named_and_no_other(checked, subject, broken):
     assert contradicted(checked(**subject)) == {broken}
 
 
+def test_readings_that_improve_are_no_drift_towards_the_limit(checked):
+    assert contradicted(checked(lambda ua, trial: (240 - trial) / 16000)) == set()
+
+
 def test_a_seed_past_the_limit_is_named(checked):
     assert "safe seeds" in contradicted(checked(lambda ua, trial: 0.5))
 

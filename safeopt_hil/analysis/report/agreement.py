@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from safeopt_hil.analysis.report.findings import Findings
-from safeopt_hil.analysis.report.quantities import axis_words, count, micro, number, setting_words
+from safeopt_hil.analysis.report.quantities import axis_words, count, micro, setting_words
 from safeopt_hil.analysis.report.sites import positions, swept
 from safeopt_hil.safety.slopes import AxisCost
 from safeopt_hil.space import Axis, Floats, Indices
@@ -171,7 +171,10 @@ class _Sample:
         return self._check(name, declared, f"clearly worse in {failed or 'none'} of {pairs}", _verdict(failed > 0))
 
     def drift(self) -> Check:
-        """The trend with time within settings that were tried more than once, as a z against their own scatter."""
+        """The trend towards the limit within settings that were tried more than once.
+
+        A trend away from it is not judged: a climb repeats a setting until it reads well, which looks like one.
+        """
         repeats = int((self._counts - 1).sum())
         if repeats < ENOUGH_REPEATS:
             return self._check("no drift", "steady means", "too few repeats of one setting", "not tested")
@@ -179,14 +182,9 @@ class _Sample:
         times -= (self._sums(times) / self._counts)[self._at]
         scaled = self._residuals / np.sqrt(self._variances[self._at])
         error = math.sqrt((times @ times) * max(scaled @ scaled / repeats, 1.0)) or 1.0
-        z = float(scaled @ times) / error
-        trend = f"a {'rise' if z > 0 else 'fall'} with time" if abs(z) > CLEAR else "no clear trend with time"
-        return self._check(
-            "no drift",
-            "steady means",
-            f"{trend} in {repeats:,} repeats (z = {number(z, 10)})",
-            _verdict(abs(z) > CLEAR),
-        )
+        z = self._constraint.sign * float(scaled @ times) / error
+        seen = f"{'a' if z > CLEAR else 'no'} clear trend towards the limit in {repeats:,} repeats"
+        return self._check("no drift", "steady means", seen, _verdict(z > CLEAR))
 
 
 def _delivery(found: Findings) -> Check:

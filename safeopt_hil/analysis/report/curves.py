@@ -34,7 +34,7 @@ def draw_curves(found: Findings, sites: Sequence[Site]) -> style.Figure:
     width, tall = (frames.COLUMN, 1.12) if columns == 1 else (frames.PAGE, 1.05 if columns < 4 else 0.8)
     pitch = (width - frames.LEFT - frames.RIGHT + 0.14) / columns
     legend_columns, rows = 2 if columns == 1 else 4, math.ceil(len(sites) / columns)
-    head = 0.05 + frames.LEGEND_ROW * math.ceil(panels.most_keys(sites) / legend_columns)
+    head = 0.06 + frames.LEGEND_ROW * math.ceil(panels.most_keys(sites) / legend_columns)
     titles = 0.34 if panels.others(sites[0]) else 0.24
     block = titles + len(panels.names) * (tall + 0.08)
     with style.figure(width, head + rows * block + frames.BOTTOM - 0.08, "none") as figure:

@@ -38,7 +38,7 @@ def legend(figure: style.Figure, keys: Sequence[tuple[Artist, str]], columns: in
         loc="upper center",
         ncols=columns,
         fontsize=7,
-        borderaxespad=0.1,
+        borderaxespad=0.3,
         handlelength=1.6,
         handletextpad=0.5,
         columnspacing=1.2,
