@@ -47,7 +47,11 @@ def setting_words(space: Space, index: int, without: tuple[str, ...] = (), *, fi
     for axis, value in zip(space.axes, space.setting(index).values(), strict=True):
         if axis.name not in without and (fixed or len(axis) > 1 or axis.name == "amplitude"):
             words = value_words(axis, value)
-            parts.append({"pulses": f"{words} pulse{'s' * (value != 1)}", "gap": f"gap {words}"}.get(axis.name, words))
+            if axis.name == "pulses":
+                words = count(int(value), "pulse")
+            elif axis.name == "gap" or (axis.name == "electrode" and not words[:1].isalpha()):
+                words = f"{axis.name} {words}"
+            parts.append(words)
     return ", ".join(parts)
 
 
