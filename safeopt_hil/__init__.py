@@ -4,10 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from safeopt_hil.analysis.report.documents import Comparison as Comparison
+    from safeopt_hil.analysis.report.documents import Report as Report
     from safeopt_hil.errors import Halted as Halted
     from safeopt_hil.errors import InputError as InputError
     from safeopt_hil.errors import StudyError as StudyError
     from safeopt_hil.optimizer import Optimizer as Optimizer
+    from safeopt_hil.runs.observer import Observer as Observer
+    from safeopt_hil.runs.session import run_study as run_study
+    from safeopt_hil.runs.state import read_run as read_run
+    from safeopt_hil.runs.verify import verify_run as verify_run
     from safeopt_hil.study.loader import load_study as load_study
     from safeopt_hil.study.resolved import Study as Study
 
@@ -22,6 +28,8 @@ _HOMES = {
     "read_run": "runs.state",
     "verify_run": "runs.verify",
     "Observer": "runs.observer",
+    "Report": "analysis.report.documents",
+    "Comparison": "analysis.report.documents",
     "Study": "study.resolved",
 }
 __all__ = list(_HOMES)

@@ -61,12 +61,15 @@ def prior_for(study: Study, name: str, scale: float) -> Prior:
     return Prior(mean, sd, noise, sigmas)
 
 
-def kernel_for(study: Study, name: str, without: str | None = None) -> GridKernel:
-    """A signal's kernel over D, or over D with one axis left out."""
+def kernel_for(study: Study, name: str) -> GridKernel:
+    return GridKernel(list(factors_for(study, name).values()), study.trials + 1)
+
+
+def factors_for(study: Study, name: str) -> dict[str, Factor]:
+    """A signal's kernel, as a factor for each axis that varies."""
     spec = study.models.get(name, ModelSpec())
     kind = spec.kernel or ("se" if spec.lengthscales else "matern52")
-    axes = [axis for axis in study.space.axes if len(axis) > 1 and axis.name != without]
-    return GridKernel([_factor(axis, kind, spec) for axis in axes], study.trials + 1)
+    return {axis.name: _factor(axis, kind, spec) for axis in study.space.axes if len(axis) > 1}
 
 
 def _factor(axis: Axis, kind: KernelName, spec: ModelSpec) -> Factor:

@@ -76,7 +76,8 @@ class Ledger:
                 self.version += 1
                 self.notes.append(
                     f"By trial {trial.number} the readings of {record.constraint.signal} had refuted its noise "
-                    f"({_words(noise)}). What rested on that was withdrawn; the run went on with {_words(record.noise)}."
+                    f"({_words(noise)}). What rested on it was withdrawn. "
+                    f"The run went on with {_words(record.noise)}."
                 )
             record.add(index, reading)
         share = 0.0

@@ -1,12 +1,13 @@
 """What a study's grid, slopes and noise allow S_t to do, known before the first pulse."""
 
 import math
+from itertools import takewhile
 
 import numpy as np
 
 from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.evidence import SCALAR, log_evidence
-from safeopt_hil.safety.slopes import Slopes
+from safeopt_hil.safety.slopes import AxisCost, Slopes
 from safeopt_hil.study.resolved import Constraint, Study
 
 
@@ -68,16 +69,21 @@ def fewest_trials(study: Study) -> int | None:
     wealth = [[start] * (last + 1) for _ in axes]
     top, trials = chains.level(seed), 0
     while top < last:
-        trials += 1
-        if trials > 100_000 or any(
-            a.one(top, top + 1) >= c.limit for a, c in zip(axes, study.constraints, strict=True)
-        ):
+        gains = [_silent_gains(c, axis, top, last) for c, axis in zip(study.constraints, axes, strict=True)]
+        if any(not gained or gained[0] <= 1e-9 for gained in gains):
             return None
-        for constraint, axis, held in zip(study.constraints, axes, wealth, strict=True):
-            level = top + 1
-            while level <= last and (null := constraint.limit - axis.one(top, level)) > 0:
-                held[level] += log_evidence(SCALAR, constraint.noise, 1, 0.0, null, 0.0)
-                level += 1
+        repeats = max(math.ceil(-held[top + 1] / gained[0]) for held, gained in zip(wealth, gains, strict=True))
+        trials += repeats
+        for held, gained in zip(wealth, gains, strict=True):
+            for level, gain in enumerate(gained, top + 1):
+                held[level] += repeats * gain
+        top += 1
         while top < last and all(held[top + 1] >= 0 for held in wealth):
             top += 1
     return trials
+
+
+def _silent_gains(constraint: Constraint, axis: AxisCost, top: int, last: int) -> list[float]:
+    """What one reading of zero at `top` earns for each level above it that it reaches."""
+    nulls = takewhile(lambda null: null > 0, (constraint.limit - axis.one(top, up) for up in range(top + 1, last + 1)))
+    return [log_evidence(SCALAR, constraint.noise, 1, 0.0, null, 0.0) for null in nulls]
