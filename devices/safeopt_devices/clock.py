@@ -1,5 +1,6 @@
 """Time, real or simulated."""
 
+import sys
 import time
 from typing import Protocol
 
@@ -17,6 +18,11 @@ class Clock(Protocol):
 
 class SystemClock:
     def now(self) -> float:
+        """It runs on while the computer sleeps, or a closed lid would keep old certificates young."""
+        if sys.platform == "linux":
+            return time.clock_gettime(time.CLOCK_BOOTTIME)
+        if sys.platform == "darwin":
+            return time.clock_gettime(time.CLOCK_MONOTONIC)
         return time.perf_counter()
 
     def wall(self) -> float:

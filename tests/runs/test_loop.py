@@ -3,7 +3,10 @@ import errno
 import json
 import os
 import signal
+import sys
 import threading
+import time
+from dataclasses import replace
 
 import pytest
 
@@ -314,3 +317,26 @@ def test_the_journal_grows_no_faster_than_the_trials(lab, out):
     witnesses = [intent["witnesses"][0] for intent in records(out, "intent")]
     assert max(each["readings"] for each in witnesses) > 10
     assert max(len(json.dumps(each)) for each in witnesses) < 400
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names a clock of Linux")
+def test_j4_certificates_age_while_the_computer_sleeps(monkeypatch):
+    before, read = SystemClock().now(), time.clock_gettime
+    monkeypatch.setattr(time, "clock_gettime", lambda clock: read(clock) + 7200 * (clock == time.CLOCK_BOOTTIME))
+    assert SystemClock().now() - before >= 7200
+
+
+@pytest.mark.parametrize(
+    ("change", "asked"),
+    [
+        ({}, False),
+        ({"amplitude_ua": 95, "pulses": 1, "period_us": 10_000}, False),
+        ({"amplitude_ua": 95, "pulses": 3}, True),
+        ({"amplitude_ua": 95, "period_us": 19_999}, True),
+        ({"amplitude_ua": 50, "width_us": 401}, True),
+        ({"amplitude_ua": 95, "polarity": "anodic"}, True),
+    ],
+)
+def test_more_pulses_a_higher_frequency_or_the_other_polarity_is_a_new_highest_dose(lab, out, change, asked):
+    state = lab.run(small_study(), out=out, trials=1).state
+    assert state.is_highest_dose(state.rows[0].index, replace(state.rows[0].train, **change)) == asked

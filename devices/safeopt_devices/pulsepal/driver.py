@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from threading import Event
 
-from safeopt_devices.errors import DeviceError, ProtocolError
+from safeopt_devices.errors import DeviceError, Interrupted, ProtocolError
 from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.link import QUIET_S, Link, connect
 from safeopt_devices.protocols import Delivery, Identity, Train
@@ -131,12 +131,12 @@ class PulsePal:
         link.poll(codec.take_nothing)
         idle()
         link.send(codec.fire(train.channel) + codec.HANDSHAKE)
-        first_over = self._host.clock.now() + min(train.pulse_us / 1e6 + MARGIN_S, POLL_S)
+        began = self._host.clock.now()
         try:
             link.receive(codec.take_build, REPLY_S, "word that the fire arrived", idle)
             link.attempt(codec.take_nothing, train.duration_us / 1e6 * (1 + CLOCK_ERROR) + MARGIN_S, idle)
-        except DeviceError:  # a bad reply comes just as the first pulse does, which the stop would leave unbalanced
-            self._host.clock.sleep(first_over - self._host.clock.now())
+        except (DeviceError, Interrupted):
+            self._host.clock.sleep(_until_between_pulses(train, self._host.clock.now() - began))
             raise
 
     def _load(self, link: Link, settings: codec.Settings, idle: Callable[[], None]) -> None:
@@ -161,3 +161,10 @@ class PulsePal:
     def _halt(link: Link) -> None:
         link.send_stop(codec.HALT)
         link.receive(codec.take_halted, REPLY_S, "confirmation of the stop")
+
+
+def _until_between_pulses(train: Train, elapsed_s: float) -> float:
+    """How long to hold back a stop that would land within a pulse, and leave it unbalanced. At most POLL_S."""
+    period_s, pulse_s = train.period_us / 1e6, train.pulse_us / 1e6
+    margin_s = min(MARGIN_S, (period_s - pulse_s) / 2)
+    return min(pulse_s + 2 * margin_s - (elapsed_s + margin_s) % period_s, POLL_S)

@@ -293,3 +293,19 @@ def test_no_one_damaged_byte_gives_a_wrong_pulse_or_a_false_confirmation(change,
         if delivered and not lost_fire:
             assert pulses == [(2, WHOLE)] * 3, position
         assert pulses in [[(2, WHOLE)] * count for count in range(4)], position
+
+
+def test_a_stop_waits_for_the_pulse_that_is_under_way():
+    counts = set()
+    for after_us in range(20_000, 34_000, 200):
+        rig = opened()
+        rig.driver.program(TRAIN)
+        asked_s = rig.clock.now() + after_us / 1e6
+        rig.after(after_us / 1e6, rig.host.abort.set)
+        with pytest.raises(Interrupted):
+            rig.driver.fire(rig.host.abort)
+        assert rig.clock.now() - asked_s < 0.005
+        assert rig.driver.stop()
+        assert {pulse.phases for pulse in rig.emulator.pulses} == {WHOLE}
+        counts.add(len(rig.emulator.pulses))
+    assert counts == {1, 2}
