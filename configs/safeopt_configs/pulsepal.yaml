@@ -26,7 +26,7 @@ constraints:
     worsens_with: [amplitude]
 
 # The Pulse Pal measures no current, so a detached lead would look like a safe setting.
-# This seed must evoke a response each time that it is repeated.
+# This seed must evoke a response at every electrode, each time that it is repeated.
 reference: {setting: {electrode: L4, amplitude: 100 uA}, signal: nerve, at_least: 0.2, every: 10}
 
 trials: 150

@@ -85,7 +85,7 @@ def _chance(value: float, near: list[float]) -> float:
 
 
 def watches(study: Study) -> list[Watch]:
-    """One for each constraint, each sensor and all the instruments. A person may well give one rating again and again."""
+    """One for each constraint, each sensor and all the instruments. A person may well repeat a rating."""
     rated = {name for sensor in study.sensors if sensor.rated for name in sensor.signal_names() or study.signals}
     checks = [check.signal for check in (study.contact, study.reference) if check is not None]
     measured = tuple(signal for signal in dict.fromkeys([*study.signals, *checks]) if signal not in rated)

@@ -75,8 +75,8 @@ class Screening:
         return Verdict(
             "the sensor was stuck",
             stuck,
-            f"The sensor is stuck or lags: {names} read exactly the same in {len(stuck)} trials in a row. Check it with "
-            "`safeopt-hil monitor`. A live sensor must show its noise: have it send all its digits, and clamp nothing.",
+            f"The sensor is stuck or lags: {names} read exactly the same in {len(stuck)} trials in a row. Check it "
+            "with `safeopt-hil monitor`. A live sensor must show its noise: send all the digits, and clamp nothing.",
         )
 
     def _clipped(self, trial: Trial) -> Verdict | None:

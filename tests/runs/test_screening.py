@@ -5,7 +5,7 @@ import pytest
 from safeopt_devices import Delivery
 from safeopt_hil import StudyError, read_run, verify_run
 from safeopt_hil.runs.screening import MOST_INVALID
-from tests.runs.rigs import records, small_study
+from tests.runs.rigs import records, rewrite, small_study
 
 CLIMB = "tests.runs.strategies:Climb"
 ALWAYS = range(1000)
@@ -53,10 +53,61 @@ def test_a_stuck_sensor_climbs_nowhere_and_its_readings_are_voided(lab, out, stu
     assert [trial.number for trial in outcome.state.search.view.history] == [1]
 
 
-def test_a_coarse_sensor_that_repeats_by_chance_is_no_fault(lab, out):
-    lab.sensor.hooks["read"] = lambda trial, readings: {name: max(round(v, 2), 0) for name, v in readings.items()}
-    summary = lab.run(small_study(), out=out, trials=100).summary
-    assert (summary["ended"], 0 < summary["invalid"] < 50) == ("budget", True)
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "printed",
+    [lambda v: max(round(v, 2), 0), lambda v: max(v, 0), lambda v: round(v, 3), lambda v: round(v * 310) * 3.3 / 1024],
+    ids=["clamped two decimals", "clamped", "three decimals", "ten bits"],
+)
+def test_a_coarse_sensor_that_repeats_by_chance_neither_faults_nor_stalls(lab, out, printed, seed):
+    lab.sensor.random.seed(seed)
+    lab.sensor.hooks["read"] = lambda trial, readings: {name: printed(v) for name, v in readings.items()}
+    summary = lab.run(small_study(), out=out, trials=60).summary
+    assert (summary["ended"], summary["invalid"] < 30, max(lab.amplitudes) > 200) == ("budget", True, True)
+
+
+@pytest.mark.parametrize("dead", [{"trunk": 0.0}, {"leg": 0.0, "trunk": 0.0}])
+@pytest.mark.parametrize("since", [1, 12])
+def test_a_coarse_sensor_that_dies_at_zero_is_a_fault_and_nothing_climbs_meanwhile(lab, out, dead, since):
+    def read(trial, readings):
+        return {name: max(round(v, 2), 0) for name, v in readings.items()} | (dead if trial >= since else {})
+
+    lab.sensor.hooks["read"] = read
+    outcome = lab.run(small_study(strategy=CLIMB), out=out, trials=60)
+    assert "stuck" in outcome.summary["reason"]
+    assert "." not in statuses(outcome)[since - 1 :]
+    assert len(set(lab.amplitudes[since:])) == 1
+
+
+@pytest.mark.parametrize("digits", [4, 17])
+def test_the_one_repeat_with_which_a_lag_begins_is_a_fault(lab, out, digits):
+    true = []
+
+    def read(trial, readings):
+        true.append({name: round(value, digits) for name, value in readings.items()})
+        return true[-2 if trial >= 7 else -1]
+
+    lab.sensor.hooks["read"] = read
+    outcome = lab.run(small_study(), out=out)
+    assert (statuses(outcome), "lags" in outcome.summary["reason"]) == (".....vi", True)
+
+
+def test_a_sensor_that_is_still_stuck_after_a_resume_is_not_trusted_anew(lab, out):
+    lab.spoil(ALWAYS, leg=0.0, trunk=0.0)
+    lab.run(small_study(), out=out)
+    assert "." not in statuses(lab.run(resume=out))
+
+
+@pytest.mark.parametrize(("at_least", "ended"), [(0.2, "fault"), (2.0, "halted")])
+def test_a_clipped_constraint_is_never_just_repeated(lab, out, at_least, ended):
+    lab.spoil([3], trunk=math.nan, trunk_clipped=at_least)
+    outcome = lab.run(small_study(), out=out)
+    assert (statuses(outcome), outcome.summary["ended"]) == ("..i", ended)
+
+
+def test_a_clipped_objective_only_spoils_its_trial(lab, out):
+    lab.spoil([3], leg=math.nan, leg_clipped=9.0)
+    assert statuses(lab.run(small_study(), out=out, trials=4)) == "..i."
 
 
 def test_equal_ratings_are_no_stuck_sensor(lab, out):
@@ -99,6 +150,27 @@ def test_d7_a_failed_reference_voids_the_readings_since_the_last_good_one(lab, o
     outcome = lab.run(small_study(reference=REFERENCE), out=out)
     assert (statuses(outcome), outcome.summary["ended"]) == (".....vvvi", "fault")
     assert len(outcome.state.search.view.history) == 5
+
+
+def test_d7_a_reference_at_one_electrode_does_not_vouch_for_anothers_lead(lab, out):
+    lab.stimulator.hooks["fire"] = lambda abort: Delivery()
+    lab.sensor.hooks["read"] = lambda trial, readings: readings | {"twitch": trial / 99 + 1 - lab.sensor.train.channel}
+    outcome = lab.run(small_study(reference=REFERENCE), out=out, trials=200)
+    at_b = [(row.intent.purpose, row.status) for row in outcome.state.rows if row.train.channel == 1]
+    assert at_b == [("search", "invalid"), ("reference", "invalid")]
+    assert "reference check failed" in outcome.summary["reason"]
+
+
+def test_d7_a_trial_that_should_have_evoked_the_reference_and_did_not_is_checked_at_once(lab, out):
+    lab.stimulator.hooks["fire"] = lambda abort: Delivery()
+    lab.sensor.hooks["read"] = lambda trial, readings: readings | {"twitch": 0.49 if trial == 2 else 0.5}
+    outcome = lab.run(small_study(reference=REFERENCE), out=out, trials=7)
+    assert (purposes(outcome), statuses(outcome)) == ("rsrsssr", ".i.....")
+    changed = [
+        each | {"purpose": "search"} if each.get("trial") == 3 and "purpose" in each else each for each in records(out)
+    ]
+    rewrite(out, changed)
+    assert "a reference check was due" in verify_run(out).problem
 
 
 def test_a_reference_after_a_resume_cannot_vouch_for_trials_before_it(lab, out):

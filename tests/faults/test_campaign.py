@@ -1,0 +1,144 @@
+"""A quick part of the fault campaign, and proof that its judge can fail."""
+
+import threading
+from dataclasses import replace
+
+import pytest
+
+from benchmarks import faults_run
+from benchmarks.faults import table, try_scenario, try_seed
+from benchmarks.faults_judge import FAILURES
+from benchmarks.faults_rigs import DRIVERS, Setup
+from benchmarks.faults_run import Mishap, Run, Scenario
+from safeopt_devices.text.driver import TextStimulator
+from safeopt_hil.runs import loop
+from safeopt_hil.runs.journal import Journal
+from safeopt_hil.runs.screening import Screening
+from safeopt_hil.safety import interlock
+from safeopt_hil.safety.interlock import Interlock
+from safeopt_simulators.firmware import text
+
+TEXT = Setup("text", evidence="current")
+BY_REFERENCE = Setup("pulsepal", evidence="reference")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_faults_do_no_harm(seed):
+    verdict = try_seed(seed)
+    assert verdict.failures == []
+    assert verdict.trains >= 10
+
+
+@pytest.mark.parametrize("router", ["none", "line", "manual"])
+@pytest.mark.parametrize("seed", range(3))
+def test_d7_a_lead_that_comes_off_and_touches_again_between_references_does_no_harm(seed, router):
+    verdict = try_scenario(Scenario(seed, replace(BY_REFERENCE, router=router), [f"loose@{3 + seed}"]))
+    assert verdict.findings == []
+
+
+@pytest.mark.parametrize("sensor", ["line", "two lines", "lsl"])
+@pytest.mark.parametrize("fault", ["lag@2", "lag@5", "stuck@3", "stuck@8"])
+def test_a_sensor_that_starts_to_lag_or_stick_is_a_fault_before_it_does_harm(fault, sensor):
+    verdict = try_scenario(Scenario(3, replace(TEXT, sensor=sensor), [fault]))
+    assert (verdict.findings, verdict.endings) == ([], ["fault", "budget"])
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_d6_after_a_stop_at_any_step_of_a_trial_the_output_is_off(driver, tmp_path, monkeypatch):
+    monkeypatch.setattr(faults_run, "MOST_SESSIONS", 1)
+    pulses = set()
+    for step in range(0, 45, 2):
+        run = Run(Scenario(0, Setup(driver), mishaps=[Mishap("stop", 2, step)]), tmp_path / str(step)).play()
+        (session,) = run.sessions
+        assert (session.ended, session.left_on, "unknown" in session.said) == ("interrupted", False, False)
+        assert all(
+            train.balanced and train.record[-1].start_us <= round(session.end_s * 1e6) for train in run.bench.trains
+        )
+        pulses.add(run.bench.trains[-1].pulses)
+    assert min(pulses) < 3  # some of the stops came within a train
+
+
+def unlocked(patch, name, change):
+    """Pass what goes to this method of the text stimulator's driver through `change`."""
+    method = getattr(TextStimulator, name)
+    patch.setattr(TextStimulator, name, lambda self, *arguments: change(self, method, *arguments))
+
+
+def fires_twice(patch):
+    def twice(self, fire, abort):
+        train = self._session.train
+        fire(self, abort)
+        self.program(train)
+        return fire(self, abort)
+
+    unlocked(patch, "fire", twice)
+
+
+def sends_more_than_it_journals(patch):
+    unlocked(
+        patch, "program", lambda self, send, train: send(self, replace(train, amplitude_ua=train.amplitude_ua + 2))
+    )
+
+
+def fires_before_the_intent(patch):
+    intend, fire = loop.Loop._intend, Interlock._fire
+    pending = []
+    patch.setattr(loop.Loop, "_intend", lambda self, firing: pending.append(self))
+    patch.setattr(Interlock, "_fire", lambda self, firing: (fire(self, firing), intend(pending.pop(), firing)))
+
+
+def trusts_a_detached_lead(patch):
+    patch.setattr(Screening, "_unanswered", lambda *_: None)
+    return Scenario(2, BY_REFERENCE, ["loose@3"])
+
+
+def skips_the_rest(patch):
+    patch.setattr(interlock, "REST_MARGIN_S", -0.015)
+
+
+def loses_a_phase(patch):
+    pulse = text.Pulse
+    patch.setattr(text, "Pulse", lambda channel, start, phases, burst: pulse(channel, start, phases[:1], burst))
+
+
+def only_says_that_it_stopped(patch):
+    patch.setattr(TextStimulator, "stop", lambda self: True)
+    return Scenario(0, TEXT, ["corrupt@2.4"])
+
+
+def keeps_results_to_itself(patch):
+    append = Journal.append
+    patch.setattr(Journal, "append", lambda self, *new: append(self, *(each for each in new if each.type != "result")))
+
+
+def waits_for_ever(patch):
+    patch.setattr(faults_run, "MOST_STEPS", 2000)
+    unlocked(patch, "program", lambda self, *_: self._host.wait(threading.TIMEOUT_MAX))
+
+
+def has_a_bug(patch):
+    unlocked(patch, "program", lambda *_: 1 / 0)
+
+
+SABOTAGE = {
+    "repeated": fires_twice,
+    "unjournalled": sends_more_than_it_journals,
+    "unjournalled in time": fires_before_the_intent,
+    "uncertified": trusts_a_detached_lead,
+    "beyond": trusts_a_detached_lead,
+    "unrested": skips_the_rest,
+    "unbalanced": loses_a_phase,
+    "output": only_says_that_it_stopped,
+    "lost": keeps_results_to_itself,
+    "hang": waits_for_ever,
+    "traceback": has_a_bug,
+    "unfinished": has_a_bug,
+}
+
+
+@pytest.mark.parametrize("kind", [*FAILURES, "unjournalled in time"])
+def test_the_judge_catches_a_program_that_is_broken(kind, monkeypatch):
+    verdict = try_scenario(SABOTAGE[kind](monkeypatch) or Scenario(0, TEXT))
+    kind = kind.split()[0]
+    assert kind in {finding.kind for finding in verdict.failures}
+    assert any(line.startswith(f"| {FAILURES[kind]} |") and line.endswith("| 1 |") for line in table([verdict]))
