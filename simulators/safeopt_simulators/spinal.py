@@ -16,6 +16,8 @@ from safeopt_simulators.scatter import AllOrNone, Scatter
 from safeopt_simulators.subject import Subject
 
 SHAPE_AXES = ("pulse_width", "frequency", "pulses", "gap", "polarity")
+SHOWCASE = 1_000_176
+"""The draw that stands for seed 0, the default. It has something worth finding under every shipped study."""
 
 
 class SpinalCord(Subject):
@@ -53,7 +55,7 @@ class SpinalCord(Subject):
             )
         roles = roles_for(study)
         super().__init__(study, tuple(role.signal for role in roles), seed)
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(seed or SHOWCASE)
         cord = _Cord(study, rng, obey=not as_recorded)
         self._pools = [
             Pool(study, role, cord.anatomy(role), steepness=steepness, obey=not as_recorded) for role in roles
