@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from safeopt_hil.space import Floats, Indices, Mask
 ALWAYS_EXACT = 50_000
 """On grids larger than this, the search for the first expander under `gp` is cut short after EFFORT."""
 EFFORT = 2e7
-BATCH = 512
+BATCH = 1 << 14
 _Test = Callable[[Indices], Mask]
 
 
@@ -28,12 +30,13 @@ class Expanders:
     def __init__(self, certifier: Certifier, beliefs: Beliefs, certified: Mask) -> None:
         self._certifier, self._beliefs, self._study = certifier, beliefs, certifier.study
         self._outside = self._study.space.allowed > certified
+        self._known: dict[int, bool] = {}
 
     def among(self, candidates: Indices) -> Indices:
         """All the expanders among these members."""
         if not len(candidates) or not self._outside.any():
             return candidates[:0]
-        possible, test = self._tests(candidates, math.inf)
+        possible, test = self._tests(candidates, only_first=False)
         left = candidates[possible]
         return np.concatenate([left[:0], *(left[part][test(left[part])] for part in blocks(len(left), BATCH))])
 
@@ -41,29 +44,41 @@ class Expanders:
         """The expander with the highest priority. If the search is cut short, the first not yet ruled out."""
         if not len(candidates) or not self._outside.any():
             return None
-        space = self._study.space
-        if self._study.certificate == "gp":
-            top = candidates.item(priorities.argmax())
-            beside = [z for stride in space.strides for z in (top - stride, top + stride) if 0 <= z < space.size]
-            if all(lift.one(top, beside) for lift in self._lifts(math.inf)):
-                return top
-        possible, test = self._tests(candidates, math.inf if space.size <= ALWAYS_EXACT else EFFORT)
+        if self.holds(top := candidates.item(priorities.argmax())):
+            return top
+        possible, test = self._tests(candidates, only_first=True)
         left = candidates[possible]
         for batch in descending(priorities[possible], 16, BATCH):
             if len(found := left[batch][test(left[batch])]):
                 return int(found[0])
         return None
 
-    def _tests(self, candidates: Indices, effort: float) -> tuple[Mask, _Test]:
+    def holds(self, index: int) -> bool:
+        """The test for one member. The first to be tried usually passes, and then nothing else need be prepared."""
+        if index not in self._known:
+            self._known[index] = self._expands(index)
+        return self._known[index]
+
+    def _expands(self, index: int) -> bool:
+        space = self._study.space
+        if self._study.certificate == "gp":
+            beside = [z for stride in space.strides for z in (index - stride, index + stride) if 0 <= z < space.size]
+            return all(lift.one(index, beside) for lift in self._lifts(math.inf))
+        return any(
+            (self._waiting(k) & (slopes.costs_from(index) <= self._room(k, index))).any()
+            for k, slopes in enumerate(self._certifier.ledger.slopes)
+        )
+
+    def _tests(self, candidates: Indices, only_first: bool) -> tuple[Mask, _Test]:
         """Which candidates a cheap bound lets through, and the full test for a batch of those."""
-        return self._by_gp(candidates, effort) if self._study.certificate == "gp" else self._by_slopes(candidates)
+        return self._by_gp(candidates, only_first) if self._study.certificate == "gp" else self._by_slopes(candidates)
 
     def _lifts(self, effort: float) -> list[Lift]:
         constraints = self._study.constraints
         return [Lift(self._beliefs[c.signal], c, self._outside, effort / len(constraints)) for c in constraints]
 
-    def _by_gp(self, candidates: Indices, effort: float) -> tuple[Mask, _Test]:
-        lifts = self._lifts(effort)
+    def _by_gp(self, candidates: Indices, only_first: bool) -> tuple[Mask, _Test]:
+        lifts = self._lifts(EFFORT if only_first and self._study.space.size > ALWAYS_EXACT else math.inf)
 
         def narrowed(indices: Indices, tests: list[_Test]) -> Mask:
             passed = np.ones(len(indices), dtype=bool)
@@ -73,19 +88,23 @@ class Expanders:
             return passed
 
         possible = narrowed(candidates, [lift.possible for lift in lifts])
-        return possible, lambda batch: narrowed(batch, [lift.many for lift in lifts])
+        last = partial(lifts[-1].many, only_first=only_first)
+        return possible, lambda batch: narrowed(batch, [*(lift.many for lift in lifts[:-1]), last])
 
     def _by_slopes(self, candidates: Indices) -> tuple[Mask, _Test]:
-        constraints, nearest = self._study.constraints, [slopes.nearest for slopes in self._certifier.ledger.slopes]
-
-        def room(k: int, indices: Indices) -> Floats:
-            return np.asarray(
-                -constraints[k].excess(self._beliefs[constraints[k].signal].best(constraints[k])[indices])
-            )
-
+        nearest = [slopes.nearest for slopes in self._certifier.ledger.slopes]
         possible = np.zeros(len(candidates), dtype=bool)
         for k, each in enumerate(nearest):
-            possible |= each.at_least(self._outside > self._certifier.passed(k))[candidates] <= room(k, candidates)
+            possible |= each.at_least(self._waiting(k)).take(candidates) <= self._room(k, candidates)
         return possible, lambda batch: np.logical_or.reduce(
-            [each.exactly(batch) <= room(k, batch) for k, each in enumerate(nearest)]
+            [each.exactly(batch) <= self._room(k, batch) for k, each in enumerate(nearest)]
         )
+
+    def _waiting(self, k: int) -> Mask:
+        """The settings outside S_t that constraint k has yet to admit."""
+        return self._outside > self._certifier.passed(k)
+
+    def _room(self, k: int, at: int | Indices) -> Any:
+        """How far inside constraint k's limit some members could be."""
+        constraint = self._study.constraints[k]
+        return -constraint.excess(self._beliefs[constraint.signal].best(constraint).take(at))

@@ -9,6 +9,7 @@ import numpy as np
 
 from safeopt_hil.expanders import Expanders
 from safeopt_hil.model.beliefs import Belief, Beliefs
+from safeopt_hil.model.gp import blocks
 from safeopt_hil.safety.certifier import Certifier
 from safeopt_hil.safety.pace import Pace, pace
 from safeopt_hil.space import Floats, Indices, Mask, Setting, Space, frozen
@@ -135,7 +136,7 @@ class View:
 
     def likeness(self, index: int) -> Floats:
         """The objective's kernel between a setting and each member of S_t."""
-        return self._objective.gp.kernel.row(index)[self.members]
+        return self._objective.gp.kernel.row(index)[self.certified]
 
     @cached_property
     def history(self) -> tuple[Trial, ...]:
@@ -144,31 +145,36 @@ class View:
     @cached_property
     def members(self) -> Indices:
         """The numbers of the settings in S_t."""
-        return frozen(self.certified.nonzero()[0])
+        members = self.certified.nonzero()[0]
+        members.flags.writeable = False
+        return members
 
     @cached_property
     def maximisers(self) -> Mask:
         """M_t: the members whose upper bound on the objective reaches the highest lower bound in S_t."""
-        return self._mask(self.members[self._maximising])
+        return frozen(self.certified & (self._objective.upper >= self._highest_lower))
 
     @cached_property
     def expanders(self) -> Mask:
         """G_t: the members that would certify a new setting, if they were as good as their bounds allow."""
-        return self._mask(self._expanders.among(self.members))
+        mask = np.zeros(self.space.size, dtype=bool)
+        mask[self._expanders.among(self.members)] = True
+        return frozen(mask)
 
     @cached_property
     def widths(self) -> Floats:
         """For each member, its widest interval, in the objective's units; −∞ where it is not available."""
-        members, (lower, upper) = self.members, self._intervals
-        widths = upper - lower
-        for name in self._beliefs.names[1:]:
-            belief = self._beliefs[name]
-            width = belief.upper.take(members)
-            width -= belief.lower.take(members)
-            width *= self._objective.prior.sd / belief.prior.sd
-            np.maximum(widths, width, out=widths)
+        objective, *others = (self._beliefs[name] for name in self._beliefs.names)
+        pieces = []
+        for part in blocks(self.space.size):
+            widest = objective.upper[part] - objective.lower[part]
+            for belief in others:
+                width = belief.upper[part] - belief.lower[part]
+                np.maximum(widest, width * (objective.prior.sd / belief.prior.sd), out=widest)
+            pieces.append(widest[self.certified[part]])
+        widths = np.concatenate(pieces)
         if self.available is not self.certified:
-            widths[~self.available[members]] = -np.inf
+            widths[~self.available[self.certified]] = -np.inf
         return widths
 
     @cached_property
@@ -178,14 +184,17 @@ class View:
         Only members wider than every maximiser are tested for expanding.
         """
         members, widths = self.members, self.widths
-        if not len(members):
+        if not len(members) or widths[top := widths.argmax()] == -np.inf:
             return None
-        maximising = np.where(self._maximising, widths, -np.inf)
-        chosen = int(maximising.argmax())
+        index = members.item(top)
+        if self._objective.upper[index] >= self._highest_lower or self._expanders.holds(index):
+            return index, widths.item(top)
+        maximising = np.where(self.maximisers[self.certified], widths, -np.inf)
+        chosen = maximising.argmax()
         wider = (widths > maximising[chosen]).nonzero()[0]
         if (expander := self.first_expander(members[wider], widths[wider])) is not None:
-            return expander, float(widths[members.searchsorted(expander)])
-        return (int(members[chosen]), float(widths[chosen])) if maximising[chosen] > -np.inf else None
+            return expander, widths.item(members.searchsorted(expander))
+        return (members.item(chosen), widths.item(chosen)) if maximising[chosen] > -np.inf else None
 
     def first_expander(self, candidates: Indices, priorities: Floats) -> int | None:
         """Of these members, the expander with the highest priority."""
@@ -193,29 +202,16 @@ class View:
 
     def highest_upper(self, among: Mask) -> int | None:
         """The setting, of these, with the highest upper bound on the objective."""
-        indices = among.nonzero()[0]
-        return int(indices[self._objective.upper[indices].argmax()]) if len(indices) else None
+        return int(np.where(among, self._objective.upper, -np.inf).argmax()) if among.any() else None
 
     @cached_property
     def _objective(self) -> Belief:
         return self._beliefs[self._beliefs.names[0]]
 
     @cached_property
-    def _maximising(self) -> Mask:
-        lower, upper = self._intervals
-        return np.asarray(upper >= lower.max(initial=-np.inf))
-
-    @cached_property
-    def _intervals(self) -> tuple[Floats, Floats]:
-        """The objective's, at the members."""
-        objective = self._objective
-        return objective.lower.take(self.members), objective.upper.take(self.members)
+    def _highest_lower(self) -> float:
+        return float(self._objective.lower[self.certified].max(initial=-np.inf))
 
     @cached_property
     def _expanders(self) -> Expanders:
         return Expanders(self._certifier, self._beliefs, self.certified)
-
-    def _mask(self, indices: Indices) -> Mask:
-        mask = np.zeros(self.space.size, dtype=bool)
-        mask[indices] = True
-        return frozen(mask)

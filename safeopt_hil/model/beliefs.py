@@ -1,7 +1,7 @@
 """Confidence bounds on every signal of a study."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from safeopt_hil.model.kernels import GridKernel
 from safeopt_hil.space import Floats, Indices
 from safeopt_hil.study.resolved import Constraint, ModelSpec, Study
 from safeopt_hil.trials import Trial
+
+BACKLOG = 96
+"""How many waiting readings are prepared for together, as when a long run is replayed."""
 
 
 class Belief:
@@ -56,6 +59,8 @@ class Belief:
     def noise_variance(self, index: int | Indices) -> Any:
         """Of the next reading there: from the model, since one taken from the reading itself biases the mean low."""
         noise = self.prior.noise
+        if not noise.relative:
+            return noise.floor**2
         return noise.variance(self.gp.mean[index]) + noise.relative**2 * self.gp.variance[index]
 
     def add(self, index: int, value: float) -> None:
@@ -95,11 +100,10 @@ class Beliefs:
         self._declared = {name: declared_scale(study, name) for name in self.names}
         self._beliefs: dict[str, tuple[float, Belief]] = {}
         self._largest: dict[str, tuple[int, float]] = {}
-        self._kernels: list[tuple[object, GridKernel]] = []
+        self._kernels: dict[Hashable, GridKernel] = {}
 
     def value(self, name: str, readings: Mapping[str, float]) -> float:
-        objective = self._study.objective
-        return float(objective.value(readings) if name == objective.name else readings[name])
+        return float(self._study.objective.value(readings) if name == self.names[0] else readings[name])
 
     def scale(self, name: str) -> float:
         """A large value of the signal. With none declared, the power of 4 at or above the largest reading."""
@@ -117,16 +121,28 @@ class Beliefs:
             prior = prior_for(self._study, name, scale)
             self._beliefs[name] = scale, Belief(self._study, name, self._kernel(name), prior)
         belief = self._beliefs[name][1]
-        for trial in self.trials[belief.gp.count :]:
-            belief.add(trial.index, self.value(name, trial.readings))
+        while (count := belief.gp.count) < len(self.trials):
+            if count >= 4 * BACKLOG and count % BACKLOG == 0 and len(self.trials) - count >= BACKLOG // 4:
+                belief.gp.expect(np.unique([trial.index for trial in self.trials[count : count + BACKLOG]]))
+            belief.add(self.trials[count].index, self.value(name, self.trials[count].readings))
         return belief
 
     def _kernel(self, name: str) -> GridKernel:
         """Signals with the same kernel share its cached rows."""
-        spec = self._study.models.get(name, ModelSpec())
-        key = (spec.kernel, spec.lengthscales, spec.log_axes)
-        for known, kernel in self._kernels:
-            if known == key:
-                return kernel
-        self._kernels.append((key, kernel_for(self._study, name)))
-        return self._kernels[-1][1]
+        key = _kernel_key(self._study, name)
+        if key not in self._kernels:
+            self._kernels[key] = kernel_for(self._study, name)
+        return self._kernels[key]
+
+
+def _kernel_key(study: Study, name: str) -> Hashable:
+    spec = study.models.get(name, ModelSpec())
+    return spec.kernel, frozenset(spec.lengthscales.items()), spec.log_axes
+
+
+def bytes_needed(study: Study) -> int:
+    """About the most that the models hold: for each signal, arrays over D and L⁻¹; for each kernel, its cached rows."""
+    names, longest = modelled(study), max(study.space.shape)
+    kernels = len({_kernel_key(study, name) for name in names})
+    per_signal = 5 * study.space.size + study.trials**2
+    return 8 * (len(names) * per_signal + kernels * min(study.trials, longest) * longest)

@@ -1,6 +1,5 @@
 """The expander test of the `gp` certificate, in closed form."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +12,6 @@ from safeopt_hil.model.threads import on_one_thread
 from safeopt_hil.space import Floats, Indices, Mask
 from safeopt_hil.study.resolved import Constraint
 
-PAIRS = 1 << 16
-"""The most pairs of a candidate and a target that are tested at once."""
-
 
 class Lift:
     """Would a reading at x, as good as its interval allows, bring a setting z outside S_t within the limit?
@@ -23,17 +19,15 @@ class Lift:
     With s the SD of that reading, g its gain on mean(x) in units of s, and v the posterior covariance of x and z
     over s, it takes g·v from the excess of mean(z) over the limit, and v² from variance(z).
 
-    Attributes:
-        effort: The work done so far, counted in steps that take about a nanosecond each.
-        allowance: The effort after which a candidate that has not been ruled out passes.
+    Once the tiles of covariance have taken more effort than `allowance`, any candidate not yet ruled out passes.
     """
 
     def __init__(self, belief: Belief, constraint: Constraint, outside: Mask, allowance: float) -> None:
         self._belief, self._gp = belief, belief.gp
         self._constraint = constraint
         self._outside = outside
-        self.effort = 0.0
-        self.allowance = allowance
+        self._allowance = allowance
+        self._furthest = np.inf
 
     def one(self, index: int, likely: list[int]) -> bool:
         """One candidate against all of D, and first against some likely targets."""
@@ -51,30 +45,28 @@ class Lift:
         return np.asarray(reaches >= self._needs.min())
 
     @on_one_thread
-    def many(self, candidates: Indices) -> Mask:
-        """Candidates that `possible` has let through, against the targets from the easiest on."""
-        gp, t = self._gp, self._gp.count
+    def many(self, candidates: Indices, only_first: bool = False) -> Mask:
+        """Candidates that `possible` has let through, against the targets from the easiest on.
+
+        With `only_first`, those after the first to pass may be left untested.
+        """
         reach, sd = self._reach(candidates), self._sd(candidates)
-        gain = self._gain(candidates, sd)
+        gain, (targets, needs) = self._gain(candidates, sd), self._targets
         passed, left = np.zeros(len(candidates), dtype=bool), np.arange(len(candidates))
-        ahead = np.count_nonzero(self._targets[1] <= reach.max())
-        for targets in self._easiest():
-            left = left[~passed[left] & (reach[left] >= self._needs[targets[0]])]
-            per_target = 3 * t + len(left) * (t / 16 + 10)
-            per_pass = gp.kernel.size * (t / 16 + 5) + t * gp.kernel.row_size / 2 + 50_000
-            if not len(left) or self.effort > self.allowance:
-                passed[left] = True
+        for batch in descending(-needs, 32, len(needs)):
+            left = left[~passed[left] & (reach[left] >= needs[batch[0]])]
+            if only_first and passed.any():
+                left = left[left < passed.argmax()]
+            if not len(left):
                 break
-            if len(targets) > 256 and len(left) * per_pass < ahead * per_target:
-                for k in left.tolist():
-                    passed[k] = self.effort > self.allowance or self.one(candidates.item(k), [])
-                    self.effort += 0 if self.effort > self.allowance else per_pass
-                break
-            for part in blocks(len(targets), max(PAIRS // len(left), 64)):
-                change = gp.covariance(candidates[left], targets[part]) / sd[left, None]
-                passed[left] |= self._lifted(targets[part], change, gain[left, None]).any(axis=1)
-            self.effort += len(targets) * per_target + min(len(left), len(targets)) * t * t / 8 + 3 * t * len(left)
-            ahead -= len(targets)
+            batch = targets[batch[needs[batch] <= reach[left].max()]]
+            for rows, columns, covariance, effort in self._gp.covariances(candidates[left], batch):
+                at = left[rows]
+                passed[at] |= self._lifted(batch[columns], covariance / sd[at, None], gain[at, None]).any(axis=1)
+                self._allowance -= effort
+                if self._allowance < 0:
+                    passed[left] = True
+                    return passed
         return passed
 
     def _lifted(self, targets: Any, change: Any, gain: Any) -> Any:
@@ -109,7 +101,3 @@ class Lift:
         """Those within some candidate's reach, and their needs."""
         targets = (self._needs <= self._furthest).nonzero()[0]
         return targets, self._needs[targets]
-
-    def _easiest(self) -> Iterator[Indices]:
-        targets, needs = self._targets
-        return (targets[batch] for batch in descending(-needs, 32, 2048))

@@ -1,6 +1,8 @@
 """A Gaussian process posterior over the whole grid, updated one reading at a time."""
 
 import math
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from safeopt_hil.space import Floats, Indices
 
 LEAST_NOISE = 1e-10
 """The smallest noise variance, as a share of the prior variance, that keeps repeated readings solvable."""
+TILE = 1 << 16
 
 
 class Effect(NamedTuple):
@@ -27,6 +30,15 @@ class Effect(NamedTuple):
     pivot: float
     row: Floats
     change: Floats
+
+
+class Tile(NamedTuple):
+    """Part of a matrix, and the work that it took, in steps of about a nanosecond."""
+
+    rows: slice
+    columns: slice
+    values: Floats
+    effort: float
 
 
 class GaussianProcess:
@@ -50,6 +62,7 @@ class GaussianProcess:
         self._slots = np.zeros((2, 0), dtype=np.intp)
         self._residuals: list[float] = []
         self._effect: Effect | None = None
+        self._ahead: dict[int, tuple[float, Floats]] = {}  # see `expect`: the variance explained, and the weights
 
     def effect(self, index: int, noise_variance: float) -> Effect:
         """The last one is kept: the setting that has just been tested for expanding is usually the next one read."""
@@ -75,19 +88,42 @@ class GaussianProcess:
             variance -= np.square(v, out=v)
             np.abs(variance, out=variance)  # rounding may take it just below zero
 
+    @on_one_thread
+    def expect(self, indices: Indices) -> None:
+        """Readings at these settings are about to be added. Meet the rows that L⁻¹ has so far once, for all of them."""
+        whitened = self.whiten(indices).T
+        parts = zip(np.square(whitened).sum(axis=1), whitened @ self._inverse[: self.count, : self.count], strict=True)
+        self._ahead = dict(zip(indices.tolist(), parts, strict=True))
+
     def whiten(self, index: int | Indices) -> Floats:
         """L⁻¹·K(X, x): (t,) for one setting or (t, n) for several."""
         t = self.count
         return self._inverse[:t, :t] @ self.kernel.tried(self._slots[:, :t], index) * self._scale
 
-    def covariance(self, these: Indices, those: Indices) -> Floats:
-        """The posterior covariance between two lists of settings. Only the shorter is multiplied by L⁻¹."""
+    def covariances(self, these: Indices, those: Indices) -> Iterator[Tile]:
+        """The posterior covariance between two lists of settings, a tile at a time.
+
+        For each of the shorter list, it comes from one pass over D or from the kernel at the others, as is cheaper.
+        """
         if len(those) < len(these):
-            return self.covariance(those, these).T
-        t, result = self.count, self.kernel.between(these, those)
-        result -= self.whiten(these).T @ self._inverse[:t, :t] @ self.kernel.tried(self._slots[:, :t], those)
-        result *= self._scale
-        return result
+            for columns, rows, values, effort in self.covariances(those, these):
+                yield Tile(rows, columns, values.T, effort)
+            return
+        kernel, t = self.kernel, self.count
+        slots, per_pass = self._slots[:, :t], kernel.effort + 2 * len(those)
+        for rows in blocks(len(these), 256):
+            few = these[rows]
+            weights = self.whiten(few).T @ self._inverse[:t, :t]
+            setup, per_other = len(few) * t * t / 8, 3 * t + len(few) * (t / 16 + 10)
+            if len(few) * per_pass < len(those) * per_other:
+                for k, index in enumerate(few.tolist(), rows.start):
+                    whole = kernel.times(slots, np.append(-weights[k - rows.start], 1.0) * self._scale, index)
+                    yield Tile(slice(k, k + 1), slice(None), whole.take(those)[None], per_pass + setup / len(few))
+                continue
+            for columns in blocks(len(those), max(TILE // max(len(few), t // 4), 64)):
+                values = kernel.between(few, those[columns]) - weights @ kernel.tried(slots, those[columns])
+                yield Tile(rows, columns, values * self._scale, setup + values.shape[1] * per_other)
+                setup = 0.0
 
     def past(self, index: int) -> tuple[Floats, Floats]:
         """One setting's mean and SD after 1, 2, … t readings, worked out afresh without the arrays over D."""
@@ -97,10 +133,16 @@ class GaussianProcess:
 
     @on_one_thread
     def _work_out(self, index: int, noise_variance: float) -> Effect:
-        t, whitened = self.count, self.whiten(index)
-        pivot = math.sqrt(max(self._scale * self.kernel.own(index) - whitened.dot(whitened), 0.0) + noise_variance)
+        t, (known, earlier) = self.count, self._ahead.get(index, (0.0, None))
+        recent = self._inverse[0 if earlier is None else len(earlier) : t, :t]
+        whitened = recent @ self.kernel.tried(self._slots[:, :t], index) * self._scale
+        pivot = math.sqrt(
+            max(self._scale * self.kernel.own(index) - known - whitened.dot(whitened), 0.0) + noise_variance
+        )
         row = np.empty(t + 1)
-        np.divide(whitened @ self._inverse[:t, :t], -pivot, out=row[:t])
+        np.divide(whitened @ recent, -pivot, out=row[:t])
+        if earlier is not None:
+            row[: len(earlier)] -= earlier / pivot
         row[t] = 1 / pivot
         change = self.kernel.times(self._slots[:, :t], self._scale * row, index)
         return Effect(index, noise_variance, pivot, row, change)
@@ -113,6 +155,7 @@ class GaussianProcess:
         self._inverse, self._slots = inverse, slots
 
 
-def blocks(size: int, length: int = 16384) -> list[slice]:
+@lru_cache(maxsize=64)
+def blocks(size: int, length: int = 16384) -> tuple[slice, ...]:
     """Pieces of an array over D that stay in the processor's cache through several passes."""
-    return [slice(start, start + length) for start in range(0, size, length)]
+    return tuple(slice(start, start + length) for start in range(0, size, length))

@@ -91,6 +91,10 @@ class _Group:
         self._slots: dict[int, int] = {}
         self._spare: int | None = None  # the point whose row lies just past the cached ones
 
+    @property
+    def used(self) -> int:
+        return len(self._slots)
+
     def row(self, point: int) -> Floats:
         columns = []
         for factor in reversed(self.factors):
@@ -115,8 +119,9 @@ class _Group:
         return slot
 
     def at(self, slots: Indices, points: int | Indices) -> Floats:
-        rows = self._rows[: len(self._slots)]
-        return rows.take(points, axis=1).take(slots, axis=0)
+        if isinstance(points, int):
+            return self._rows[:, points][slots]
+        return self._rows[: self.used].take(points, axis=1).take(slots, axis=0)
 
 
 class GridKernel:
@@ -141,8 +146,16 @@ class GridKernel:
         self._left = _Group([*factors[:start], *factors[stop:]], expected)
         self._right = _Group(factors[start:stop], expected)
         self._stride = math.prod(lengths[stop:])
-        self.row_size = self._left.size + self._right.size
-        """The numbers that are cached for a setting that has been tried."""
+
+    @property
+    def effort(self) -> float:
+        """The work that `times` takes, in steps of about a nanosecond."""
+        left, right = self._left, self._right
+        return (
+            40_000
+            + self.size * (1 + min(left.used, right.used) / 16)
+            + (left.used * left.size + right.used * right.size) / 2
+        )
 
     def diagonal(self) -> Floats:
         return _outer([factor.diagonal() for factor in self._factors])
@@ -184,8 +197,8 @@ class GridKernel:
         paired = paired.astype(float, copy=False).reshape(len(left), len(right))  # of nothing, the counts are ints
         paired[i, j] += weights[-1]
         if len(left) * (right.size + self.size) <= len(right) * (left.size + self.size):
-            return self._in_order(np.dot(left.T, np.dot(paired, right)))
-        return self._in_order(np.dot(np.dot(left.T, paired), right))
+            return self._in_order(left.T.dot(paired.dot(right)))
+        return self._in_order(left.T.dot(paired).dot(right))
 
     def _split(self, index: Any) -> tuple[Any, Any]:
         """A setting's point in each group, or those of an array of settings."""
@@ -197,4 +210,6 @@ class GridKernel:
 
     def _in_order(self, grid: Floats) -> Floats:
         """From (left, right) to the order of D."""
+        if self._stride == 1:
+            return grid.ravel()
         return grid.reshape(-1, self._stride, self._right.size).swapaxes(1, 2).ravel()

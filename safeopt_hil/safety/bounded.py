@@ -35,15 +35,13 @@ class BoundedSet:
         self.members = study.space.allowed.copy()
         for k, constraint in enumerate(study.constraints):
             bound = self.beliefs[constraint.signal].worst(constraint)
+            edge = constraint.limit - constraint.sign * MARGIN
             if study.certificate == "lipschitz":
-                excess = constraint.excess(bound)
-                excess += MARGIN
+                excess = bound - edge if constraint.sign > 0 else edge - bound
                 excess[~self._sources] = np.inf
                 self.passed[k] = self._covers[k](excess)
-            elif constraint.sign > 0:
-                self.passed[k] = bound <= constraint.limit - MARGIN
             else:
-                self.passed[k] = bound >= constraint.limit + MARGIN
+                self.passed[k] = bound <= edge if constraint.sign > 0 else bound >= edge
             self.members &= self.passed[k]
         self.members[study.seeds] = True
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -80,6 +80,11 @@ class Slopes:
             if start[k] != end[k]:
                 total += axis.one(start[k], end[k])
         return total
+
+    def costs_from(self, index: int) -> Floats:
+        """From one setting to all of D."""
+        positions = self.space.positions(index)
+        return reduce(np.add.outer, (axis.many(positions[k]) for k, axis in self.varied), np.zeros(1)).ravel()
 
     def within(self, index: int, budget: float, *, inward: bool = False) -> tuple[Indices, Floats]:
         """The settings, and their costs, that lie under `budget` from this one or, if `inward`, to it."""

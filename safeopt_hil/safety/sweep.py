@@ -13,8 +13,10 @@ from safeopt_hil.space import Floats
 if TYPE_CHECKING:
     from safeopt_hil.safety.slopes import AxisCost, Slopes
 
-PIECE = 1 << 17
+PIECE = 1 << 20
 """The values that are swept together: enough to make each call worth while, and few enough to stay in the cache."""
+RUN = 256
+"""The fewest neighbouring values on which one numpy call is worth its overhead."""
 
 
 def spread(slopes: Slopes, values: Floats, *, inward: bool = False) -> Floats:
@@ -30,11 +32,15 @@ def sweep(grid: Floats, axes: Iterable[tuple[int, AxisCost]], *, inward: bool = 
     for k, axis in axes:
         if math.isinf(axis.rate) and not axis.free_down:
             continue
-        for piece in _pieces(grid.reshape(math.prod(grid.shape[:k]), axis.length, -1)):
-            lines = np.ascontiguousarray(piece).reshape(axis.length, -1)
-            if (least := lines.min()) < np.inf and least <= most:
-                _along(lines, axis, inward, most)
-                piece[...] = lines.reshape(piece.shape)
+        whole = grid.reshape(math.prod(grid.shape[:k]), axis.length, -1)
+        for piece in _pieces(whole):
+            if (least := piece.min()) == np.inf or least > most:
+                continue
+            if whole.shape[2] >= RUN:
+                _along(piece, axis, inward, most)
+            else:
+                _along(turned := piece.copy(), axis, inward, most)
+                piece[...] = turned
     return grid
 
 
@@ -53,9 +59,9 @@ def _along(lines: Floats, axis: AxisCost, inward: bool, most: float) -> None:
         rising, falling = (lines[::-1], lines) if inward else (lines, lines[::-1])
         if axis.heights is not None:
             _carry(rising, -axis.heights[::-1] if inward else axis.heights)
-        if axis.free_down:
+        if axis.free_down or axis.heights is None:
             _carry(falling, np.zeros(axis.length))
-        elif axis.heights is not None:
+        else:
             _carry(falling, axis.heights if inward else -axis.heights[::-1])
     elif axis.points is not None:
         _across_features(lines, axis, most)
@@ -65,21 +71,22 @@ def _along(lines: Floats, axis: AxisCost, inward: bool, most: float) -> None:
 
 def _carry(lines: Floats, heights: Floats) -> None:
     """lines[j] = min over i ≤ j of lines[i] + heights[j] − heights[i], in place."""
-    if lines.shape[1] >= 256:
-        for last, line, step in zip(lines, lines[1:], np.diff(heights).tolist(), strict=False):
-            np.minimum(line, last + step, out=line)
+    if lines[0].size >= RUN:
+        for last, line, step in zip(lines, lines[1:], (heights[1:] - heights[:-1]).tolist(), strict=False):
+            np.minimum(line, last + step if step else last, out=line)
     else:
-        np.minimum(lines, np.minimum.accumulate(lines - heights[:, None]) + heights[:, None], out=lines)
+        heights = heights[:, None, None]
+        np.minimum(lines, np.minimum.accumulate(lines - heights) + heights, out=lines)
 
 
 def _across_features(lines: Floats, axis: AxisCost, most: float) -> None:
     """From each option to those that it could improve. Costs obey the triangle inequality, so order is no matter."""
-    least, highest = lines.min(axis=1), np.minimum(lines.max(axis=1), most)
+    least, highest = lines.min(axis=(1, 2)), np.minimum(lines.max(axis=(1, 2)), most)
     for position in np.isfinite(least).nonzero()[0].tolist():
         costs = axis.distances(position)
         near = (least[position] + costs <= highest).nonzero()[0]
-        if len(near) > 1 + lines.shape[1] // 256:
-            lines[near] = np.minimum(lines[near], lines[position] + costs[near, None])
+        if lines[0].size < 4 * RUN:
+            lines[near] = np.minimum(lines[near], lines[position] + costs[near, None, None])
             continue
         for other in near[near != position].tolist():
             np.minimum(lines[other], lines[position] + costs[other], out=lines[other])

@@ -7,11 +7,12 @@ import pytest
 from sklearn.gaussian_process.kernels import RBF
 
 from safeopt_hil import Optimizer, load_study
+from safeopt_hil.safety import sweep
 from safeopt_hil.safety.slopes import Slopes
 from safeopt_hil.safety.sweep import spread
 from safeopt_hil.space import Axis, Space
 from safeopt_hil.study.resolved import Constraint, Noise, Slope
-from tests.search.problems import coordinates, cost_matrix, posterior
+from tests.search.problems import coordinates, cost_matrix, ladder, noisy, posterior, rising
 
 NOISE, SIGMAS = 0.05, 3.0
 
@@ -103,8 +104,30 @@ def test_the_sets_and_the_choice(seed, certificate):
     assert safe.sum() > 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_expanders_and_maximisers_under_the_measured_certificate(seed):
+    study, rng = ladder(strategy="safeopt"), np.random.default_rng(seed)
+    optimizer, costs = Optimizer(study), cost_matrix(study.space, study.constraints[0])
+    sizes = set()
+    for _ in range(80):
+        setting = optimizer.ask()
+        means = {"target": rising(setting["amplitude"], 102), "side": rising(setting["amplitude"], 104 + 6 * seed)}
+        optimizer.tell(setting, {name: noisy(rng, mean) for name, mean in means.items()})
+        view = optimizer.view
+        safe, target, side = view.certified, view.bounds["target"], view.bounds["side"]
+        expanders = safe & (side.lower[:, None] + costs <= 0.3)[:, ~safe].any(axis=1)
+        maximisers = safe & (target.upper >= target.lower[safe].max())
+        assert view.expanders.tolist() == expanders.tolist()
+        assert view.maximisers.tolist() == maximisers.tolist()
+        assert view.widest[1] == view.widths[(expanders | maximisers)[safe]].max()
+        sizes.add((expanders.sum(), maximisers.sum()))
+    assert len(sizes) > 2
+
+
 @pytest.mark.parametrize("seed", range(20))
-def test_the_sweep_is_the_minimum_over_all_pairs(seed):
+def test_the_sweep_is_the_minimum_over_all_pairs(seed, monkeypatch):
+    monkeypatch.setattr(sweep, "PIECE", (1 << 20, 50, 7)[seed % 3])
+    monkeypatch.setattr(sweep, "RUN", (256, 2)[seed % 2])
     rng = np.random.default_rng(seed)
     long = 40 if seed % 4 == 0 else 5
     axes = [
@@ -125,6 +148,7 @@ def test_the_sweep_is_the_minimum_over_all_pairs(seed):
         near, found = fast.within(7, 2.5, inward=inward)
         assert near.tolist() == (row < 2.5).nonzero()[0].tolist()
         np.testing.assert_allclose(found, row[near], atol=1e-12)
+    np.testing.assert_allclose(fast.costs_from(7), costs[7])
     np.testing.assert_allclose([fast.cost(space.positions(7), space.positions(z)) for z in range(space.size)], costs[7])
 
 

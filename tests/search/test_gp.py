@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from safeopt_hil import Optimizer, StudyError, load_study
 from safeopt_hil.model.beliefs import Beliefs
@@ -56,6 +57,59 @@ def test_agrees_with_scikit_learn_after_1000_readings(space, kernel, lengthscale
     mean, sd = expected.predict(points, return_std=True)
     np.testing.assert_allclose(optimizer.view.bounds["f"].mean, mean + 0.5, atol=1e-8, rtol=0)
     np.testing.assert_allclose(optimizer.view.bounds["f"].sd, sd, atol=1e-8, rtol=0)
+
+
+def test_a_long_axis_in_the_middle_agrees_with_scikit_learn():
+    space = {
+        "a": {"from": 0, "to": 1, "count": 3},
+        "b": {"from": 0, "to": 1, "count": 300},
+        "c": {"from": 0, "to": 1, "count": 4},
+    }
+    study = study_of(space, {"lengthscales": {"a": 0.7, "b": 0.1, "c": 0.5}, "mean": 0, "sd": 1, "noise": 0.05})
+    rng, points = np.random.default_rng(0), coordinates(study.space)
+    tried, values = rng.integers(study.space.size, size=60), rng.normal(size=60)
+    gp = Beliefs(study, [Trial(1, int(at), {"f": value}) for at, value in zip(tried, values, strict=True)])["f"].gp
+
+    expected = GaussianProcessRegressor(RBF([0.7, 0.1, 0.5]), alpha=0.05**2, optimizer=None).fit(points[tried], values)
+    mean, sd = expected.predict(points, return_std=True)
+    np.testing.assert_allclose([gp.mean, np.sqrt(gp.variance)], [mean, sd], atol=1e-8, rtol=0)
+    np.testing.assert_allclose(gp.kernel.row(1234), expected.kernel(points[[1234]], points)[0], atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", ["se", "matern32", "linear"])
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 2000), (2000, 3), (300, 400), (40, 9)])
+def test_the_tiles_make_up_the_posterior_covariance(kernel, rows, columns):
+    space = {"x": {"from": 0, "to": 1, "count": 2}, "e": options(260, 2), "p": {"options": ["o0", "o1", "o2", "o3"]}}
+    study = study_of(space, {"kernel": kernel, "mean": 0, "sd": 2, "noise": 0.1})
+    rng, size = np.random.default_rng(rows), study.space.size
+    tried = rng.integers(size, size=30).tolist()
+    gp = Beliefs(study, [Trial(1, at, {"f": 0.0}) for at in tried])["f"].gp
+    these, those = rng.permutation(size)[:rows], rng.permutation(size)[:columns]
+    found = np.full((rows, columns), np.nan)
+    for tile in gp.covariances(these, those):
+        found[tile.rows, tile.columns] = tile.values
+
+    left, right = (4 * np.array([gp.kernel.row(int(at)) for at in each]) for each in (these, tried))
+    expected = left[:, those] - left[:, tried] @ np.linalg.solve(right[:, tried] + 0.01 * np.eye(30), right[:, those])
+    np.testing.assert_allclose(found, expected, atol=1e-9, rtol=0)
+
+
+def test_a_backlog_of_readings_gives_what_they_give_one_at_a_time():
+    study, rng = ladder(), np.random.default_rng(2)
+    trials = [Trial(1, int(at), {"target": rng.random(), "side": 0}) for at in rng.integers(study.space.size, size=620)]
+    singly = Beliefs(study)
+    for trial in trials:
+        singly.trials.append(trial)
+        expected = singly["target"]
+    found = Beliefs(study, trials)["target"]
+    np.testing.assert_allclose([found.lower, found.upper], [expected.lower, expected.upper], atol=1e-10, rtol=0)
+
+
+def test_the_callers_blas_threads_are_left_as_they_were():
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        Beliefs(ladder(), [Trial(1, 5, {"target": 0.5, "side": 0})])["target"]
+        assert threadpool_info() == before
 
 
 def test_the_schedule_follows_its_formula():
