@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from safeopt_hil.errors import InputError, StudyError
+from safeopt_hil.model.beliefs import bytes_needed
 from safeopt_hil.model.defaults import check_priors
 from safeopt_hil.space import Space
 from safeopt_hil.study import rig, signals, size, source
@@ -116,6 +117,9 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         reference=build_reference(file.reference, space, seeds) if file.reference else None,
         source=origin,
     )
+    with at("trials"):
+        remedy = "Use fewer trials, fewer signals or a shorter axis."
+        size.require_at_most(bytes_needed(study) / 1e6, size.MODEL_MEGABYTES, "MB of memory for the models", remedy)
     with at("model"):
         check_priors(study)
     if limits:

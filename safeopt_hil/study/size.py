@@ -11,6 +11,7 @@ SETTINGS_TIMES_SIGNALS = 50_000_000
 ENTRIES = 10_000
 CONSTRAINTS = 32
 TRIALS = 5_000
+MODEL_MEGABYTES = 4_000
 
 
 def require_at_most(count: float, most: int, what: str, remedy: str) -> None:
