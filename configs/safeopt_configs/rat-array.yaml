@@ -33,7 +33,7 @@ objective:                      # selectivity: each muscle as a share of its lar
 constraints:
   trunk:                        # spillover
     at_most: 0.3
-    noise: {floor: 0.01, relative: 0.25, shape: lognormal}
+    noise: {floor: 0.01, relative: 0.25}              # add shape: lognormal only if pilot data bear it out
     slopes: {amplitude: 0.5 per 10%}
     worsens_with: [amplitude]
 
