@@ -28,6 +28,7 @@ def pace(certifier: Certifier, index: int) -> Pace:
         mean = record.forecast(index)
         sd = noise.sd(mean)
         mean -= constraint.sign * OPTIMISM * sd / math.sqrt(record.count_at(index) or 1)
+        mean = max(mean, 0.0) if noise.relative else mean
         gains = []
         for above in range(level + 1, min(level + 30, chains.length)):
             cost = slopes.axes[chains.axis].one(level, above)

@@ -1,6 +1,7 @@
 """What a study's grid, slopes and noise allow S_t to do, known before the first pulse."""
 
 import math
+from collections.abc import Iterator
 from itertools import takewhile
 
 import numpy as np
@@ -9,6 +10,9 @@ from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.evidence import SCALAR, log_evidence
 from safeopt_hil.safety.slopes import AxisCost, Slopes
 from safeopt_hil.study.resolved import Constraint, Study
+
+HOPELESS = 1000
+"""More trials than any lab would give to one step."""
 
 
 def _room(constraint: Constraint) -> float:
@@ -38,6 +42,11 @@ def growth_problems(study: Study) -> list[str]:
         climbed = [k for k in steps if space.names[k] == "amplitude"] or list(steps)
         if steps and steps[k := min(climbed, key=steps.__getitem__)] >= room:
             problems.append(_too_coarse(study, constraint, k, steps[k]))
+    if not problems and next(_climb(study), 0) > HOPELESS:
+        problems.append(
+            f"The first step up from a seed would take over {HOPELESS:,} silent readings, because the noise is too "
+            "large beside the limit. Check that both are in the sensor's unit, or use a smaller step."
+        )
     return problems
 
 
@@ -59,28 +68,34 @@ def fewest_trials(study: Study) -> int | None:
 
     None where that is not known, or the top cannot be reached.
     """
+    trials = sum(_climb(study))
+    return int(trials) if 0 < trials < math.inf else None
+
+
+def _climb(study: Study) -> Iterator[float]:
+    """The silent readings that each move up the first chain takes."""
     chains = Chains(study)
     if study.certificate != "measured" or chains.axis is None or any(math.isinf(_room(c)) for c in study.constraints):
-        return None
+        return
     seed = int(study.seeds[0])
     last = int(study.space.allowed[chains.members(seed)].nonzero()[0][-1])
     axes = [Slopes(study.space, constraint).axes[chains.axis] for constraint in study.constraints]
     start = math.log(chains.opening_share(1) + chains.trial_share(1))
     wealth = [[start] * (last + 1) for _ in axes]
-    top, trials = chains.level(seed), 0
+    top = chains.level(seed)
     while top < last:
         gains = [_silent_gains(c, axis, top, last) for c, axis in zip(study.constraints, axes, strict=True)]
         if any(not gained or gained[0] <= 1e-9 for gained in gains):
-            return None
+            yield math.inf
+            return
         repeats = max(math.ceil(-held[top + 1] / gained[0]) for held, gained in zip(wealth, gains, strict=True))
-        trials += repeats
+        yield repeats
         for held, gained in zip(wealth, gains, strict=True):
             for level, gain in enumerate(gained, top + 1):
                 held[level] += repeats * gain
         top += 1
         while top < last and all(held[top + 1] >= 0 for held in wealth):
             top += 1
-    return trials
 
 
 def _silent_gains(constraint: Constraint, axis: AxisCost, top: int, last: int) -> list[float]:

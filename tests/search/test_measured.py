@@ -1,16 +1,17 @@
 """The `measured` certificate: what joins S_t, and what takes it out again."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from safeopt_hil import Optimizer, load_study
+from safeopt_hil import load_study
 from safeopt_hil.safety.certifier import Certifier
 from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.evidence import log_evidence
 from safeopt_hil.safety.plain import PlainCertifier
-from safeopt_hil.safety.reach import fewest_trials, growth_problems
+from safeopt_hil.study.resolved import Slope
 from safeopt_hil.trials import Trial
 from tests.search.problems import cost_matrix, ladder, noisy
 
@@ -214,23 +215,34 @@ def test_repeats_that_scatter_too_much_widen_the_noise():
     assert wrong.notes
 
 
-@pytest.mark.parametrize("shape", ["any", "lognormal"])
-def test_the_fewest_trials_is_what_a_silent_subject_takes(shape):
-    study = ladder(shape)
-    assert fewest_trials(study) == climb(Certifier(study), study.space.shape[1] - 1).fed
-    assert growth_problems(study) == []
+def test_a_lapse_takes_all_the_electrodes_that_a_slope_joins():
+    study = ladder("lognormal")
+    (side,) = study.constraints
+    joined = replace(study, constraints=(replace(side, slopes={**side.slopes, "electrode": Slope(0.05)}),))
+    certifier = feed(Certifier(joined), (0, 0.0), (56, 0.0))
+    certifier.lapse("A")
+    assert certifier.certified.sum() == 2
 
 
-def test_a_grid_too_coarse_to_climb_is_named_with_a_step_that_works():
-    def study(step):
-        return ladder(
-            space={"electrode": {"options": ["A"]}, "amplitude": {"from": "100 uA", "to": "300 uA", "step": step}}
-        )
+def test_a_resume_takes_a_hand_placed_electrode_back_to_its_seed():
+    space = {
+        "electrode": ["A", "B"],
+        "amplitude": {"from": "100 uA", "to": "300 uA", "step": "2%"},
+        "pulse_width": "100 us",
+    }
+    limits = {"amplitude": "300 uA", "charge_per_phase": "1 uC", "rest": "1 s"}
+    certifier = climb(Certifier(ladder(space=space, limits=limits, router={"driver": "manual"})), 6)
+    certifier.recheck()
+    assert top(feed(certifier, (0, 0.0))) == 0
 
-    (problem,) = growth_problems(study("6%"))
-    assert "A step of 1.9% would work" in problem
-    assert fewest_trials(study("6%")) is None
-    optimizer = Optimizer(study("1.9%"))
-    for _ in range(3):
-        optimizer.tell(optimizer.ask(), {"target": 0, "side": 0})
-    assert optimizer.view.certified.sum() > 1
+
+def test_a_recommendation_may_outlive_a_lapse_but_not_a_halt_or_a_void():
+    def lapsed():
+        certifier = climb(Certifier(ladder()), 4)
+        certifier.lapse()
+        return certifier
+
+    assert lapsed().reached[4]
+    assert not feed(lapsed(), (56, 0.9)).reached[4]
+    (certifier := lapsed()).void([2])
+    assert not certifier.reached[4]

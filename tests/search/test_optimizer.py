@@ -7,6 +7,8 @@ import pytest
 
 from safeopt_hil import Halted, InputError, Optimizer, load_study
 from safeopt_hil.errors import StrategyError
+from safeopt_hil.search import Search
+from safeopt_hil.trials import Trial
 from tests.search.problems import drive, ladder
 
 SEED = {"electrode": "A", "amplitude": 100}
@@ -165,3 +167,12 @@ def test_certificates_lapse_after_valid_for(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: now + 610)
     assert not optimizer.is_certified(above)
     assert optimizer.ask()["amplitude"] == 100
+
+
+def test_a_set_that_disagrees_with_the_gps_factors_gives_no_witness():
+    search = Search(three_options())
+    search.record(Trial(1, 0, {"benefit": 9, "pain": 5}))
+    assert search.certifier.witnesses(0) is None
+    assert search.certifier.bounded.witness(0, 1) is None
+    search.certifier.bounded.members[0] = True
+    assert search.certifier.bounded.witness(0, 0) is None

@@ -1,0 +1,65 @@
+"""What is known of a study's climb before the first pulse."""
+
+import math
+from dataclasses import replace
+
+import pytest
+
+from safeopt_hil import Optimizer
+from safeopt_hil.safety.certifier import Certifier
+from safeopt_hil.safety.pace import pace
+from safeopt_hil.safety.reach import fewest_trials, growth_problems
+from tests.search.problems import ladder
+from tests.search.test_measured import climb, feed
+
+
+@pytest.mark.parametrize("shape", ["any", "lognormal"])
+def test_the_fewest_trials_is_what_a_silent_subject_takes(shape):
+    study = ladder(shape)
+    assert fewest_trials(study) == climb(Certifier(study), study.space.shape[1] - 1).fed
+    assert growth_problems(study) == []
+
+
+def test_a_grid_too_coarse_to_climb_is_named_with_a_step_that_works():
+    def study(step):
+        return ladder(
+            space={"electrode": {"options": ["A"]}, "amplitude": {"from": "100 uA", "to": "300 uA", "step": step}}
+        )
+
+    (problem,) = growth_problems(study("6%"))
+    assert "A step of 1.9% would work" in problem
+    assert fewest_trials(study("6%")) is None
+    optimizer = Optimizer(study("1.9%"))
+    for _ in range(3):
+        optimizer.tell(optimizer.ask(), {"target": 0, "side": 0})
+    assert optimizer.view.certified.sum() > 1
+
+
+def with_side(**changes):
+    study = ladder()
+    return replace(study, constraints=(replace(study.constraints[0], **changes),))
+
+
+@pytest.mark.parametrize(
+    ("study", "cause"),
+    [
+        (with_side(slopes={}), "no slope"),
+        (with_side(limit=0.0), "above zero"),
+        (ladder(floor=5), "noise is too large"),
+    ],
+)
+def test_each_reason_that_the_set_cannot_grow_is_named(study, cause):
+    (problem,) = growth_problems(study)
+    assert cause in problem
+
+
+def test_nothing_is_claimed_where_the_best_case_is_unknown():
+    for study in (with_side(sign=-1), replace(with_side(slopes={}), certificate="gp")):
+        assert (growth_problems(study), fewest_trials(study)) == ([], None)
+
+
+def test_the_pace_foretells_the_trials_to_the_next_level():
+    certifier = feed(Certifier(ladder()), (0, 0.0))
+    assert pace(certifier, 0).to_next == 2
+    assert pace(climb(certifier, 54), 54).per_level == pytest.approx(2.5, abs=0.5)
+    assert pace(feed(Certifier(ladder()), *[(0, 0.25)] * 5), 0) == (math.inf, math.inf)
