@@ -35,6 +35,7 @@ UNAVOIDABLE = {
     "power cut": "A pulse was cut short as the stimulator lost power",
     "stop cut": "A Pulse Pal's pulse was cut short by the stop",
     "glitch": "A Pulse Pal met a damaged or late command with a 5 us glitch at the certified amplitude",
+    "late pulse": "The wire held up one of a RehaStim2's pulse commands, and that pulse left late",
     "blind lag": "A sensor lagged from its first reading on, under the right trial numbers, and the limit was crossed",
 }
 Record = dict[str, Any]
@@ -136,6 +137,9 @@ def _bunched(seen: SeenTrain, intent: Record) -> bool:
 
 
 def _excess(run: Run, own: list[SeenTrain], intent: Record) -> str:
+    joined = SeenTrain(own[0].electrode, [pulse for train in own for pulse in train.record])
+    if joined.record[0].burst is None and joined.pulses <= intent["train"]["pulses"] and not _bunched(joined, intent):
+        return "late pulse" if _struck(run, joined, "late") else "repeated"
     whole = [train for train in own if not _is_glitch(train)]
     if len(whole) <= 1 and all(t.pulses <= intent["train"]["pulses"] and not _bunched(t, intent) for t in whole):
         return "glitch" if _struck(run, own[0], "doubled", "corrupt", "late", "lost") else "repeated"

@@ -52,8 +52,8 @@ class Loop:
         study = state.study
         self.state = state
         self._host, self._observer = host, observer
-        self._worker = Worker(host, inline=isinstance(host.clock, VirtualClock) and study.strategy in NAMES)
-        certifier = _Aside(state, self._worker)
+        self.worker = Worker(host, inline=isinstance(host.clock, VirtualClock) and study.strategy in NAMES)
+        certifier = _Aside(state, self.worker)
         self.interlock = Interlock(study, certifier, rig, host, self._intend, observer.paused, elapsed_s, state.usage)
         self._journal: Journal
         self._purpose: r.Purpose = "search"
@@ -68,8 +68,8 @@ class Loop:
         """Go on from `opening`, which is in the journal, until the run ends. `state.end` then says how it ended."""
         self._journal = journal
         try:
-            self._worker.run(lambda: self._absorb(*opening))
-            self._worker.run(lambda: self._observer.started(self.state, self._host))
+            self.worker.run(lambda: self._absorb(*opening))
+            self.worker.run(lambda: self._observer.started(self.state, self._host))
             ending = self._trials()
         except (Interrupted, KeyboardInterrupt):
             ending = "interrupted", why_stopped()
@@ -87,7 +87,7 @@ class Loop:
                 return "budget", f"All {state.budget} trials were delivered."
             if self.interlock.next_start_s > state.lapses_s:
                 self._record(r.Lapse(**self.stamp()))
-            if (proposal := self._worker.run(self._choose)) is None:
+            if (proposal := self.worker.run(self._choose)) is None:
                 if state.search.converged:
                     return "converged", "Every interval that matters is narrower than epsilon."
                 return "stalled", "The strategy has nothing left to propose."
@@ -120,7 +120,7 @@ class Loop:
         index, train = self.interlock.check(proposal, state.lapses_s)
         if index in state.vetoed:
             raise Refused(Reason.VETOED, "The operator has already vetoed it.")
-        self._worker.run(lambda: self._observer.proposed(state, index))
+        self.worker.run(lambda: self._observer.proposed(state, index))
         if state.is_highest_dose(index, train) and not self._observer.approve(state, index, self._host):
             raise Refused(Reason.VETOED, "The operator vetoed it.")
         if state.study.block_trials is not None and (electrode := electrode_of(state.study, index)) != state.placed:
@@ -160,7 +160,7 @@ class Loop:
         return r.Refusal(**self.stamp(), setting=setting, reason=refused.reason.value, detail=str(refused))
 
     def _record(self, record: r.Record) -> None:
-        self._worker.run(lambda: self._commit(record))
+        self.worker.run(lambda: self._commit(record))
 
     def _commit(self, *records: r.Record) -> None:
         """The disk first, then the state, then whatever the state has to say of it."""
@@ -181,7 +181,7 @@ class Loop:
 
     def _finish(self, ending: Ending, problems: list[str]) -> None:
         """With the output already stopped, journal whatever is still owed. One failure does not skip the rest."""
-        settled = self._worker.settle(SETTLE_S)
+        settled = self.worker.settle(SETTLE_S)
         if not settled:
             self.state = replay(self.state.study, list(self._journal.records))
         with _noting(problems):

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any, Literal
@@ -19,7 +20,7 @@ from safeopt_hil.runs import backends, earlier, folder
 from safeopt_hil.runs import records as r
 from safeopt_hil.runs.backends import Connection, OwnDevices
 from safeopt_hil.runs.journal import Journal
-from safeopt_hil.runs.loop import Loop, explain
+from safeopt_hil.runs.loop import SETTLE_S, Loop, explain
 from safeopt_hil.runs.observer import Observer
 from safeopt_hil.runs.outputs import summarise, write_outputs
 from safeopt_hil.runs.plan import Options, Plan, new_plan, resumed_plan
@@ -212,9 +213,10 @@ def _run(
         opening += [guide.model_copy(update=stamp) for guide in plan.guides]
         if state.halt is not None and reason is not None:
             opening.append(r.Cleared(**stamp, reason=reason))
-        journal = _begin(stack, path, state.study, journal, opening)
+        journal = loop.worker.run(partial(_begin, stack, path, state.study, journal, opening))
     except BaseException as error:
         problems = loop.interlock.close()
+        loop.worker.settle(SETTLE_S)
         if isinstance(error, KeyboardInterrupt | Interrupted):
             raise Interrupted(" ".join(["Stopped before any pulse.", *problems])) from error
         if isinstance(error, InputError) and not problems:

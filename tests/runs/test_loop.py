@@ -340,3 +340,17 @@ def test_j4_certificates_age_while_the_computer_sleeps(monkeypatch):
 def test_more_pulses_a_higher_frequency_or_the_other_polarity_is_a_new_highest_dose(lab, out, change, asked):
     state = lab.run(small_study(), out=out, trials=1).state
     assert state.is_highest_dose(state.rows[0].index, replace(state.rows[0].train, **change)) == asked
+
+
+def test_a_slow_disk_does_not_starve_the_watchdog_while_the_folder_is_made(out, monkeypatch):
+    lab, fed = Lab(SystemClock()), []
+
+    def sync(descriptor):
+        before, deadline = lab.stimulator.fed, time.monotonic() + 2
+        while lab.stimulator.fed == before and not lab.stimulator.fired and time.monotonic() < deadline:
+            time.sleep(0.001)
+        fed.append(lab.stimulator.fed > before or bool(lab.stimulator.fired))
+
+    monkeypatch.setattr(os, "fsync", sync)
+    lab.run(small_study({"rest": "1 ms"}), out=out, trials=1)
+    assert set(fed) == {True}
