@@ -60,11 +60,11 @@ class Watch:
     def _patience(self) -> float:
         known = [(value, _nearest(self._earlier.get(signal, []), value)) for signal, value in self._known()]
         least = STUCK_ALL if len(known) > 1 else STUCK_ONE
-        if all(len({value, *near}) > len(near) for value, near in known):
-            if len(known) > 1 and math.prod(_chance(value, near) for value, near in known) < NO_CHANCE:
-                return 2
-            if all(len(near) > NEIGHBOURS for _, near in known):
-                return least
+        fine = [(value, near) for value, near in known if len({value, *near}) > len(near)]
+        if len(fine) > 1 and math.prod(_chance(value, near) for value, near in fine) < NO_CHANCE:
+            return 2
+        if sum(len(near) > NEIGHBOURS for _, near in fine) >= min(len(known), 2):
+            return least
         return COARSE * least + 3 * self._longest
 
     def _known(self) -> list[tuple[str, float]]:

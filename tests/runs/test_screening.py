@@ -84,11 +84,11 @@ def test_the_one_repeat_with_which_a_lag_begins_is_a_fault(lab, out, digits):
     true = []
 
     def read(trial, readings):
-        true.append({name: round(value, digits) for name, value in readings.items()})
+        true.append({name: round(value, digits) for name, value in readings.items()} | {"touch": 1})
         return true[-2 if trial >= 7 else -1]
 
     lab.sensor.hooks["read"] = read
-    outcome = lab.run(small_study(), out=out)
+    outcome = lab.run(small_study(contact={"signal": "touch", "at_least": 1}), out=out)
     assert (statuses(outcome), "lags" in outcome.summary["reason"]) == (".....vi", True)
 
 
