@@ -105,7 +105,7 @@ class Problem:
 
     def _scaled(self, index: int) -> Floats:
         at = np.array(np.unravel_index(index, self.shape))
-        return at / (np.array(self.shape) - 1) / self.lengthscales * self.roughness
+        return np.asarray(at / (np.array(self.shape) - 1) / self.lengthscales * self.roughness)
 
     def _draws(self, point: Floats) -> Floats:
         frequencies, phases = self._waves

@@ -66,7 +66,8 @@ def measure(case: Case, seed: int) -> Result:
     described, respond = build(case, np.random.default_rng(seed))
     start = time.process_time()
     optimizer = Optimizer(load_study(described), enforce=case.strategy != "gp-ucb")
-    loading, steps = time.process_time() - start, []
+    loading = time.process_time() - start
+    steps: list[float] = []
     del described
     while True:
         start = time.process_time()

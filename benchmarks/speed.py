@@ -3,11 +3,13 @@
     python -m benchmarks.speed [--trials 100] [--seed 0] [--largest 100000] [--allowance 30]
 
 We choose the steps. At each one the package makes its own choice, and is then told our setting and readings.
-Times are processor times. Ours include loading the study, and both include building the optimiser.
+Times are processor times. Both include building the optimiser. Ours include loading the study too and, being short,
+are the median of three runs.
 """
 
 import argparse
 import math
+import statistics
 import sys
 import time
 from collections.abc import Sequence
@@ -51,8 +53,8 @@ def time_ours(problem: Problem, steps: Sequence[Step]) -> list[float]:
 
 def compare(problem: Problem, steps: Sequence[Step], first: int, allowance: float) -> Timing:
     theirs, cut = run_peer("timed", problem, steps, first=first, allowance=allowance)
-    ours = time_ours(problem, steps[: first + len(theirs)])[first:]
-    return Timing(len(theirs), sum(ours), sum(theirs), cut)
+    ours = [sum(time_ours(problem, steps[: first + len(theirs)])[first:]) for _ in range(3)]
+    return Timing(len(theirs), statistics.median(ours), sum(theirs), cut)
 
 
 def expanding(shape: tuple[int, ...], lengthscale: float, seed: int, trials: int, allowance: float) -> Timing:

@@ -91,6 +91,7 @@ class View:
         self.budget = budget
         self.placed = certifier.ledger.placed
         self.certified = certifier.certified
+        self._expanders = Expanders(certifier, beliefs, self.certified)
         self.wanted = wanted
         self.available = self.certified if wanted is space.allowed else frozen(self.certified & wanted)
         self.confined = False
@@ -152,7 +153,8 @@ class View:
     @cached_property
     def maximisers(self) -> Mask:
         """M_t: the members whose upper bound on the objective reaches the highest lower bound in S_t."""
-        return frozen(self.certified & (self._objective.upper >= self._highest_lower))
+        highest = self._objective.lower.take(self.members).max(initial=-np.inf)
+        return frozen(self.certified & (self._objective.upper >= highest))
 
     @cached_property
     def expanders(self) -> Mask:
@@ -164,15 +166,7 @@ class View:
     @cached_property
     def widths(self) -> Floats:
         """For each member, its widest interval, in the objective's units; −∞ where it is not available."""
-        objective, *others = (self._beliefs[name] for name in self._beliefs.names)
-        pieces = []
-        for part in blocks(self.space.size):
-            widest = objective.upper[part] - objective.lower[part]
-            for belief in others:
-                width = belief.upper[part] - belief.lower[part]
-                np.maximum(widest, width * (objective.prior.sd / belief.prior.sd), out=widest)
-            pieces.append(widest[self.certified[part]])
-        widths = np.concatenate(pieces)
+        widths = self._widths.take(self.members)
         if self.available is not self.certified:
             widths[~self.available[self.certified]] = -np.inf
         return widths
@@ -183,12 +177,12 @@ class View:
 
         Only members wider than every maximiser are tested for expanding.
         """
+        top = int((self._widths * self.available).argmax())
+        if self.available[top] and (self._maximises(top) or self._expanders.holds(top)):
+            return top, self._widths.item(top)
         members, widths = self.members, self.widths
-        if not len(members) or widths[top := widths.argmax()] == -np.inf:
+        if not len(members):
             return None
-        index = members.item(top)
-        if self._objective.upper[index] >= self._highest_lower or self._expanders.holds(index):
-            return index, widths.item(top)
         maximising = np.where(self.maximisers[self.certified], widths, -np.inf)
         chosen = maximising.argmax()
         wider = (widths > maximising[chosen]).nonzero()[0]
@@ -204,14 +198,23 @@ class View:
         """The setting, of these, with the highest upper bound on the objective."""
         return int(np.where(among, self._objective.upper, -np.inf).argmax()) if among.any() else None
 
-    @cached_property
+    @property
     def _objective(self) -> Belief:
         return self._beliefs[self._beliefs.names[0]]
 
-    @cached_property
-    def _highest_lower(self) -> float:
-        return float(self._objective.lower[self.certified].max(initial=-np.inf))
+    def _maximises(self, index: int) -> bool:
+        """One member's entry in `maximisers`."""
+        objective = self._objective
+        return not np.count_nonzero((objective.lower > objective.upper[index]) & self.certified)
 
     @cached_property
-    def _expanders(self) -> Expanders:
-        return Expanders(self._certifier, self._beliefs, self.certified)
+    def _widths(self) -> Floats:
+        """Over all of D."""
+        objective = self._objective
+        widths = objective.upper - objective.lower
+        for name in self._beliefs.names[1:]:
+            belief = self._beliefs[name]
+            for part in blocks(len(widths)):
+                width = (belief.upper[part] - belief.lower[part]) * (objective.prior.sd / belief.prior.sd)
+                np.maximum(widths[part], width, out=widths[part])
+        return widths

@@ -33,7 +33,7 @@ class Lift:
         """One candidate against all of D, and first against some likely targets."""
         effect = self._gp.effect(index, self._belief.noise_variance(index))
         gain, change, outside = self._gain(index, effect.pivot), effect.change, self._outside
-        return any(outside[z] and self._lifted(z, change[z], gain) for z in likely) or any(
+        return any(self._lifted(z, change[z], gain) for z in likely if outside[z]) or any(
             outside[part].any() and (self._lifted(part, change[part], gain) & outside[part]).any()
             for part in blocks(len(outside))
         )

@@ -13,7 +13,7 @@ from safeopt_hil.space import Floats, Indices
 
 LEAST_NOISE = 1e-10
 """The smallest noise variance, as a share of the prior variance, that keeps repeated readings solvable."""
-TILE = 1 << 16
+TILE = 1 << 15
 
 
 class Effect(NamedTuple):
@@ -114,13 +114,13 @@ class GaussianProcess:
         for rows in blocks(len(these), 256):
             few = these[rows]
             weights = self.whiten(few).T @ self._inverse[:t, :t]
-            setup, per_other = len(few) * t * t / 8, 3 * t + len(few) * (t / 16 + 10)
+            setup, per_other = len(few) * t * t / 8, 4 * t + len(few) * (t / 16 + 10)
             if len(few) * per_pass < len(those) * per_other:
                 for k, index in enumerate(few.tolist(), rows.start):
                     whole = kernel.times(slots, np.append(-weights[k - rows.start], 1.0) * self._scale, index)
                     yield Tile(slice(k, k + 1), slice(None), whole.take(those)[None], per_pass + setup / len(few))
                 continue
-            for columns in blocks(len(those), max(TILE // max(len(few), t // 4), 64)):
+            for columns in blocks(len(those), max(TILE // max(len(few), t), 128)):
                 values = kernel.between(few, those[columns]) - weights @ kernel.tried(slots, those[columns])
                 yield Tile(rows, columns, values * self._scale, setup + values.shape[1] * per_other)
                 setup = 0.0

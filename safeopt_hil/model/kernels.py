@@ -78,7 +78,7 @@ class Factor:
 
 
 def _outer(vectors: Sequence[Floats]) -> Floats:
-    return reduce(np.multiply.outer, vectors).ravel() if vectors else np.ones(1)
+    return reduce(lambda first, second: (first[:, None] * second).ravel(), vectors) if vectors else np.ones(1)
 
 
 class _Group:

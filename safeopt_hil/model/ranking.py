@@ -18,4 +18,4 @@ def descending(values: Floats, first: int, most: int) -> Iterator[Indices]:
         above, done = cut, done + len(taken) if rest > 0 else len(values)
         while len(taken):
             yield taken[:size]
-            taken, size = taken[size:], min(8 * size, most)
+            taken, size = taken[size:], min(16 * size, most)
