@@ -1,7 +1,10 @@
 """Many independent simulations on all cores, with progress."""
 
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from safeopt_hil.errors import InputError
@@ -25,8 +28,23 @@ def in_parallel(
         raise InputError(f"jobs must be 1 or more, not {jobs}. Leave it out to use all cores.")
     workers = max(min(jobs or sys.maxsize, cpu_count(), len(tasks)), 1)
     with parallel_config("loky", inner_max_num_threads=1), threadpool_limits(1):
-        results = Parallel(workers, return_as="generator", max_nbytes=None)(delayed(function)(*task) for task in tasks)
+        parallel = Parallel(workers, return_as="generator", max_nbytes=None)
+        with _deaf_to_ctrl_c():
+            results = parallel(delayed(function)(*task) for task in tasks)
         return list(results if label is None else _shown(results, len(tasks), label))
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Workers that start in here inherit the deafness, so Ctrl-C reaches this process alone, which then ends them."""
+    handler = signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
+    if handler is not None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        if handler is not None:
+            signal.signal(signal.SIGINT, handler)
 
 
 def _shown(results: Iterable[Result], total: int, label: str) -> Iterator[Result]:

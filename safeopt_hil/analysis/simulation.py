@@ -83,7 +83,7 @@ class Curve:
         values: (study.trials,). The true objective at the setting recommended after each trial; −∞ if there is none.
             A run that ends early keeps its last recommendation.
         delivered: The number of each trial's setting.
-        beyond: For each trial delivered, whether a true mean there was past its limit.
+        excess: (trials delivered, constraints). How far each true mean lay past its limit; negative inside it.
         ended: "budget", "converged", "stalled" or "halted"; "finished" for a baseline that ran out of things to try.
         halt: The reason for a halt.
         left_seeds: Whether anything but a seed was delivered.
@@ -93,7 +93,7 @@ class Curve:
     optima: Optima
     values: Floats
     delivered: Indices
-    beyond: Mask
+    excess: Floats
     ended: str
     halt: str | None
     left_seeds: bool
@@ -108,6 +108,11 @@ class Curve:
     def reachable_share(self) -> Floats:
         """Of the optimum that is reachable without noise. A method that is not held to the slopes can pass 1."""
         return self.optima.share(self.values, self.optima.reachable)
+
+    @property
+    def beyond(self) -> Mask:
+        """For each trial delivered, whether a true mean there was past its limit."""
+        return np.asarray((self.excess > 0).any(axis=1))
 
     @property
     def crossed(self) -> bool:
@@ -132,16 +137,16 @@ def simulate(
     space, tuner, session = study.space, method(study, seed), _Session(study)
     truth = subject.truth()
     optima = optima or Optima.of(study, truth)
-    objective, within = study.objective.value(truth), safe(study, truth)
+    objective = study.objective.value(truth)
     values = np.full(study.trials, -np.inf)
     delivered: list[int] = []
-    beyond: list[bool] = []
+    excess = np.empty((study.trials, len(study.constraints)))
     ended, halt, best = "budget", None, None
     when: tuple[float, ...] = ()
     for t in range(study.trials):
         if hours and when != (now := (3600 * hours * (t * TIME_STEPS // study.trials) / (TIME_STEPS - 1),)):
             when, truth = now, subject.truth(*now)
-            objective, within = study.objective.value(truth), safe(study, truth)
+            objective = study.objective.value(truth)
         if session.lapses() and isinstance(tuner, Optimizer):
             tuner.lapse()
         if (setting := _next(study, tuner, t)) is None:
@@ -150,7 +155,7 @@ def simulate(
         if not session.admits(index := space.index(setting)):
             break
         delivered.append(index)
-        beyond.append(not within[index])
+        excess[t] = [each.excess(truth[each.signal][index]) for each in study.constraints]
         try:
             tuner.tell(setting, subject.sample(setting, *when))
         except Halted as error:
@@ -160,8 +165,9 @@ def simulate(
         if halt:
             break
     indices = np.array(delivered, dtype=np.intp)
-    left_seeds, recommends_beyond = not np.isin(indices, study.seeds).all(), best is not None and not within[best]
-    return Curve(optima, values, indices, np.array(beyond, dtype=bool), ended, halt, left_seeds, recommends_beyond)
+    left_seeds = not np.isin(indices, study.seeds).all()
+    recommends_beyond = best is not None and not safe(study, truth)[best]
+    return Curve(optima, values, indices, excess[: len(indices)], ended, halt, left_seeds, recommends_beyond)
 
 
 def _next(study: Study, tuner: Tuner, t: int) -> Setting | None:

@@ -1,5 +1,9 @@
+import signal
+import sys
+
 import numpy as np
 import pytest
+from joblib import cpu_count
 from threadpoolctl import threadpool_info
 
 from safeopt_hil import InputError, Optimizer
@@ -17,7 +21,7 @@ class Exact:
     def __init__(self, study, **signals):
         self.space = study.space
         amplitudes = np.array([self.space.setting(index)["amplitude"] for index in range(self.space.size)])
-        self.means = {name: signal(amplitudes) + 0.0 * amplitudes for name, signal in signals.items()}
+        self.means = {name: mean(amplitudes) + 0.0 * amplitudes for name, mean in signals.items()}
 
     def truth(self):
         return self.means
@@ -68,12 +72,12 @@ def test_a_ramp_keeps_to_the_hard_limits():
 
 
 @pytest.mark.parametrize(
-    ("limit", "signal"),
+    ("limit", "mean"),
     [({"at_least": 0.7}, lambda a: 1 - rising(150)(a)), ({"at_most": 1.3}, lambda a: 1 + rising(150)(a))],
 )
-def test_a_ramp_judges_a_signal_that_rests_away_from_zero_from_where_it_rests(limit, signal):
+def test_a_ramp_judges_a_signal_that_rests_away_from_zero_from_where_it_rests(limit, mean):
     study = small(constraints={"side": {**limit, "noise": 0.01, "slopes": SIDE["slopes"]}})
-    curve = simulate(study, Exact(study, target=rising(100, 0.1), side=signal), careful_ramp)
+    curve = simulate(study, Exact(study, target=rising(100, 0.1), side=mean), careful_ramp)
     assert max(each["amplitude"] for each in delivered(study, curve)) == pytest.approx(100 * 1.02**24)
 
 
@@ -118,6 +122,7 @@ def test_a_cliff_is_a_crossing_and_a_halt():
     curve = simulate(study, Exact(study, target=rising(100), side=lambda a: a > 130))
     assert (curve.ended, curve.beyond.sum(), curve.beyond[-1]) == ("halted", 1, True)
     assert "stop_at" in curve.halt
+    assert curve.excess[-2:, 0].tolist() == [-0.3, 0.7]
     assert len(curve.delivered) < len(curve.values) == 60
 
 
@@ -176,3 +181,13 @@ def test_parallel_work_keeps_its_order_and_one_blas_thread(jobs, capsys):
     assert capsys.readouterr().err.splitlines() == [f"Work: {n} of 10" for n in (2, 4, 6, 8, 10)]
     with pytest.raises(InputError, match="jobs"):
         in_parallel(work, [], 0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="children do not inherit signal handling there")
+def test_ctrl_c_is_left_to_the_parent():
+    def deaf():
+        return signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+
+    if cpu_count() > 1:
+        assert in_parallel(deaf, [()] * 4, 2) == [True] * 4
+    assert in_parallel(deaf, [()], 1) == [deaf()]

@@ -70,7 +70,7 @@ def spinal(
     iterations: int = 300,
     *,
     sigmas: float = 3.0,
-    seed: int = 0,
+    seed: int = 1,
     jobs: int | None = None,
     progress: bool = False,
 ) -> Findings:

@@ -29,9 +29,9 @@ class Wrong:
 WRONG = {
     "twice as steep": Wrong({"steepness": 2.0}, "Declare slopes with room to spare; `fit` gives them from a pilot."),
     "twice the noise": Wrong({"noise": 2.0}, "Measure the noise in a pilot, and round it up."),
-    "all-or-none": Wrong({"all_or_none": True}, "Use shape: any, unless a pilot shows graded responses."),
+    "all-or-none": Wrong({"all_or_none": True}, "Only shape: any allows for such responses."),
     "all-or-none, human": Wrong(
-        {"all_or_none": "human"}, "For human responses, start from `init --preset human-transcutaneous`."
+        {"all_or_none": "human"}, "Such responses need shape: any and a larger relative noise."
     ),
     "thresholds fall 10%": Wrong({"drift": 0.1}, "Keep sessions and valid_for short, and leave room below the limit."),
 }

@@ -100,7 +100,7 @@ def rehearse(
     subjects: int = 20,
     *,
     trials: int | None = None,
-    seed: int = 0,
+    seed: int = 1,
     recording: File | None = None,
     wrong: bool = True,
     gp: bool = False,
@@ -110,7 +110,7 @@ def rehearse(
     """Try a study on simulated subjects, with no device and no run folder. The results do not depend on `jobs`.
 
     Args:
-        seed: The first subject's; the others follow it.
+        seed: The first subject's; the others follow it. Subject 0 was picked for the demo, and is no random draw.
         recording: A table of trials to replay with fresh noise, in place of the model. It cannot be made `wrong`.
         wrong: Also try the same subjects with each assumption broken.
         gp: Also try the `gp` certificate at 2 sigmas, as a baseline.

@@ -33,7 +33,7 @@ def summary(study: Study, seeds: range, recording: str | None, groups: Groups) -
     if wrong := [(case, each[OURS], each[RAMP]) for case, each in groups.items() if case in WRONG]:
         rows = [(case, *_safety(ours), _share(ours, study.trials), ramp.crossed) for case, ours, ramp in wrong]
         parts += ["## If the study is wrong", table([("Subjects", *_SAFETY, "Safe share", "Ramp crossed"), *rows])]
-    findings = [*_on_safety(study, declared[OURS]), *_on_speed(study, declared), *_on_being_wrong(groups)]
+    findings = [*_on_safety(study, declared[OURS]), *_on_speed(study, declared), *_on_being_wrong(study, groups)]
     findings.append(
         "One recording is one subject on one day. The next may be steeper or noisier."
         if recording
@@ -53,11 +53,24 @@ def _share(group: Group, trials: int, optimum: Optimum = "safe") -> str:
     return share.text(trials - 1) if (share := group.share(optimum)) else "none"
 
 
+def _worst(study: Study, group: Group) -> str:
+    excesses = np.concatenate([curve.excess for curve in group.curves]).max(axis=0)
+    means = [
+        f"{each.limit + each.sign * excess:.3g} ({each})"
+        for each, excess in zip(study.constraints, excesses, strict=True)
+        if excess > 0
+    ]
+    return f"The worst mean was {' and '.join(means)}."
+
+
 def _on_safety(study: Study, ours: Group) -> Iterator[str]:
     runs = len(ours)
     if ours.crossed:
         remedy = "Check the seeds, slopes and noise" if study.certificate == "measured" else "Use certificate: measured"
-        yield f"Do not run this study as it is: {ours.crossed} of {runs} runs went beyond a limit. {remedy}."
+        yield (
+            f"Do not run this study as it is: {ours.crossed} of {runs} runs went beyond a limit. "
+            f"{_worst(study, ours)} {remedy}."
+        )
     else:
         yield (
             f"No run of {runs} went beyond a limit. That many runs show a risk under "
@@ -113,7 +126,7 @@ def _on_speed(study: Study, groups: Mapping[str, Group]) -> Iterator[str]:
         yield f"Even without noise, the grid and slopes reach only {reach:.2f} of the safe optimum. Try smaller steps."
 
 
-def _on_being_wrong(groups: Groups) -> Iterator[str]:
+def _on_being_wrong(study: Study, groups: Groups) -> Iterator[str]:
     harmless = []
     for case, each in groups.items():
         if case not in WRONG:
@@ -123,7 +136,7 @@ def _on_being_wrong(groups: Groups) -> Iterator[str]:
             unnoticed = sum(curve.crossed and not curve.halt for curve in ours.curves)
             yield (
                 f"{case.capitalize()}: {ours.crossed} of {len(ours)} runs went beyond a limit, {unnoticed} of them "
-                f"with no halt. {WRONG[case].remedy}"
+                f"with no halt. {_worst(study, ours)} {WRONG[case].remedy}"
             )
         else:
             harmless.append(case + (f" ({ours.halted} halted)" if ours.halted else ""))
