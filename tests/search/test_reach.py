@@ -60,6 +60,6 @@ def test_nothing_is_claimed_where_the_best_case_is_unknown():
 
 def test_the_pace_foretells_the_trials_to_the_next_level():
     certifier = feed(Certifier(ladder()), (0, 0.0))
-    assert pace(certifier, 0).to_next == 2
-    assert pace(climb(certifier, 54), 54).per_level == pytest.approx(2.5, abs=0.5)
+    assert pace(certifier, 0).to_next == climb(certifier, 1).fed - 1
+    assert pace(climb(certifier, 54), 54).per_level == pytest.approx(2, abs=0.1)
     assert pace(feed(Certifier(ladder()), *[(0, 0.25)] * 5), 0) == (math.inf, math.inf)
