@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from safeopt_hil.analysis.rehearsal import rehearse as rehearse
     from safeopt_hil.analysis.report.documents import Comparison as Comparison
     from safeopt_hil.analysis.report.documents import Report as Report
     from safeopt_hil.errors import Halted as Halted
@@ -30,6 +31,7 @@ _HOMES = {
     "Observer": "runs.observer",
     "Report": "analysis.report.documents",
     "Comparison": "analysis.report.documents",
+    "rehearse": "analysis.rehearsal",
     "Study": "study.resolved",
 }
 __all__ = list(_HOMES)

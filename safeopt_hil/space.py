@@ -60,7 +60,7 @@ class Axis:
 
     def position(self, value: object) -> int:
         """Where a value lies on this axis. Only rounding error is forgiven."""
-        if isinstance(value, str | Real) and not isinstance(value, bool):
+        if isinstance(value, (str, float, int, Real)) and not isinstance(value, bool):
             if (found := self._positions.get(value if self.ordered else str(value))) is not None:
                 return found
             if self.ordered and isinstance(value, Real) and abs(value) < 1e300:
@@ -103,9 +103,9 @@ class Space:
 
         Raises SettingError for anything that is not on the grid. The hard limits are not checked here.
         """
-        if isinstance(setting, Integral) and not isinstance(setting, bool) and 0 <= int(setting) < self.size:
-            return int(setting)
-        if not isinstance(setting, Mapping):
+        if not isinstance(setting, (dict, Mapping)):
+            if isinstance(setting, (int, Integral)) and not isinstance(setting, bool) and 0 <= int(setting) < self.size:
+                return int(setting)
             raise SettingError(f"A setting maps {', '.join(self.names)} to values; got {setting!r:.80}.")
         for name in setting:
             if name not in self.names:

@@ -67,11 +67,11 @@ class Ledger:
         forecasts = []
         for record in self.records:
             reading, noise = trial.readings[record.constraint.signal], record.noise
-            forecast = record.forecast(index) if measured else record.mean_at(index)
-            forecasts.append(forecast or 0.0)
-            alarm = record.past_limit(reading, forecast) or alarm
+            alarm = record.past_limit(reading) or record.creeping(index, reading) or alarm
             if measured:
+                forecasts.append(record.forecast(index))
                 alarm = alarm or record.contradiction(index, reading)
+                record.add(index, reading)
             if record.noise is not noise:
                 self.version += 1
                 self.notes.append(
@@ -79,7 +79,6 @@ class Ledger:
                     f"({_words(noise)}). What rested on it was withdrawn. "
                     f"The run went on with {_words(record.noise)}."
                 )
-            record.add(index, reading)
         share = 0.0
         if (foot := self.chains.foot(index)) not in self._tried:
             self._tried.add(foot)
@@ -93,7 +92,7 @@ class Ledger:
         """A trial that certifies nothing can still halt the run, on whichever of its readings are finite."""
         for record in self.records:
             reading = trial.readings.get(record.constraint.signal, math.nan)
-            if abs(reading) <= LARGEST_READING and (alarm := record.past_limit(reading, None)):
+            if abs(reading) <= LARGEST_READING and (alarm := record.past_limit(reading)):
                 self._bar(trial, alarm)
 
     def void(self, numbers: Collection[int]) -> None:

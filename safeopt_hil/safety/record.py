@@ -32,7 +32,7 @@ class Record:
         self._rows: dict[int, int] = {}
         self._positions: Indices = np.zeros((len(self._space.axes), 64), dtype=np.intp)
         self._sums: Floats = np.zeros((3, 64))  # for each setting tried: the count, the mean, the squares about it
-        self._beyond = 0.0
+        self._beyond: dict[int | None, float] = {}
 
     def add(self, index: int, reading: float) -> None:
         row = self._rows.get(index)
@@ -45,9 +45,6 @@ class Record:
         count, mean, squares = self._sums[:, row].tolist()
         step = reading - mean
         self._sums[:, row] = count + 1, mean + step / (count + 1), squares + step * step * count / (count + 1)
-
-    def mean_at(self, index: int) -> float | None:
-        return self._sums.item(1, self._rows[index]) if index in self._rows else None
 
     def count_at(self, index: int) -> int:
         return int(self._sums.item(0, self._rows[index])) if index in self._rows else 0
@@ -67,20 +64,28 @@ class Record:
         forecast = float(weights @ self._sums[1, :used] / weights.sum())
         return max(forecast, 0.0) if self.noise.relative else forecast
 
-    def past_limit(self, reading: float, forecast: float | None) -> str | None:
-        """Why this reading, alone or with earlier ones, shows that a delivered setting is past the limit."""
+    def past_limit(self, reading: float) -> str | None:
+        """Why this reading alone means that the run must not go on."""
         constraint, noise = self.constraint, self.noise
         if constraint.sign * (reading - constraint.stop_at) > 0:
             return f"{constraint.signal} read {reading:.3g}, past stop_at ({constraint.stop_at:.3g}; {constraint})"
         if noise.relative and reading < -SURPRISE * noise.floor - abs(constraint.limit) / 2:
             return f"{constraint.signal} read {reading:.3g}, but a signal with relative noise cannot be negative"
-        if forecast is not None and constraint.excess(forecast) > 0:
-            gained = log_evidence(SCALAR, noise, -constraint.sign, reading, constraint.limit, forecast)
-            self._beyond = max(self._beyond + gained, 0.0)
-            if self._beyond >= BEYOND:
-                self._beyond = 0.0
-                return f"the readings of {constraint.signal} together put its mean near {forecast:.3g} ({constraint})"
         return None
+
+    def creeping(self, index: int, reading: float) -> str | None:
+        """Why the latest readings together show a mean past the limit, at this setting or over all of them.
+
+        Each sum starts again whenever it falls to zero, so a long safe past cannot hide a drift.
+        """
+        constraint = self.constraint
+        feared = constraint.limit + constraint.sign * self.noise.sd(constraint.limit)
+        gained = log_evidence(SCALAR, self.noise, -constraint.sign, reading, constraint.limit, feared)
+        for key in (index, None):
+            self._beyond[key] = max(self._beyond.get(key, 0.0) + gained, 0.0)
+        if max(self._beyond[index], self._beyond[None]) < BEYOND:
+            return None
+        return f"the latest readings of {constraint.signal} together show its mean to be past the limit ({constraint})"
 
     def contradiction(self, index: int, reading: float) -> str | None:
         """Why this reading cannot be squared with the slopes and the noise. It may also widen `noise`."""

@@ -163,7 +163,7 @@ class Study:
         """The study as YAML, to be stored with a run. Loading it gives this study again."""
         return self.source if isinstance(self.source, str) else dump(self.source)
 
-    @property
+    @cached_property
     def signals(self) -> tuple[str, ...]:
         """The signals that every trial needs: the objective's, then the constraints'."""
         return tuple(dict.fromkeys([*self.objective.weights, *(each.signal for each in self.constraints)]))

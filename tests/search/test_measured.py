@@ -196,6 +196,14 @@ def test_readings_that_stay_under_stop_at_halt_together_only_if_the_mean_is_past
     assert ("together" in (certifier.halt or "")) == halts
 
 
+def test_a_long_safe_past_does_not_hide_a_drift_past_the_limit():
+    rng = np.random.default_rng(3)
+    certifier = feed(Certifier(ladder()), *[(0, noisy(rng, 0.2)) for _ in range(200)])
+    assert certifier.halt is None
+    feed(certifier, *[(0, 0.42), (56, 0.0), (0, 0.48), (56, 0.01)] * 5)
+    assert "together" in certifier.halt
+
+
 @pytest.mark.parametrize("readings", [(0.0, 0.4), (0.4, 0.0)])
 def test_all_or_none_readings_refute_a_lognormal_and_withdraw_what_rested_on_it(readings):
     study = ladder("lognormal", relative=0.3, floor=0.002)
