@@ -192,7 +192,7 @@ class View:
 
     def first_expander(self, candidates: Indices, priorities: Floats) -> int | None:
         """Of these members, the expander with the highest priority."""
-        return self._expanders.first(candidates, priorities) if len(candidates) else None
+        return self._expanders.first(candidates, priorities)
 
     def highest_upper(self, among: Mask) -> int | None:
         """The setting, of these, with the highest upper bound on the objective."""

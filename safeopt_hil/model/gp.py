@@ -14,6 +14,7 @@ from safeopt_hil.space import Floats, Indices
 LEAST_NOISE = 1e-10
 """The smallest noise variance, as a share of the prior variance, that keeps repeated readings solvable."""
 TILE = 1 << 15
+"""About the most numbers in one piece of a covariance matrix, or of the kernel values behind it."""
 
 
 class Effect(NamedTuple):
