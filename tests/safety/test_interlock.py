@@ -222,11 +222,24 @@ def test_the_rest_starts_when_the_train_has_ended_by_the_plan_and_by_the_device(
     assert second.start_s - first.start_s == pytest.approx(max(returns_after_s, TRAIN_S) + 1.001, abs=1e-5)
 
 
-def test_a_pause_holds_a_ready_train_back_and_can_be_stopped():
-    answers = [True, True, False]
+def test_the_planned_end_of_a_train_is_exact():
+    gate = Gate()
+    gate.stimulator.fire = lambda abort: Delivery()
+    firing = gate.lock.deliver(at(100), 1)
+    assert firing.end_s - firing.start_s == pytest.approx(TRAIN_S, abs=1e-12)
+
+
+def test_the_rig_cannot_be_called_simulated_afterwards():
+    with pytest.raises(AttributeError):
+        Rig(Lab().stimulator).simulated = True
+
+
+def test_a_pause_holds_a_ready_train_back_and_can_be_stopped(monkeypatch):
+    answers, slept = [True, True, False], []
+    monkeypatch.setattr("time.sleep", slept.append)
     gate = Gate(paused=lambda: answers.pop(0))
     gate.lock.deliver(at(100), 1)
-    assert answers == []
+    assert (answers, len(slept)) == ([], 2)
     gate = Gate(paused=lambda: gate.host.abort.set() or True)
     with pytest.raises(Interrupted):
         gate.lock.deliver(at(100), 1)

@@ -74,3 +74,13 @@ def test_duration_runs_from_the_first_trains_start_to_the_last_ones_end():
 
 def test_usage_adds_charge_and_keeps_the_first_start():
     assert Usage().after(train(10, pulses=3), 0.0).after(train(5), 7.0) == Usage(7000, 0.0, 7.0004)
+
+
+def test_no_time_has_passed_before_the_first_train():
+    assert Usage().session_s(50.0) == 0
+
+
+@pytest.mark.parametrize(("held", "name"), [(WIDE, "amplitude_ua"), (Usage(), "charge_pc")])
+def test_limits_and_usage_cannot_be_changed_in_place(held, name):
+    with pytest.raises(AttributeError):
+        setattr(held, name, 0)

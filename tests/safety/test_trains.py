@@ -46,3 +46,12 @@ def test_d4_nothing_is_rounded(name):
 def test_several_pulses_need_a_frequency():
     with pytest.raises(TrainError, match="2 pulses needs a frequency"):
         train_for(study_of(pulses=2), 0)
+
+
+@pytest.mark.parametrize(("frequency", "period_us"), [(1, 1_000_000), (15, 66_667), (30, 33_333)])
+def test_the_period_is_the_nearest_microsecond(frequency, period_us):
+    assert train_for(study_of(frequency=frequency), 0).period_us == period_us
+
+
+def test_a_lone_pulses_period_leaves_room_for_any_gap():
+    assert train_for(study_of(gap=40_000), 0).period_us == 65_300
