@@ -34,7 +34,7 @@ class Case(NamedTuple):
             return (self.settings,)
         if self.space == "grid":
             return (math.ceil(self.settings**0.25),) * 4
-        side = round(20 * (self.settings / 1e6) ** (1 / 3))
+        side = max(each for each in (2, 5, 10, 25, 50) if 64 * each**3 <= self.settings)
         return 16, math.ceil(self.settings / 16 / side**2), side, side
 
     @property
