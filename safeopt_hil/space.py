@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +63,7 @@ class Axis:
         if isinstance(value, (str, float, int, Real)) and not isinstance(value, bool):
             if (found := self._positions.get(value if self.ordered else str(value))) is not None:
                 return found
-            if self.ordered and isinstance(value, Real) and abs(value) < 1e300:
+            if self.ordered and isinstance(value, Real) and abs(cast(float, value)) < 1e300:
                 near = int(np.abs(self.numbers - float(value)).argmin())
                 if abs(self.numbers[near] - float(value)) <= 1e-9 * np.abs(self.numbers).max():
                     return near

@@ -9,6 +9,7 @@ import numpy as np
 from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.evidence import SCALAR, log_evidence
 from safeopt_hil.safety.slopes import AxisCost, Slopes
+from safeopt_hil.safety.sweep import spread
 from safeopt_hil.study.resolved import Constraint, Study
 
 HOPELESS = 1000
@@ -47,7 +48,14 @@ def growth_problems(study: Study) -> list[str]:
             f"The first step up from a seed would take over {HOPELESS:,} silent readings, because the noise is too "
             "large beside the limit. Check that both are in the sensor's unit, or use a smaller step."
         )
-    return problems
+    return problems if problems and not _all_below_seeds(study) else []
+
+
+def _all_below_seeds(study: Study) -> bool:
+    """Whether every setting is a seed turned down, so that there is nothing to climb."""
+    start = np.full(study.space.size, np.inf)
+    start[study.seeds] = 0.0
+    return not any(spread(Slopes(study.space, c), start.copy())[study.space.allowed].any() for c in study.constraints)
 
 
 def _too_coarse(study: Study, constraint: Constraint, k: int, cost: float) -> str:

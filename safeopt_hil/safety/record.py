@@ -112,10 +112,11 @@ class Record:
         """Repeats that scatter far more than the noise allows replace it with what they show."""
         noise = self.noise
         count, mean, squares = self._sums[:, : len(self._rows)]
-        active = (count > 1) & (noise.relative * np.abs(mean) >= noise.floor if noise.relative else True)
+        variance = noise.variance(mean)
+        active = (count > 1) & (variance > 2 * noise.floor**2 if noise.relative else True)  # silence shows no spread
         repeats = float((count[active] - 1).sum())
         if repeats >= 10:
-            ratio = float((squares[active] / noise.variance(mean[active])).sum()) / repeats
+            ratio = float((squares[active] / variance[active]).sum()) / repeats
             if ratio > 2 + 30 / repeats:
                 wider = min(ratio**0.5, 10.0)
                 self.noise = Noise(noise.floor * (1 if noise.relative else wider), noise.relative * wider, "any")

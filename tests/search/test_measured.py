@@ -223,6 +223,19 @@ def test_repeats_that_scatter_too_much_widen_the_noise():
     assert wrong.notes
 
 
+@pytest.mark.filterwarnings("error")
+def test_silence_with_no_floor_does_not_hide_repeats_that_scatter_too_much():
+    scattered = [(56, 0.1 + 0.07 * (-1) ** k) for k in range(40)]
+    assert feed(Certifier(ladder(floor=0)), *[(0, 0.0)] * 12, *scattered).notes
+
+
+def test_a_lapse_before_any_reading_does_not_stop_two_whole_climbs():
+    certifier = Certifier(ladder("lognormal", floor=0.001))
+    certifier.lapse()
+    feed(certifier, *[(index, 0.0) for index in range(112)])
+    assert certifier.certified.all()
+
+
 def test_a_lapse_takes_all_the_electrodes_that_a_slope_joins():
     study = ladder("lognormal")
     (side,) = study.constraints

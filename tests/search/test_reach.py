@@ -53,6 +53,12 @@ def test_each_reason_that_the_set_cannot_grow_is_named(study, cause):
     assert cause in problem
 
 
+def test_seeds_at_the_top_need_no_slope_to_certify_what_is_below():
+    study = with_side(slopes={})
+    assert growth_problems(replace(study, seeds=study.seeds + 55)) == []
+    assert "no slope" in growth_problems(replace(study, seeds=study.seeds + 54))[0]
+
+
 def test_nothing_is_claimed_where_the_best_case_is_unknown():
     for study in (with_side(sign=-1), replace(with_side(slopes={}), certificate="gp")):
         assert (growth_problems(study), fewest_trials(study)) == ([], None)
