@@ -7,6 +7,7 @@ import numpy as np
 
 from safeopt_hil.errors import StrategyError
 from safeopt_hil.model.beliefs import Beliefs
+from safeopt_hil.model.defaults import declared_scale
 from safeopt_hil.safety.certifier import Certifier
 from safeopt_hil.space import frozen
 from safeopt_hil.strategies import Strategy, load_strategy
@@ -63,20 +64,39 @@ class Search:
     def view(self) -> View:
         if self._view is None or self._view.certified is not self.certifier.certified:
             confined = self.placed is not None and self._block < (self.study.block_trials or 0)
-            self._view = View(self.certifier, self.beliefs, self._wanted, self.budget, confined)
+            wanted = frozen(self._wanted & self.certifier.unbarred) if self.certifier.ledger.barred else self._wanted
+            self._view = View(self.certifier, self.beliefs, wanted, self.budget, confined)
         self._view.budget = self.budget
         return self._view
 
     def propose(self) -> object | None:
         """Whatever the strategy proposes, unchecked; or None if there is nothing to try."""
         view, epsilon, strategy = self.view, self.study.epsilon, self.strategy
-        self.converged = epsilon is not None and view.widest is not None and view.widest[1] <= epsilon
+        self.converged = epsilon is not None and self._settled(epsilon)
         if self.converged or not view.certified.any():
             return None
         try:
             return strategy.propose(view, self._rng)
         except Exception as error:
             raise StrategyError(f"The strategy {self.study.strategy} failed while proposing: {error!r}") from error
+
+    def _settled(self, epsilon: float) -> bool:
+        """The paper's stopping rule, less the two cases in which narrow intervals do not mean that S_t has grown."""
+        view, study = self.view, self.study
+        if view.widest is None or view.widest[1] > epsilon:
+            return False
+        if view.history and declared_scale(study, study.objective.name) is None and view.scale <= 2 * epsilon:
+            return not view.expanders.any()  # the scale follows a silent objective, and every width shrinks with it
+        return study.certificate != "measured" or not any(self._lags(k, epsilon) for k in range(len(study.constraints)))
+
+    def _lags(self, k: int, epsilon: float) -> bool:
+        """Whether constraint k has yet to admit a setting that the slopes reach, with epsilon to spare."""
+        view, constraint, nearest = self.view, self.study.constraints[k], self.certifier.ledger.slopes[k].nearest
+        belief, members = self.beliefs[constraint.signal], view.available.nonzero()[0]
+        spare = epsilon * belief.prior.sd / self.beliefs[self.study.objective.name].prior.sd
+        room = -constraint.excess(belief.gp.mean[members]) - spare
+        near = nearest.at_least(view.wanted > self.certifier.passed(k))[members] <= room
+        return bool(near.any() and (nearest.exactly(members[near]) <= room[near]).any())
 
     def record(self, trial: Trial) -> None:
         """Take in a valid trial. It may latch `certifier.halt`."""

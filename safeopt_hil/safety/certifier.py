@@ -26,6 +26,11 @@ class _Earlier(NamedTuple):
 class Certifier(PlainCertifier):
     """Adds the whole of S_t, as an array. A setting has witnesses only if the array and the plain check agree."""
 
+    _set: MeasuredSet | BoundedSet
+    _certified: Mask | None
+    _open: Mask
+    _fresh: list[Mask]
+
     def __init__(self, study: Study) -> None:
         self._earlier: list[_Earlier] = []
         super().__init__(study)
@@ -56,6 +61,12 @@ class Certifier(PlainCertifier):
         self._catch_up()
         return self.bounded.beliefs if self.bounded else None
 
+    @property
+    def unbarred(self) -> Mask:
+        """The settings within the hard limits that no halt has barred."""
+        self._catch_up()
+        return frozen(self._open)
+
     def passed(self, k: int) -> Mask:
         """The settings that constraint k alone would admit."""
         self._catch_up()
@@ -71,7 +82,7 @@ class Certifier(PlainCertifier):
         """Under `measured`: ln of the wealth for constraint k, which passes at 0."""
         self._catch_up()
         assert isinstance(self._set, MeasuredSet)
-        return self._set.log_wealth[k].item(index)
+        return float(self._set.log_wealth[k][index])
 
     def holds(self, index: int) -> bool:
         return bool(self.certified[index])
@@ -98,8 +109,8 @@ class Certifier(PlainCertifier):
     def _restart(self) -> None:
         super()._restart()
         ledger, study = self.ledger, self.study
-        self._set: MeasuredSet | BoundedSet = self.bounded or MeasuredSet(ledger)
-        self._certified: Mask | None = None
+        self._set = self.bounded or MeasuredSet(ledger)
+        self._certified = None
         self._open = study.space.allowed.copy()
         for bar in ledger.barred:
             self._open[self.no_milder(bar)] = False

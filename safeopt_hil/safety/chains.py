@@ -15,11 +15,22 @@ def chain_axis(study: Study) -> int | None:
     for k, axis in enumerate(space.axes):
         if not axis.ordered or len(axis) < 2 or any(axis.name not in c.slopes for c in study.constraints):
             continue
-        lowest = np.count_nonzero(study.seeds // space.strides[k] % len(axis) == 0)
-        seeded = lowest == np.count_nonzero(space.allowed.reshape(space.shape).take(0, axis=k))
-        if seeded or all(axis.name in c.worsens_with for c in study.constraints):
+        if _free_down(study, k) or _seeded(study, k):
             found.append(k)
     return max(found, key=lambda k: (space.names[k] == "amplitude", space.shape[k]), default=None)
+
+
+def _free_down(study: Study, k: int) -> bool:
+    return all(study.space.names[k] in constraint.worsens_with for constraint in study.constraints)
+
+
+def _seeded(study: Study, k: int) -> bool:
+    """Whether every chain would start at a seed. Except in amplitude, a seed apart may lie past unsafe settings."""
+    space, seeds = study.space, study.seeds
+    raised = seeds[seeds // space.strides[k] % space.shape[k] > 0]
+    feet = np.count_nonzero(space.allowed.reshape(space.shape).take(0, axis=k))
+    joined = space.names[k] == "amplitude" or np.isin(raised - space.strides[k], seeds).all()
+    return bool(joined and 0 < feet == len(seeds) - len(raised))
 
 
 class Chains:
@@ -30,6 +41,7 @@ class Chains:
         self.length = 1 if self.axis is None else study.space.shape[self.axis]
         self.stride = 1 if self.axis is None else study.space.strides[self.axis]
         self.count = study.space.size // self.length
+        self.free_down = self.axis is not None and _free_down(study, self.axis)
         self._risk = study.risk
 
     def level(self, index: int) -> int:

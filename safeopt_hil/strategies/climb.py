@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from safeopt_hil.space import Floats, Indices
+from safeopt_hil.strategies.interior import Interior
 from safeopt_hil.strategies.outlook import Outlook
 from safeopt_hil.strategies.tally import Tally
 from safeopt_hil.view import View
@@ -37,6 +38,7 @@ class Climber:
     def __init__(self, view: View, axis: int) -> None:
         self.tally = Tally(view)
         self._outlook = Outlook(view.study, axis)
+        self._interior = Interior(view, self.tally, axis)
         self._preference = _preference(view, axis)
         self._tops: dict[int, _Top] = {}
         self._quiet_pace = 1.0
@@ -68,7 +70,11 @@ class Climber:
             score[tried] = np.maximum(score[tried], polish)
             score[tally.chain(view.history[-1].index)] *= LOYALTY
         chain = int(np.where(levels >= 0, score, -1).argmax())
-        if ((spare <= 0 and self._outlook.climbed) or score[chain] <= 0) and (usable := view.available[known]).any():
+        closing = (spare <= 0 and self._outlook.climbed) or score[chain] <= 0
+        can_wait = closing or cost[chain] >= NEVER or len(view.history) % 3 == 2
+        if can_wait and (inside := self._interior.promising(view, levels, tried)) is not None:
+            return inside
+        if closing and (usable := view.available[known]).any():
             return int(known[np.where(usable, mean + sd, -np.inf).argmax()])
         return tally.index(chain, int(levels[chain]))
 

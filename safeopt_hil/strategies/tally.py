@@ -14,6 +14,7 @@ class Tally:
         self.length, self.stride = view.chains.length, view.chains.stride
         self.trials: dict[int, list[Trial]] = {}
         self._study = view.study
+        self._free_down = view.chains.free_down
         self._seen: tuple[Trial, ...] = ()
 
     def follows(self, view: View) -> bool:
@@ -48,6 +49,12 @@ class Tally:
         return (chains // self.stride * self.length + levels) * self.stride + chains % self.stride
 
     def tops(self, mask: Mask) -> Indices:
-        """The highest level of each chain that is in the mask, or −1."""
+        """The highest level of each chain that is in the mask, or −1.
+
+        A seed above a gap is no top unless turning down is free: its readings would never close the gap.
+        """
+        grid = mask.reshape(-1, self.length, self.stride)
+        if not self._free_down:
+            grid = np.logical_and.accumulate(grid, axis=1)
         counted = np.arange(1, self.length + 1, dtype=np.min_scalar_type(self.length))[:, None]
-        return (mask.reshape(-1, self.length, self.stride) * counted).max(axis=1).ravel().astype(np.intp) - 1
+        return np.asarray((grid * counted).max(axis=1), dtype=np.intp).ravel() - 1

@@ -176,3 +176,14 @@ def test_a_set_that_disagrees_with_the_gps_factors_gives_no_witness():
     assert search.certifier.bounded.witness(0, 1) is None
     search.certifier.bounded.members[0] = True
     assert search.certifier.bounded.witness(0, 0) is None
+
+
+@pytest.mark.parametrize("scale", [{"scale": 1}, {}])
+@pytest.mark.parametrize("certificate", ["measured", "lipschitz"])
+def test_epsilon_does_not_end_a_run_at_a_silent_seed(certificate, scale):
+    objective = {"maximize": "target"} | scale
+    study = ladder(relative=0, electrodes=["A"], epsilon=0.2, certificate=certificate, objective=objective)
+    optimizer = Optimizer(study)
+    drive(optimizer, lambda setting: {"target": 0.001 + max(setting["amplitude"] / 150 - 1, 0), "side": 0.0}, 300)
+    assert optimizer.ended == "converged"
+    assert optimizer.best()["amplitude"] > 270

@@ -145,3 +145,43 @@ def test_with_no_axis_to_climb_it_crosses_a_plain_to_the_higher_peak(certificate
     optimizer, rng = Optimizer(study), np.random.default_rng(0)
     drive(optimizer, lambda setting: {"f": height(**setting) + 0.03 * rng.normal()}, 60)
     assert height(**optimizer.best()) > 1.5
+
+
+def peak_found(axis, seeds, constraint, peak, side):
+    """The recommendation, on 100 to 500, for an objective with one narrow peak and readings without noise."""
+    unit = " uA" if axis == "amplitude" else ""
+    study = load_study(
+        {
+            "space": {axis: {"from": f"100{unit}", "to": f"500{unit}", "count": 41}},
+            "seeds": [{axis: f"{seed}{unit}"} for seed in seeds],
+            "objective": {"maximize": "f", "scale": 1},
+            "constraints": {"g": {"at_most": 0.5, "noise": {"floor": 0.02}} | constraint},
+            "trials": 50,
+        }
+    )
+    optimizer = Optimizer(study)
+    drive(optimizer, lambda at: {"f": np.exp(-(((at[axis] - peak) / 80) ** 2)), "g": side(at[axis])}, 50)
+    return optimizer.best()[axis]
+
+
+@pytest.mark.parametrize("axis", ["amplitude", "x"])
+@pytest.mark.parametrize(("seed", "slope"), [(100, 0.001), (340, 0.02)])
+def test_it_finds_a_peak_that_a_leap_or_a_high_seed_has_passed_over(axis, seed, slope):
+    constraint = {"slopes": {axis: slope}, "worsens_with": [axis]}
+    assert peak_found(axis, [seed], constraint, 240, lambda at: at / 1000 - 0.1) == pytest.approx(240, abs=10)
+
+
+@pytest.mark.parametrize(("axis", "ridge"), [("amplitude", 0.0), ("x", 0.8)])
+def test_a_second_seed_higher_up_does_not_stop_the_climb(axis, ridge):
+    found = peak_found(axis, [100, 340], {"slopes": {axis: 0.01}}, 440, lambda at: max(ridge - abs(at - 220) / 100, 0))
+    assert found == pytest.approx(440, abs=10)
+
+
+def test_after_a_cleared_halt_it_does_not_keep_climbing_towards_the_barred_setting():
+    search, respond = Search(ladder()), subject(6)
+    step(search, respond, 9)
+    (barred,) = step(search, lambda _: {"target": 0.0, "side": 0.9}, 1)
+    search.certifier.clear_halt()
+    assert barred["electrode"] == "A"
+    step(search, respond, 90)
+    assert value(search.study.space.setting(search.best())) > 0.9
