@@ -105,7 +105,10 @@ def grid(*counts):
         ({"space": {f"x{k}": 0 for k in range(25)}}, "25 axes"),
         ({"seeds": [{}] * 10_001}, "10,001 entries"),
         ({"trials": 5001}, "5,001 trials is more than the limit of 5,000"),
-        ({"space": grid(100_000) | {"y": 0}, "trials": 5000}, r"4,\d{3} MB of memory for the models"),
+        (
+            {"space": grid(100_000) | {"y": 0}, "seeds": {"x": 0}, "trials": 5000},
+            r"4,\d{3} MB of memory for the models",
+        ),
         ({"constraints": {f"g{k}": {"at_most": 1} for k in range(33)}}, "33 constraints"),
         ({"space": grid(4000, 2500), "constraints": {f"g{k}": {"at_most": 1} for k in range(5)}}, "10,000,000 × 6"),
         ({"space": {"x": {"options": {"a": [0], "b": [1, 2]}}}}, r"space\.x\.options\.b: it has 2 features"),
