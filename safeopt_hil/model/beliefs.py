@@ -14,7 +14,7 @@ from safeopt_hil.study.resolved import Constraint, ModelSpec, Study
 from safeopt_hil.trials import Trial
 
 BACKLOG = 96
-"""How many waiting readings are prepared for together, as when a long run is replayed."""
+"""The most waiting readings that are prepared for together, as when a long run is replayed."""
 
 
 class Belief:
@@ -121,10 +121,12 @@ class Beliefs:
             prior = prior_for(self._study, name, scale)
             self._beliefs[name] = scale, Belief(self._study, name, self._kernel(name), prior)
         belief = self._beliefs[name][1]
-        while (count := belief.gp.count) < len(self.trials):
-            if count >= 4 * BACKLOG and count % BACKLOG == 0 and len(self.trials) - count >= BACKLOG // 4:
-                belief.gp.expect(np.unique([trial.index for trial in self.trials[count : count + BACKLOG]]))
-            belief.add(self.trials[count].index, self.value(name, self.trials[count].readings))
+        for start in range(belief.gp.count, len(self.trials), BACKLOG):
+            waiting = self.trials[start : start + BACKLOG]
+            if start >= 4 * BACKLOG and len(waiting) >= BACKLOG // 8:
+                belief.gp.expect(np.unique([trial.index for trial in waiting]))
+            for trial in waiting:
+                belief.add(trial.index, self.value(name, trial.readings))
         return belief
 
     def _kernel(self, name: str) -> GridKernel:

@@ -103,6 +103,11 @@ def test_a_backlog_of_readings_gives_what_they_give_one_at_a_time():
         expected = singly["target"]
     found = Beliefs(study, trials)["target"]
     np.testing.assert_allclose([found.lower, found.upper], [expected.lower, expected.upper], atol=1e-10, rtol=0)
+    glanced = Beliefs(study)
+    for start in range(0, len(trials), 31):  # as the report does
+        glanced.trials += trials[start : start + 31]
+        found = glanced["target"]
+    np.testing.assert_allclose([found.lower, found.upper], [expected.lower, expected.upper], atol=1e-10, rtol=0)
 
 
 def test_the_callers_blas_threads_are_left_as_they_were():
