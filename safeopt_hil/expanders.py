@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from safeopt_hil.model.beliefs import Beliefs
-from safeopt_hil.model.expanders import Lift
 from safeopt_hil.model.gp import blocks
+from safeopt_hil.model.lift import Lift
 from safeopt_hil.model.ranking import descending
 from safeopt_hil.safety.certifier import Certifier
 from safeopt_hil.space import Floats, Indices, Mask

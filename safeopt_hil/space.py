@@ -91,9 +91,19 @@ class Space:
     def axis(self, name: str) -> Axis:
         return self.axes[self.names.index(name)]
 
+    @cached_property
+    def electrodes(self) -> tuple[str, ...]:
+        """Their names. With no electrode axis there is one, whose name is empty."""
+        return tuple(map(str, self.axis("electrode").values)) if "electrode" in self.names else ("",)
+
     def positions(self, index: int) -> tuple[int, ...]:
         """A setting's position on each axis."""
         return tuple([index // stride % length for stride, length in zip(self.strides, self.shape, strict=True)])
+
+    def positions_on(self, axis: int | str, indices: Indices) -> Indices:
+        """Several settings' positions on one axis, given by its number or its name."""
+        k = self.names.index(axis) if isinstance(axis, str) else axis
+        return indices // self.strides[k] % self.shape[k]
 
     def setting(self, index: int) -> Setting:
         return {axis.name: axis.values[at] for axis, at in zip(self.axes, self.positions(index), strict=True)}

@@ -96,7 +96,7 @@ class View:
         self.available = self.certified if wanted is space.allowed else frozen(self.certified & wanted)
         self.confined = False
         if confined:
-            here = np.array([str(name) == self.placed for name in space.axis("electrode").values])
+            here = np.array([name == self.placed for name in space.electrodes])
             grid = self.available.reshape(space.shape) & space.along(space.names.index("electrode"), here)
             if grid.any():
                 self.available, self.confined = frozen(grid), True

@@ -90,7 +90,7 @@ class HandRamp:
     def _starts(self) -> Iterator[tuple[int, int]]:
         """Each ramp's lowest setting and first level: its highest seed or, once those are done, the lowest of all."""
         space, k, seeds = self._study.space, self._k, self._study.seeds
-        levels = seeds // space.strides[k] % space.shape[k]
+        levels = space.positions_on(k, seeds)
         seeded = dict(zip((seeds - levels * space.strides[k]).tolist(), levels.tolist(), strict=True))
         axes = [j for j in range(len(space.axes)) if j != k]
         positions = {j: list(range(space.shape[j])) for j in axes}

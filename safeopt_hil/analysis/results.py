@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from safeopt_hil.errors import InputError
+from safeopt_hil.paths import Place, free_name, is_taken
 from safeopt_hil.space import Floats
 
 if TYPE_CHECKING:
@@ -67,13 +68,10 @@ def bullets(items: Iterable[str]) -> str:
     return "\n".join(paragraph(item, "- ") for item in items)
 
 
-def unused_folder(given: str | os.PathLike[str] | None, name: str) -> Path:
+def unused_folder(given: Place | None, name: str) -> Path:
     """`given`, which must be new or empty; or else the first of name, name-2 and so on that is free."""
-    if given is None:
-        names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-        given = next(each for each in names if not os.path.lexists(each))
-    folder = Path(given)
-    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
+    folder = free_name(name) if given is None else Path(given)
+    if is_taken(folder):
         raise InputError(f"{folder} already exists, and nothing is ever overwritten. Choose another --out.")
     nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):

@@ -16,6 +16,8 @@ from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
+from safeopt_hil.words import printable
+
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 INK, GREY, PALE = "#1F2933", "#7B8794", "#E4E7EB"
@@ -87,7 +89,7 @@ def figure(width: float, height: float, layout: Literal["constrained", "none"] =
 
 def label(text: object, most: int = 40) -> str:
     """A user's name for something, cut to fit, and without the control characters that XML forbids."""
-    plain = "".join(each if each.isprintable() else " " for each in str(text))
+    plain = printable(str(text), " ")
     return plain if len(plain) <= most else f"{plain[: most - 1]}…"
 
 

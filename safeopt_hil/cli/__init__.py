@@ -6,6 +6,7 @@ from importlib import import_module
 import click
 
 from safeopt_hil.errors import Halted, InputError
+from safeopt_hil.words import for_terminal
 
 COMMANDS = {
     "run": "Tune the stimulation in a closed loop.",
@@ -44,7 +45,7 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise
         except tuple(statuses) as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo(for_terminal(f"Error: {error}"), err=True)
             sys.exit(next(status for kind, status in statuses.items() if isinstance(error, kind)))
         except (KeyboardInterrupt, Interrupted):
             sys.exit(130)

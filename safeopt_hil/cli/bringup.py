@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from safeopt_hil.cli.options import PATH, router_port_option, stimulator_port_option
 from safeopt_hil.errors import InputError
+from safeopt_hil.words import current
 
 if TYPE_CHECKING:
     from safeopt_hil.runs.backends import Connection
@@ -20,11 +22,19 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("study", type=click.Path(path_type=Path), default="study.yaml")
-@click.option("--port", help="The stimulator's port, or `virtual` for an emulated bench.")
-@click.option("--router-port", help="The router's port, in place of the study's.")
-@click.option("--electrode", "electrodes", multiple=True, help="An electrode to check.  [default: one on each channel]")
-@click.option("--load", type=click.IntRange(1, 10**6), default=1000, show_default=True, help="The resistor, in ohms.")
+@click.argument("study", type=PATH, default="study.yaml")
+@stimulator_port_option
+@router_port_option
+@click.option(
+    "--electrode",
+    "electrodes",
+    metavar="NAME",
+    multiple=True,
+    help="An electrode to check.  [default: one on each channel]",
+)
+@click.option(
+    "--load", type=click.IntRange(1, 10**6), metavar="OHMS", default=1000, show_default=True, help="The resistor."
+)
 def command(study: Path, port: str | None, router_port: str | None, electrodes: tuple[str, ...], load: int) -> None:
     """Fire the study's weakest and strongest trains into a resistor. Never with a subject connected.
 
@@ -69,14 +79,13 @@ def _bring_up(study: Study, connection: Connection, electrodes: tuple[str, ...],
     from safeopt_hil.runs.dummy_load import DummyLoad, choose_settings
     from safeopt_hil.safety.refusal import Refused
     from safeopt_hil.safety.trains import electrode_of, train_for
-    from safeopt_hil.study.explain import amount
 
     settings, console = choose_settings(study, electrodes), ConsoleOperator()
     bringup = DummyLoad(study, connection.rig, connection.host, settings)
     places = dict.fromkeys(_place(name, study.channels[name]) for name in (electrode_of(study, at) for at in settings))
     top_ua = max(train_for(study, index).amplitude_ua for index in settings)
     console.say(
-        f"Bring-up fires {len(settings)} trains, of up to {amount(top_ua, ('uA', 'mA'))}. NO READING CERTIFIES THEM.\n"
+        f"Bring-up fires {len(settings)} trains, of up to {current(top_ua)}. NO READING CERTIFIES THEM.\n"
         f"Put a resistor of {load_ohm} ohms in the subject's place on: {'; '.join(places)}.\n"
         f"It will see up to {top_ua * load_ohm / 1e6:.3g} V."
     )
@@ -117,20 +126,17 @@ def _place(electrode: str, channel: int) -> str:
 
 
 def _words(shot: Shot, load_ohm: int) -> str:
-    from safeopt_hil.study.explain import amount
 
     train, delivery = shot.train, shot.delivery
     volts = train.amplitude_ua * load_ohm / 1e6 * (-1 if train.polarity == "cathodic" else 1)
     pulses = f"{train.pulses} pulses, {train.period_us / 1e3:.5g} ms apart" if train.pulses > 1 else "1 pulse"
     reported = [
-        "no measurement of the current"
-        if delivery.current_ua is None
-        else amount(round(delivery.current_ua), ("uA", "mA")),
+        "no measurement of the current" if delivery.current_ua is None else current(round(delivery.current_ua)),
         "no count" if delivery.pulses is None else f"a count of {delivery.pulses}",
     ]
     gap = f", 0 V for {train.gap_us} us" if train.gap_us else ""
     return (
-        f"\n{_place(shot.electrode, train.channel)}: {amount(train.amplitude_ua, ('uA', 'mA'))}, {pulses}\n"
+        f"\n{_place(shot.electrode, train.channel)}: {current(train.amplitude_ua)}, {pulses}\n"
         f"  reported    {', '.join(reported)}\n"
         f"  timing      {shot.took_s * 1e3:.1f} ms with the link, for a train of {train.duration_us / 1e3:.1f} ms\n"
         f"  on a scope  {volts:+.3g} V for {train.width_us} us{gap}, then {-volts:+.3g} V for {train.width_us} us"

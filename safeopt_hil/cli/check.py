@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
+from safeopt_hil.cli.options import PATH
 from safeopt_hil.errors import StudyError
 
 
 @click.command("check")
-@click.argument("path", metavar="[STUDY]", default="study.yaml", type=click.Path(path_type=Path))
+@click.argument("path", metavar="[STUDY]", default="study.yaml", type=PATH)
 def command(path: Path) -> None:
     """Validate STUDY (default: study.yaml) and explain what it may deliver. No port is opened.
 

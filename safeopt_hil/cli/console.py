@@ -14,16 +14,12 @@ import click
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import POLL_S
 from safeopt_hil.cli.keyboard import END, ENTER, MAX_LINE, Keyboard, edit
-
-
-def printable(text: str) -> str:
-    """Text from a study or a device, with nothing in it that a terminal would obey."""
-    return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
+from safeopt_hil.words import for_terminal
 
 
 def echo(text: str) -> None:
     """Print a line where a wait does no harm."""
-    click.echo(printable(text))
+    click.echo(for_terminal(text))
 
 
 def _input_ended(question: str) -> DeviceError:
@@ -61,7 +57,7 @@ class ConsoleOperator:
         self._reading = False
 
     def say(self, text: str) -> None:
-        self._writer.write(printable(text) + "\n")
+        self._writer.write(for_terminal(text) + "\n")
         self._writer.flush(POLL_S)
 
     def ask(self, question: str, idle: Callable[[], None]) -> str:
@@ -79,7 +75,7 @@ class ConsoleOperator:
     def _typed(self, question: str, idle: Callable[[], None]) -> str:
         line = ""
         with Keyboard() as keyboard:
-            self._writer.write(printable(question) + " ")
+            self._writer.write(for_terminal(question) + " ")
             while True:
                 keys = keyboard.read(POLL_S)
                 idle()
@@ -92,7 +88,7 @@ class ConsoleOperator:
                     self._writer.write(line[len(before) :] + "\b \b" * (len(before) - len(line)))
 
     def _piped(self, question: str, idle: Callable[[], None]) -> str:
-        self._writer.write(printable(question) + " ")
+        self._writer.write(for_terminal(question) + " ")
         if not self._reading:  # a pipe cannot be polled on Windows, so a thread waits on it
             self._reading = True
             threading.Thread(target=lambda: self._lines.put(_read_line()), daemon=True).start()
@@ -108,7 +104,7 @@ class ConsoleOperator:
                 raise _input_ended(question)
             if len(line) > MAX_LINE:
                 raise DeviceError(f"An answer is over {MAX_LINE} characters long. Give one answer on each line.")
-            self._writer.write(printable(line.strip()))
+            self._writer.write(for_terminal(line.strip()))
             return line
 
 

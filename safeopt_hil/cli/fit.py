@@ -1,27 +1,29 @@
 """`safeopt-hil fit`: slopes, noise and a kernel from pilot data."""
 
-from itertools import count
 from pathlib import Path
 
 import click
+
+from safeopt_hil.cli.options import FILE, PATH
+from safeopt_hil.paths import free_name
 
 PICTURES = (".png", ".svg", ".pdf")
 
 
 def _picture(context: click.Context, option: click.Parameter, path: Path | None) -> Path:
     if path is None:
-        return next(name for n in count(1) if not (name := Path(f"fit-{n}.png" if n > 1 else "fit.png")).exists())
+        return free_name("fit", ".png")
     if path.suffix.lower() not in PICTURES or not path.parent.is_dir():
         raise click.BadParameter(f"name a {', '.join(PICTURES)} file in a folder that exists.")
     return path
 
 
 @click.command("fit")
-@click.argument("pilots", metavar="PILOT...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("pilots", metavar="PILOT...", nargs=-1, required=True, type=PATH)
 @click.option("--signal", "signals", multiple=True, metavar="NAME", help="Fit only this column. May be repeated.")
 @click.option(
     "--plot",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     callback=_picture,
     help="Where to draw the fit.  [default: fit.png, or the next free name]",
 )

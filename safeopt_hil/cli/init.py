@@ -5,11 +5,12 @@ from pathlib import Path
 import click
 
 import safeopt_configs
+from safeopt_hil.cli.options import PATH
 from safeopt_hil.errors import InputError
 
 
 @click.command("init", epilog=f"\b\nPresets:\n  {(chr(10) + '  ').join(safeopt_configs.names())}")
-@click.argument("path", metavar="[FILE]", default="study.yaml", type=click.Path(path_type=Path))
+@click.argument("path", metavar="[FILE]", default="study.yaml", type=PATH)
 @click.option(
     "--preset",
     metavar="NAME",

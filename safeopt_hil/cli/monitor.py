@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from safeopt_hil.cli.options import PATH, sensor_ports_option
 from safeopt_hil.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,16 +22,17 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("study", type=click.Path(path_type=Path), default="study.yaml")
+@click.argument("study", type=PATH, default="study.yaml")
 @click.option(
     "--count",
     type=click.IntRange(0, 10**6),
+    metavar="N",
     default=20,
     show_default=True,
     help="Readings to take; 0 goes on until Ctrl-C.",
 )
 @click.option("--port", metavar="virtual", help="Read an emulated bench's sensors.")
-@click.option("--sensor-port", "sensor_ports", multiple=True, help="A sensor's port. Repeat it for each sensor.")
+@sensor_ports_option
 def command(study: Path, count: int, port: str | None, sensor_ports: tuple[str, ...]) -> None:
     """Show the sensors' readings, and their spread against the declared noise. The stimulator is never opened.
 
@@ -68,9 +70,8 @@ def _monitor(study: Study, count: int, virtual: bool, sensor_ports: tuple[str, .
         else:
             host = Host(operator=ConsoleOperator(), abort=abort)
             sensors = backends.build_sensors(backends.with_ports(study, Ports(sensors=list(sensor_ports))), host)
-        if not all(
-            config.rated for config in study.sensors
-        ):  # nobody is asked to rate nothing, if there is more to see
+        # Nobody is asked to rate nothing, if there is more to see.
+        if not all(config.rated for config in study.sensors):
             sensors = [sensor for sensor, config in zip(sensors, study.sensors, strict=True) if not config.rated]
             rated = {name for config in study.sensors if config.rated for name in config.signal_names() or ()}
             needed = [name for name in needed if name not in rated]

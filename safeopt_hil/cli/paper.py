@@ -7,15 +7,20 @@ from typing import Any
 
 import click
 
+from safeopt_hil.cli.options import PATH
 from safeopt_hil.study import size
 
 COUNT = click.IntRange(1, 10_000)
 ITERATIONS = click.IntRange(1, size.TRIALS)
 OPTIONS = [
-    click.option("--sigmas", type=click.FloatRange(1, 100), help="Multiplies the GP's SD.  [default: 3]"),
-    click.option("--seed", type=click.IntRange(0), help="Picks the function or subject; any others follow it."),
-    click.option("--jobs", type=click.IntRange(1), help="The most processes to use.  [default: all cores]"),
-    click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="A new folder.  [default: paper-NAME]"),
+    click.option("--sigmas", type=click.FloatRange(1, 100), metavar="N", help="Multiplies the GP's SD.  [default: 3]"),
+    click.option(
+        "--seed", type=click.IntRange(0), metavar="N", help="Picks the function or subject; any others follow it."
+    ),
+    click.option(
+        "--jobs", type=click.IntRange(1), metavar="N", help="The most processes to use.  [default: all cores]"
+    ),
+    click.option("--out", type=PATH, metavar="DIR", help="A new folder.  [default: paper-NAME]"),
 ]
 
 
@@ -52,9 +57,9 @@ def walkthrough(**options: Any) -> None:
 
 
 @command.command()
-@click.option("--functions", type=COUNT, help="How many to draw.  [default: 100]")
-@click.option("--iterations", type=ITERATIONS, help="The samples in each run.  [default: 100]")
-@click.option("--certificate", type=click.Choice(["lipschitz", "gp"]), help="[default: lipschitz]")
+@click.option("--functions", type=COUNT, metavar="N", help="How many to draw.  [default: 100]")
+@click.option("--iterations", type=ITERATIONS, metavar="N", help="The samples in each run.  [default: 100]")
+@click.option("--certificate", type=click.Choice(["lipschitz", "gp"]), help="What certifies.  [default: lipschitz]")
 @_shared_options
 def synthetic(**options: Any) -> None:
     """Compare the strategies on random functions.
@@ -65,8 +70,8 @@ def synthetic(**options: Any) -> None:
 
 
 @command.command()
-@click.option("--subjects", type=COUNT, help="How many to simulate.  [default: 40]")
-@click.option("--iterations", type=ITERATIONS, help="The samples in each run.  [default: 300]")
+@click.option("--subjects", type=COUNT, metavar="N", help="How many to simulate.  [default: 40]")
+@click.option("--iterations", type=ITERATIONS, metavar="N", help="The samples in each run.  [default: 300]")
 @_shared_options
 def spinal(**options: Any) -> None:
     """Choose a cathode and an anode on the simulator.

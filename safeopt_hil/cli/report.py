@@ -4,9 +4,11 @@ from pathlib import Path
 
 import click
 
+from safeopt_hil.cli.options import PATH
+
 
 @click.command()
-@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=PATH)
 @click.option("--pdf", is_flag=True, help="Write the figures as PDF as well as SVG.")
 @click.option(
     "--out",

@@ -7,18 +7,25 @@ from typing import Any
 
 import click
 
-PATH = click.Path(path_type=Path)
+from safeopt_hil.cli.options import PATH, default_study, router_port_option, sensor_ports_option, stimulator_port_option
+
 STATUS = {"halted": 3, "fault": 4}
 
 
 @click.command()
 @click.argument("study", required=False, type=PATH)
-@click.option("--device", type=click.Choice(["sim", "serial"], case_sensitive=False), help="What to run on.")
-@click.option("--port", help="The stimulator's port, or `virtual` for an emulated bench.")
-@click.option("--sensor-port", "sensor_ports", multiple=True, help="A sensor's port. Repeat it for each sensor.")
-@click.option("--router-port", help="The router's port, if it does not share the sensor's.")
-@click.option("--trials", type=int, help="The trials in the whole run, in place of the study's number.")
-@click.option("--seed", type=int, help="Seeds the strategy, and picks the simulated subject.  [default: 0]")
+@click.option(
+    "--device",
+    type=click.Choice(["sim", "serial"], case_sensitive=False),
+    help="The simulator, or the study's drivers.",
+)
+@stimulator_port_option
+@sensor_ports_option
+@router_port_option
+@click.option("--trials", type=int, metavar="N", help="The trials in the whole run, in place of the study's number.")
+@click.option(
+    "--seed", type=int, metavar="N", help="Seeds the strategy, and picks the simulated subject.  [default: 0]"
+)
 @click.option("--out", type=PATH, metavar="DIR", help="The new run folder.  [default: runs/SUBJECT-DATE-TIME]")
 @click.option("--yes", "-y", is_flag=True, help="Start without waiting for the operator's word.")
 @click.option("--confirm", is_flag=True, help="Approve or veto each new highest dose.")
@@ -50,7 +57,7 @@ def _run(study: Path | None, yes: bool, confirm: bool, options: dict[str, Any], 
     operator = ConsoleOperator()
     try:
         if study is None and options["resume"] is None:
-            study = _default_study(options["device"] == "sim" or options["port"] == "virtual")
+            study = default_study(options["device"] == "sim" or options["port"] == "virtual")
         if yes and options["reason"] is None and not (sys.stdin and sys.stdin.isatty()):
             options["reason"] = ""  # a script is not asked for one
         with display(operator, confirm) as view:
@@ -65,17 +72,3 @@ def _run(study: Path | None, yes: bool, confirm: bool, options: dict[str, Any], 
     show_summary(outcome)
     ended = outcome.summary["ended"]
     return None if ended == "interrupted" else STATUS.get(ended, 4 if outcome.summary["problems"] else 0)
-
-
-def _default_study(simulated: bool) -> Path:
-    import safeopt_configs
-    from safeopt_hil.errors import InputError
-
-    if Path("study.yaml").exists():
-        return Path("study.yaml")
-    if simulated:
-        return safeopt_configs.path("demo")
-    raise InputError(
-        "There is no study.yaml here, and a real port never runs the demo. Write a study with `safeopt-hil init`, "
-        "or try the demo with --device sim, or with --device serial --port virtual."
-    )

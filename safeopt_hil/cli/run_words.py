@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host, Operator
-from safeopt_hil.cli.console import Writer, printable
+from safeopt_hil.cli.console import Writer
 from safeopt_hil.errors import InputError
 from safeopt_hil.runs.folder import REPORT
 from safeopt_hil.runs.plan import Plan
 from safeopt_hil.runs.records import Device
 from safeopt_hil.runs.session import Outcome
 from safeopt_hil.study.explain import explain
+from safeopt_hil.words import for_terminal
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def show_summary(outcome: Outcome) -> None:
     errors = [f"Error: {line}" for line in (*trouble, *summary["problems"])]
     for stream, lines in ((sys.stdout, _summary(outcome)), (sys.stderr, errors)):
         writer = Writer(stream)
-        writer.write("".join(f"{printable(line)}\n" for line in lines))
+        writer.write("".join(f"{for_terminal(line)}\n" for line in lines))
         writer.flush()
 
 

@@ -27,7 +27,7 @@ def _free_down(study: Study, k: int) -> bool:
 def _seeded(study: Study, k: int) -> bool:
     """Whether every chain would start at a seed. Except in amplitude, a seed apart may lie past unsafe settings."""
     space, seeds = study.space, study.seeds
-    raised = seeds[seeds // space.strides[k] % space.shape[k] > 0]
+    raised = seeds[space.positions_on(k, seeds) > 0]
     feet = np.count_nonzero(space.allowed.reshape(space.shape).take(0, axis=k))
     joined = space.names[k] == "amplitude" or np.isin(raised - space.strides[k], seeds).all()
     return bool(joined and 0 < feet == len(seeds) - len(raised))

@@ -20,7 +20,7 @@ class MeasuredSet:
         study, space = ledger.study, ledger.study.space
         opening = np.array(math.log(ledger.opening_share(None)))
         if "electrode" in space.names:
-            shares = np.log([ledger.opening_share(str(name)) for name in space.axis("electrode").values])
+            shares = np.log([ledger.opening_share(name) for name in space.electrodes])
             opening = space.along(space.names.index("electrode"), shares)
         self.log_wealth = [np.broadcast_to(opening, space.shape).flatten() for _ in study.constraints]
         self.passed = [np.zeros(space.size, dtype=bool) for _ in study.constraints]

@@ -33,7 +33,7 @@ def growth_problems(study: Study) -> list[str]:
         steps = {}
         for k, axis in Slopes(space, constraint).varied:
             if math.isfinite(axis.rate):
-                starts = np.unique(study.seeds // space.strides[k] % axis.length)[:50].tolist()
+                starts = np.unique(space.positions_on(k, study.seeds))[:50].tolist()
                 steps[k] = min(float(np.partition(axis.distances(start), 1)[1]) for start in starts)
         if not steps:
             problems.append(

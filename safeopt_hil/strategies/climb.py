@@ -52,9 +52,7 @@ class Climber:
         tried = np.array([chain for chain in self._tops if levels[chain] >= 0], dtype=np.intp)
         tops = _Top(*np.array([self._tops[chain] for chain in tried.tolist()]).reshape(-1, 4).T)
 
-        known = np.array(
-            [trial.index for trial in view.history] + tally.indices(tried, levels[tried]).tolist(), np.intp
-        )
+        known = np.array([trial.index for trial in view.history] + tally.index(tried, levels[tried]).tolist(), np.intp)
         mean, sd = view.posterior(view.study.objective.name, known)
         held = (view.available if view.placed is None else view.reached)[known]
         best = float(mean[np.where(held, mean - sd, -np.inf).argmax()]) if held.any() else 0.0
@@ -93,8 +91,8 @@ class Climber:
     def _polish(self, view: View, tried: Indices, tops: _Top, last: Indices, best: float, scale: float) -> Floats:
         """For the chains tried: the improvement per trial from a few more levels, and from the readings on the way."""
         name, level = view.study.objective.name, tops.level.astype(np.intp)
-        here, here_sd = view.posterior(name, self.tally.indices(tried, level))
-        below = view.posterior(name, self.tally.indices(tried, np.maximum(level - 4, 0)))[0]
+        here, here_sd = view.posterior(name, self.tally.index(tried, level))
+        below = view.posterior(name, self.tally.index(tried, np.maximum(level - 4, 0)))[0]
         ahead = np.minimum(last - level, np.where(tops.rising, np.clip(3 / tops.per_level, 1, 3), 8))
         rise = ahead * np.maximum((here - below) / 4, 0.002 * scale)
         cost = np.where(ahead > 0, tops.to_next + tops.per_level * (ahead - 1), 0) + LOOKS

@@ -18,7 +18,7 @@ class Interior:
     def __init__(self, view: View, tally: Tally, axis: int) -> None:
         self._tally = tally
         self._leap = max(LEAP * tally.length, 3)
-        levels = view.study.seeds // tally.stride % tally.length
+        levels = view.space.positions_on(axis, view.study.seeds)
         self._raised_seeds = view.study.seeds[levels > self._leap]
         self._highest = int(levels.max())
         self._seen = 0
@@ -30,10 +30,10 @@ class Interior:
             return None
         tally, chains = self._tally, (levels >= 0).nonzero()[0]
         among = view.available.copy()
-        among[tally.indices(chains, levels[chains])] = False
+        among[tally.index(chains, levels[chains])] = False
         if (leader := view.highest_upper(among)) is None:
             return None
-        mean, sd = view.posterior(view.study.objective.name, np.append(tally.indices(tried, levels[tried]), leader))
+        mean, sd = view.posterior(view.study.objective.name, np.append(tally.index(tried, levels[tried]), leader))
         upper = mean + 2 * sd
         return leader if upper[-1] > upper[:-1].max() + LEAD * view.scale else None
 

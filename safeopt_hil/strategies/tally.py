@@ -1,10 +1,14 @@
 """The trials so far, sorted into their chains."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from safeopt_hil.space import Indices, Mask
 from safeopt_hil.trials import Trial
 from safeopt_hil.view import View
+
+Whole = TypeVar("Whole", int, Indices)
 
 
 class Tally:
@@ -12,6 +16,7 @@ class Tally:
 
     def __init__(self, view: View) -> None:
         self.length, self.stride = view.chains.length, view.chains.stride
+        self.level = view.chains.level
         self.trials: dict[int, list[Trial]] = {}
         self._study = view.study
         self._free_down = view.chains.free_down
@@ -39,14 +44,9 @@ class Tally:
     def chain(self, index: int) -> int:
         return index // (self.length * self.stride) * self.stride + index % self.stride
 
-    def level(self, index: int) -> int:
-        return index // self.stride % self.length
-
-    def index(self, chain: int, level: int) -> int:
+    def index(self, chain: Whole, level: Whole) -> Whole:
+        """The number of one setting, or of several."""
         return (chain // self.stride * self.length + level) * self.stride + chain % self.stride
-
-    def indices(self, chains: Indices, levels: Indices) -> Indices:
-        return (chains // self.stride * self.length + levels) * self.stride + chains % self.stride
 
     def tops(self, mask: Mask) -> Indices:
         """The highest level of each chain that is in the mask, or −1.

@@ -10,6 +10,7 @@ from safeopt_hil.space import Axis, Space
 from safeopt_hil.study.problems import listed
 from safeopt_hil.study.resolved import Constraint, Slope, Study
 from safeopt_hil.study.rig import extreme_settings
+from safeopt_hil.words import amount, charge, current, printable
 
 _CERTIFICATES = {
     "measured": "readings, noise and slopes",
@@ -22,7 +23,7 @@ def explain(study: Study) -> list[str]:
     """Lines of plain text, which hold the user's own names: print them without markup."""
     rows = facts(study)
     width = min(max(len(label) for label, _ in rows), 24)
-    return [_printable(f"{label:<{width}}  {text}") for label, text in rows]
+    return [printable(f"{label:<{width}}  {text}") for label, text in rows]
 
 
 def facts(study: Study) -> list[tuple[str, str]]:
@@ -48,10 +49,6 @@ def facts(study: Study) -> list[tuple[str, str]]:
     return [(label, text) for label, text in rows if text]
 
 
-def _printable(line: str) -> str:
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
-
-
 def _axis(axis: Axis) -> str:
     if not axis.ordered:
         return listed([str(each) for each in axis.values], 16)
@@ -69,7 +66,7 @@ def _run_of(values: tuple[float | str, ...]) -> str:
 
 def _seeded(study: Study, k: int) -> list[int]:
     """The positions on axis k that some seed has."""
-    return np.flatnonzero(np.bincount(study.seeds // study.space.strides[k] % study.space.shape[k])).tolist()
+    return np.flatnonzero(np.bincount(study.space.positions_on(k, study.seeds))).tolist()
 
 
 def _seeds(study: Study) -> str:
@@ -109,16 +106,6 @@ def _constraint(constraint: Constraint, space: Space) -> list[tuple[str, str]]:
     ]
 
 
-def amount(value: float, units: tuple[str, ...]) -> str:
-    """In the largest of these units, each 1,000 times the one before, that leaves at least 1."""
-    power = min(int(math.log10(max(value, 1)) // 3), len(units) - 1)
-    return f"{value / 1000**power:.5g} {units[power]}"
-
-
-def charge(charge_pc: float) -> str:
-    return amount(charge_pc, ("pC", "nC", "uC", "mC"))
-
-
 def _dose(study: Study) -> list[tuple[str, str]]:
     limits, space = study.limits, study.space
     assert limits is not None
@@ -132,7 +119,7 @@ def _dose(study: Study) -> list[tuple[str, str]]:
     pulses = max(train.pulses for train in trains)
     longest = amount(max(train.duration_us for train in trains), ("us", "ms", "s"))
     hard = [
-        amount(limits.amplitude_ua, ("uA", "mA")),
+        current(limits.amplitude_ua),
         f"{charge(limits.charge_per_phase_pc)} per phase",
         f"{limits.rest_s:g} s of rest",
         limits.contact_area_cm2 and f"{charge(limits.shannon_pc)} per phase by Shannon's rule",
@@ -143,7 +130,7 @@ def _dose(study: Study) -> list[tuple[str, str]]:
         ("Hard limits", ", ".join(str(each) for each in hard if each)),
         (
             "Largest dose",
-            f"{amount(amplitudes[usable.any(axis=1)].max(), ('uA', 'mA'))}; {charge(charges[a, w])} per phase "
+            f"{current(amplitudes[usable.any(axis=1)].max())}; {charge(charges[a, w])} per phase "
             f"({amplitudes[a]:g} uA for {widths[w]:g} us); {pulses} pulse{'s' * (pulses > 1)}, within {longest}",
         ),
     ]

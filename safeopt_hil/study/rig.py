@@ -73,8 +73,7 @@ def limited_space(axes: list[Axis], limits: Limits) -> Space:
 
 def build_channels(space: Space, stimulator: StimulatorConfig | None, routed: bool) -> dict[str, int]:
     """Each electrode's channel. With no stimulator, each has its own."""
-    named = "electrode" in space.names
-    electrodes = [str(each) for each in space.axis("electrode").values] if named else [""]
+    named, electrodes = "electrode" in space.names, space.electrodes
     if routed and not named:
         raise Problem(("router",), "a router needs electrodes to choose from. Add electrode to space, or remove it")
     if stimulator is None:

@@ -89,3 +89,6 @@ def test_check_names_what_no_seed_leads_to(cli):
 
 def test_a_name_cannot_steer_the_terminal(cli):
     assert "rat\\x1b[2J" in check(cli, edited("rat-07", '"rat\\e[2J"')).stdout
+    refused = check(cli, edited("electrode: all", 'electrode: all, "\\e[2J": 1'))
+    assert refused.exit_code == 2
+    assert "seeds[0].?[2J" in refused.stderr

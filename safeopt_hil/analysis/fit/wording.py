@@ -10,6 +10,7 @@ import numpy as np
 
 from safeopt_hil.analysis.fit.pilot import TEN_PERCENT, PilotFit, SignalFit
 from safeopt_hil.study.resolved import ModelSpec
+from safeopt_hil.words import printable
 
 EXAMPLE_LIMIT = 0.3
 """The share of the largest response that stands in for the limit, which only the lab can choose."""
@@ -21,8 +22,7 @@ def digits(value: float) -> str:
 
 
 def _comment(text: str, indent: str = "") -> list[str]:
-    printable = "".join(each if each.isprintable() else " " for each in text)
-    return textwrap.wrap(printable, 110, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
+    return textwrap.wrap(printable(text, " "), 110, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
 
 
 def _key(signal: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from safeopt_hil.analysis.rehearsal.wording import summary
 from safeopt_hil.analysis.results import unused_folder, write
 from safeopt_hil.analysis.simulation import Curve, Optima, simulate
 from safeopt_hil.errors import InputError, StudyError
+from safeopt_hil.paths import Place
 from safeopt_hil.runs.reference import check_reference
 from safeopt_hil.safety.reach import growth_problems
 from safeopt_hil.study import size
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_SUBJECTS = 10_000
-File = str | PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +53,7 @@ class Rehearsal:
         wrong = {"wrong": wrong_figure(self.groups)} if len(self.groups) > 1 else {}
         return {"shares": shares_figure(self.groups[DECLARED]), **wrong}
 
-    def save(self, out: File | None = None) -> Path:
+    def save(self, out: Place | None = None) -> Path:
         """Write the summary, the plots and the tables to a new folder."""
         folder = unused_folder(out, "rehearsal")
         write(folder, self.summary(), self.figures(), {"runs": self._runs(), "shares": self._shares()})
@@ -96,12 +95,12 @@ def _cell(value: float) -> str:
 
 
 def rehearse(
-    study: Study | File | Mapping[str, Any],
+    study: Study | Place | Mapping[str, Any],
     subjects: int = 20,
     *,
     trials: int | None = None,
     seed: int = 1,
-    recording: File | None = None,
+    recording: Place | None = None,
     wrong: bool = True,
     gp: bool = False,
     jobs: int | None = None,
@@ -138,13 +137,13 @@ def rehearse(
     return Rehearsal(study, seeds, None if recording is None else str(recording), groups)
 
 
-def _subject(study: Study, seed: int, recording: File | None, case: str) -> Subject:
+def _subject(study: Study, seed: int, recording: Place | None, case: str) -> Subject:
     if recording is not None:
         return Recording(study, recording, seed)
     return SpinalCord(study, seed, **(WRONG[case].options if case in WRONG else {}))
 
 
-def _rehearse_one(study: Study, seed: int, recording: File | None, case: str, methods: list[str]) -> dict[str, Curve]:
+def _rehearse_one(study: Study, seed: int, recording: Place | None, case: str, methods: list[str]) -> dict[str, Curve]:
     subject = _subject(study, seed, recording, case)
     optima = Optima.of(study, subject.truth())
     hours = 1.0 if case in WRONG and "drift" in WRONG[case].options else 0.0  # an hour's drift, over any session

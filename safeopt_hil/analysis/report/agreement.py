@@ -9,12 +9,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from safeopt_hil.analysis.report.findings import Findings
-from safeopt_hil.analysis.report.quantities import axis_words, count, micro, setting_words
-from safeopt_hil.analysis.report.sites import positions, swept
+from safeopt_hil.analysis.report.quantities import axis_words, micro, setting_words
+from safeopt_hil.analysis.report.sites import swept
 from safeopt_hil.safety.slopes import AxisCost
 from safeopt_hil.space import Axis, Floats, Indices
 from safeopt_hil.study.explain import slope_words
 from safeopt_hil.study.resolved import Constraint, Study
+from safeopt_hil.words import count
 
 CLEAR = 4.0
 """The standard errors by which readings must depart from the study. Each check takes the worst of many looks."""
@@ -123,14 +124,14 @@ class _Sample:
     def _lines(self, axis: Axis) -> list[Indices]:
         """The settings tried, in rising groups that differ on this axis alone."""
         space, lines = self._study.space, defaultdict(list)
-        feet = self._settings - positions(space, axis, self._settings) * space.strides[space.axes.index(axis)]
+        feet = self._settings - space.positions_on(axis.name, self._settings) * space.strides[space.axes.index(axis)]
         for k, foot in enumerate(feet.tolist()):
             lines[foot].append(k)
         return [np.array(line) for line in lines.values()]
 
     def _pairs(self, axis: Axis) -> Iterator[tuple[int, Floats, Floats, Floats]]:
         """For each setting tried, those above it on this axis alone: their rise over it, its error, and their cost."""
-        at, cost = positions(self._study.space, axis, self._settings), AxisCost(axis, self._constraint)
+        at, cost = self._study.space.positions_on(axis.name, self._settings), AxisCost(axis, self._constraint)
         means, squared = self._means, self._variances / self._counts
         for line in self._lines(axis):
             for n, low in enumerate(line[:-1].tolist(), 1):
@@ -161,9 +162,8 @@ class _Sample:
 
     def _order(self, axis: Axis) -> Check:
         sign = self._constraint.sign
-        falls = [
-            -sign * rises > (CLEAR + 1) * errors for _, rises, errors, _ in self._pairs(axis)
-        ]  # thousands of pairs
+        clear = CLEAR + 1  # there are thousands of pairs
+        falls = [-sign * rises > clear * errors for _, rises, errors, _ in self._pairs(axis)]
         name, declared = f"worsening with {axis_words(axis)}", "never worse turned down"
         if not falls:
             return self._check(name, declared, "no two trials differed in that alone", "not tested")

@@ -14,7 +14,7 @@ from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import frames
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.quantities import axis_words, setting_words, unit_of
-from safeopt_hil.analysis.report.sites import Site, positions, swept
+from safeopt_hil.analysis.report.sites import Site, swept
 from safeopt_hil.space import Floats, Indices, Mask
 
 COLUMNS = 4
@@ -124,7 +124,10 @@ class _Panels:
         if len(x) == 1:
             along, line = x[0] + np.array([-0.02, 0.02]) * (x[0] or 1.0), line.repeat(2)
         if known := [row.index for row in site.rows if row.status == "valid"]:
-            last = max([*positions(self._space, self._axis, np.array(known)), *np.flatnonzero(reached)]) + len(x) // 40
+            last = (
+                max([*self._space.positions_on(self._axis.name, np.array(known)), *np.flatnonzero(reached)])
+                + len(x) // 40
+            )
             near = slice(0, max(int(self._some.searchsorted(last)) + 1, 2))
             self._model(axes, name, along[near], line[near])
         if found.truth:
@@ -151,7 +154,7 @@ class _Panels:
         needed = study.objective.weights.keys() if name == study.objective.name else {name}
         rows = [row for row in site.rows if needed <= row.readings.keys()]
         indices = np.array([row.index for row in rows], dtype=np.intp)
-        at = positions(self._space, self._axis, indices)
+        at = self._space.positions_on(self._axis.name, indices)
         values = np.array([beliefs.value(name, row.readings) for row in rows])
         valid, here = np.array([row.status == "valid" for row in rows], dtype=bool), site.line[at] == indices
         values = np.clip(values, *self._ranges[name])  # only an invalid one can lie outside, and is drawn at the edge

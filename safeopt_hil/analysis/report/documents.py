@@ -1,6 +1,5 @@
 """The report of one run, and the comparison of several."""
 
-import os
 from collections.abc import Iterable, Set
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +14,13 @@ from safeopt_hil.analysis.report.quantities import setting_words, value_words
 from safeopt_hil.analysis.report.sites import Site, most_tried, sites_of
 from safeopt_hil.analysis.style import Figure
 from safeopt_hil.errors import InputError
+from safeopt_hil.paths import Place
 from safeopt_hil.runs.folder import REPORT, fingerprint
 from safeopt_hil.runs.outputs import Cell, trial_table
 from safeopt_hil.runs.records import SIMULATED
 from safeopt_hil.study.explain import facts
 from safeopt_hil.study.problems import listed
 
-Place = str | os.PathLike[str]
 COMPARISON = "comparison.html"
 MOST_PANELS = 96
 PANELS_PER_SHEET = 32

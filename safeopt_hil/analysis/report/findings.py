@@ -17,6 +17,7 @@ from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.outputs import summarise
 from safeopt_hil.runs.state import RunState, replay
 from safeopt_hil.space import Floats, Indices, Mask
+from safeopt_simulators.reachable import safe
 
 MOST_STEPS = 100
 """Each look at the search costs a pass over D, and a plot shows no finer detail than this."""
@@ -93,9 +94,7 @@ class Findings:
         if self.subject is None:
             return None
         study, means = self.study, self.subject.truth()
-        within = [each.excess(means[each.signal]) <= 0 for each in study.constraints]
-        safe = np.logical_and.reduce([study.space.allowed, *within])
-        return Truth({**means, study.objective.name: study.objective.value(means)}, safe)
+        return Truth({**means, study.objective.name: study.objective.value(means)}, safe(study, means))
 
     @cached_property
     def tried(self) -> Indices:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from safeopt_hil.analysis.report.agreement import Check
 from safeopt_hil.analysis.report.findings import Findings
-from safeopt_hil.analysis.report.quantities import axis_words, count, micro, number, value_words
+from safeopt_hil.analysis.report.quantities import axis_words, micro, number, value_words
 from safeopt_hil.analysis.report.words import recommendation
 from safeopt_hil.runs import records as r
 from safeopt_hil.space import Axis
-from safeopt_hil.study.explain import amount, charge, objective_words, slope_words
+from safeopt_hil.study.explain import objective_words, slope_words
 from safeopt_hil.study.resolved import Constraint, Study
+from safeopt_hil.words import charge, count, current
 
 GROUNDS = {
     "measured": "the readings at tried settings, the declared noise and the declared slopes kept it within every "
@@ -94,7 +95,7 @@ def _design(found: Findings) -> Iterator[str]:
     )
     if limits := study.limits:
         yield (
-            f"Hard limits held the current to {amount(limits.amplitude_ua, ('µA', 'mA'))} and the charge to "
+            f"Hard limits held the current to {micro(current(limits.amplitude_ua))} and the charge to "
             f"{micro(charge(limits.charge_per_phase_pc))} per phase, with at least {limits.rest_s:g} s "
             "between trains."
         )

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import quantities
 from safeopt_hil.runs.folder import replace_file
+from safeopt_hil.words import count
 
 FIGURES = "figures"
 
@@ -26,7 +27,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=quantities.number, count=quantities.count, date=quantities.date_words)
+    templates.filters.update(number=quantities.number, count=count, date=quantities.date_words)
     return templates
 
 

@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from safeopt_hil.space import Axis, Space, Value
+from safeopt_hil.words import count
 
 
 def number(value: float, scale: float = 0.0) -> str:
@@ -17,10 +18,6 @@ def number(value: float, scale: float = 0.0) -> str:
 def micro(amount: str) -> str:
     """An amount from the command line's plain ASCII, with µ for the u of its unit."""
     return re.sub(r"\bu(?=[ACs]\b)", "µ", amount)
-
-
-def count(many: int, thing: str) -> str:
-    return f"{many:,} {thing}{'' if many == 1 else 's'}"
 
 
 def unit_of(axis: Axis) -> tuple[float, str]:

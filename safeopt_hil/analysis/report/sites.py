@@ -42,10 +42,6 @@ def swept(space: Space) -> Axis:
     return max(ordered, key=lambda axis: (len(axis) > 1, axis.name == "amplitude", len(axis)))
 
 
-def positions(space: Space, axis: Axis, indices: Indices) -> Indices:
-    return indices // space.strides[space.axes.index(axis)] % len(axis)
-
-
 def sites_of(found: Findings) -> list[Site]:
     """In the study's order."""
     study, view = found.study, found.view
@@ -66,7 +62,7 @@ def sites_of(found: Findings) -> list[Site]:
         return index - index // stride % len(axis) * stride
 
     every = np.arange(space.size)
-    amplitudes = space.axis("amplitude").numbers[positions(space, space.axis("amplitude"), every)]
+    amplitudes = space.axis("amplitude").numbers[space.positions_on("amplitude", every)]
     ceilings, reached = highest(amplitudes, view.certified), highest(amplitudes, view.reached | view.certified)
     truth, name = found.truth, study.objective.name
     optima = highest(truth.means[name], truth.safe) if truth else [None] * len(ceilings)

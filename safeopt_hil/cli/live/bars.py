@@ -3,8 +3,8 @@
 import numpy as np
 from rich.text import Text
 
-from safeopt_hil.cli.console import printable
-from safeopt_hil.cli.live.picture import Picture, electrodes
+from safeopt_hil.cli.live.picture import Picture
+from safeopt_hil.words import for_terminal
 
 GAP = 2
 SHORTEST_BAR = 6
@@ -13,7 +13,7 @@ LONGEST_BAR = 24
 
 def plain(text: str, style: str = "") -> Text:
     """One line in which neither markup nor a control character means anything."""
-    return Text(printable(text).replace("\n", " "), style)
+    return Text(for_terminal(text).replace("\n", " "), style)
 
 
 def bar(share: float, cells: int, colour: str, ascii_only: bool) -> Text:
@@ -30,10 +30,10 @@ class CeilingGrid:
 
     def __init__(self, picture: Picture, width: int, ascii_only: bool) -> None:
         self._picture, self._width, self._ascii = picture, width, ascii_only
-        self._names = electrodes(picture.study)
+        self._names = picture.study.space.electrodes
         self._amplitudes = picture.study.space.axis("amplitude")
         self._upcoming = self._electrode(picture.upcoming)
-        self._name_width = min(max(len(str(name)) for name in self._names), 16)
+        self._name_width = min(max(len(name) for name in self._names), 16)
         self._value_width = max(len(self._amplitudes.label(self._amplitudes.values[-1])), len("none"))
         self._bare_width = 2 + self._name_width + 2 + self._value_width
         self._most_columns = max((width + GAP) // (self._bare_width + GAP), 1)
@@ -59,7 +59,7 @@ class CeilingGrid:
 
     def _cell(self, at: int, bar_cells: int) -> Text:
         amplitudes, position, is_next = self._amplitudes, int(self._picture.ceilings[at]), at == self._upcoming
-        name = plain(str(self._names[at]), "bold cyan" if is_next else "")
+        name = plain(self._names[at], "bold cyan" if is_next else "")
         name.truncate(self._name_width, overflow="crop" if self._ascii else "ellipsis", pad=True)
         value = "none" if position < 0 else amplitudes.label(amplitudes.values[position])
         share = 0 if position < 0 else amplitudes.numbers[position] / max(amplitudes.numbers[-1], 1)

@@ -12,8 +12,8 @@ from safeopt_hil.cli.live.bars import CeilingGrid, bar, plain
 from safeopt_hil.cli.live.controls import Question
 from safeopt_hil.cli.live.picture import Picture
 from safeopt_hil.cli.live.view import brief
-from safeopt_hil.study.explain import charge
 from safeopt_hil.study.resolved import Constraint
+from safeopt_hil.words import charge
 
 LABEL = 10
 WIDEST = 120

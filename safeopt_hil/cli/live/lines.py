@@ -10,7 +10,7 @@ from safeopt_hil.cli.live.picture import take_picture
 from safeopt_hil.cli.live.view import RunView, dose_question, news
 from safeopt_hil.runs import records as r
 from safeopt_hil.runs.state import RunState
-from safeopt_hil.study.explain import charge
+from safeopt_hil.words import charge
 
 REPORTS = 10
 """How often in a run the progress is summed up."""

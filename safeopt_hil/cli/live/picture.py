@@ -85,19 +85,10 @@ def ceilings(study: Study, certified: NDArray[np.bool_]) -> NDArray[np.intp]:
     """(electrodes,): the position of the highest amplitude in any certified setting; −1 where there is none."""
     space = study.space
     members = np.flatnonzero(certified)
-
-    def positions(name: str) -> NDArray[np.intp]:
-        if name not in space.names:
-            return np.zeros_like(members)
-        return members // space.strides[space.names.index(name)] % len(space.axis(name))
-
-    highest = np.full(len(electrodes(study)), -1, dtype=np.intp)
-    np.maximum.at(highest, positions("electrode"), positions("amplitude"))
+    sites = space.positions_on("electrode", members) if "electrode" in space.names else np.zeros_like(members)
+    highest = np.full(len(space.electrodes), -1, dtype=np.intp)
+    np.maximum.at(highest, sites, space.positions_on("amplitude", members))
     return highest
-
-
-def electrodes(study: Study) -> tuple[float | str, ...]:
-    return study.space.axis("electrode").values if "electrode" in study.space.names else ("",)
 
 
 def _duration(seconds: float) -> str:
