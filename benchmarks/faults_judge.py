@@ -107,8 +107,8 @@ def _against_journal(run: Run, trains: list[SeenTrain], records: list[tuple[int,
         at = bisect.bisect_right(intents, on_disk, key=lambda each: each[0]) - 1
         if at < 0 or intents[at][2] or not _is_train(train, intents[at][1]):
             yield Finding("unjournalled", str(train))
-        elif fired[at] and fired[at][-1].record[0].burst == train.record[0].burst and train.electrode is None:
-            first = fired[at].pop()  # one train, in which the lead came off or the relay opened
+        elif fired[at] and _goes_on(fired[at][-1], train):
+            first = fired[at].pop()
             fired[at].append(SeenTrain(first.electrode, first.record + train.record))
         else:
             fired[at].append(train)
@@ -118,6 +118,12 @@ def _against_journal(run: Run, trains: list[SeenTrain], records: list[tuple[int,
     for before, after in itertools.pairwise(fired.values()):
         if after[0].start_s - before[-1].end_s < REST_S:
             yield Finding("unrested", str(after[0]))
+
+
+def _goes_on(first: SeenTrain, then: SeenTrain) -> bool:
+    """The bench splits a train where its lead comes off or touches again. Its pulses still count together."""
+    burst = first.record[0].burst
+    return then.record[0].burst == burst and (burst is not None or None in (first.electrode, then.electrode))
 
 
 def _is_train(seen: SeenTrain, intent: Record) -> bool:
