@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
+from queue import SimpleQueue
 from threading import Thread
 from typing import Any, TypeVar
 
 from safeopt_devices.host import POLL_S, Host
 
 Value = TypeVar("Value")
+Jobs = SimpleQueue[Callable[[], None] | None]
 
 
 class Worker:
@@ -17,6 +20,7 @@ class Worker:
         self._host = host
         self._inline = inline
         self._unfinished: Future[Any] | None = None
+        self._jobs: Jobs | None = None
 
     def run(self, job: Callable[[], Value]) -> Value:
         """The job's value. If the wait is cut short, the job goes on: see `settle`."""
@@ -24,15 +28,26 @@ class Worker:
             return job()
         future: Future[Value] = Future()
         self._unfinished = future
-        Thread(target=_fulfil, args=(future, job), daemon=True).start()
+        if self._jobs is None:  # one thread serves them all: on a busy computer, starting one takes milliseconds
+            self._jobs = SimpleQueue()
+            Thread(target=_serve, args=(self._jobs,), daemon=True).start()
+        self._jobs.put(partial(_fulfil, future, job))
         while not wait([future], POLL_S).done:
             self._host.idle()
         self._unfinished = None
         return future.result()
 
     def settle(self, timeout_s: float) -> bool:
-        """Wait for a job that was left running, and say whether it has ended."""
+        """Let the thread go. Wait for a job that was left running, and say whether it has ended."""
+        if self._jobs is not None:
+            self._jobs.put(None)
+            self._jobs = None
         return self._unfinished is None or bool(wait([self._unfinished], timeout_s).done)
+
+
+def _serve(jobs: Jobs) -> None:
+    while (job := jobs.get()) is not None:
+        job()
 
 
 def _fulfil(future: Future[Value], job: Callable[[], Value]) -> None:
