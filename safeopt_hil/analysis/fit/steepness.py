@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from safeopt_hil.analysis.fit.curves import Curve
+from safeopt_hil.model.gp import blocks
 from safeopt_hil.space import Floats
 from safeopt_hil.study.resolved import Noise
 
@@ -13,6 +14,8 @@ STEEPNESSES = np.geomspace(1.5, 90, 28)
 """Of a logistic in ln(amplitude). The last goes from a tenth to nine tenths within 5% of amplitude."""
 QUANTILE = 0.9
 MOST_POINTS = 80
+IN_CACHE = 12_000
+"""The fitted values that are worked on together."""
 SECOND_STAGE = 10.0
 """The gain in log likelihood for which a second rise is believed."""
 
@@ -57,17 +60,21 @@ def _shape(x: Floats, straight: Floats) -> Floats:
     return np.where(straight, np.clip(0.5 + x / 4, 0, 1), expit(x))
 
 
-def _fit_ends(shapes: Floats, means: Floats, counts: Floats, noise: Noise) -> tuple[Floats, Floats]:
-    """For each row of shapes, the rest and the height, by least squares that are weighted by their own result."""
-    weights = counts / noise.variance(np.maximum(means, means.mean())) * np.ones_like(shapes)
+def _fit(shapes: Floats, means: Floats, counts: Floats, noise: Noise) -> Floats:
+    """Rows of the rest, the height and the score of each shape, by least squares weighted by their own result."""
+    variances = noise.variance(np.maximum(means, means.mean())) * np.ones_like(shapes)
+    sums = np.column_stack([counts, counts * means])
     for _ in range(4):
-        weights /= weights.sum(axis=1, keepdims=True)
-        centre, level = (weights * shapes).sum(axis=1), weights @ means
+        precisions = 1 / variances
+        total, level = (precisions @ sums).T
+        level, centre = level / total, (precisions * shapes) @ counts / total
         spread = shapes - centre[:, None]
-        height = np.maximum((weights * spread) @ means / ((weights * spread**2).sum(axis=1) + 1e-12), 0.0)
+        weighted = precisions * spread
+        height = np.maximum(weighted @ sums[:, 1] / ((weighted * spread) @ counts + 1e-12 * total), 0.0)
         rest = level - height * centre
-        weights = counts / noise.variance(rest[:, None] + height[:, None] * shapes)
-    return rest, height
+        fitted = rest[:, None] + height[:, None] * shapes
+        variances = noise.variance(fitted)
+    return np.array([rest, height, _quasi_likelihood(fitted, means, counts, noise)])
 
 
 def _quasi_likelihood(fitted: Floats, means: Floats, counts: Floats, noise: Noise) -> Floats:
@@ -102,19 +109,22 @@ class _Candidates:
         centres = np.linspace(low, high, int(np.clip((high - low) / 0.012, 20, 200)))
         grid = np.reshape(np.meshgrid(STEEPNESSES, centres, [0, 1]), (3, -1))
         steepness, centre, straight = grid[:, grid[0] * (grid[1] - ln[-1]) < 1.8]  # those that have begun to rise
-        shapes = _shape(steepness[:, None] * (ln - centre[:, None]), straight[:, None])
-        rest, height = _fit_ends(shapes, means, counts, noise)
-        fitted = rest[:, None] + height[:, None] * shapes
-        scores = _quasi_likelihood(fitted, means, counts, noise)
+
+        def shapes(at: slice) -> Floats:
+            return _shape(steepness[at, None] * (ln - centre[at, None]), straight[at, None])
+
+        parts = blocks(len(centre), IN_CACHE // len(ln) + 1)
+        rest, height, scores = np.hstack([_fit(shapes(part), means, counts, noise) for part in parts])
         best = int(scores.argmax())
-        self.score, self.ln, self.fitted = float(scores[best]), ln, fitted[best]
+        shape = shapes(slice(best, best + 1))[0]
+        self.score, self.ln, self.fitted = float(scores[best]), ln, rest[best] + height[best] * shape
         misfit = float(counts @ ((means - self.fitted) ** 2 / noise.variance(self.fitted))) / max(len(ln) - 4, 1)
         weights = np.exp((scores - self.score) / max(misfit, 1.0))
         share = expit(steepness * np.minimum(ln[-1] - centre, 0))
         slopes = height * steepness * np.where(straight, 0.25, share * (1 - share))
         self.likely, self.upper = np.quantile(slopes, [0.5, QUANTILE], weights=weights, method="inverted_cdf").tolist()
         self.resolved = bool(weights[steepness > STEEPNESSES[-4]].sum() < 0.08 * weights.sum())
-        self.still_rising = bool(shapes[best, -1] < 0.8)
+        self.still_rising = bool(shape[-1] < 0.8)
         self.steepest_at = float(min(centre[best], ln[-1]))
 
 
