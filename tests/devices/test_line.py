@@ -49,6 +49,11 @@ def test_signals_picks_readings_and_marks_a_missing_one():
     assert found == pytest.approx({"a": 1, "b": math.nan}, nan_ok=True)
 
 
+def test_signals_keeps_what_is_left_of_a_clipped_reading():
+    found = armed(b"17 a=nan a_clipped=0.9 c_clipped=3\n", signals=["a"])[1].read(17)
+    assert found == pytest.approx({"a": math.nan, "a_clipped": 0.9}, nan_ok=True)
+
+
 @pytest.mark.parametrize(
     "reply",
     [

@@ -9,7 +9,7 @@ from safeopt_devices.errors import DeviceError, ProtocolError
 from safeopt_devices.host import Host
 from safeopt_devices.line import codec
 from safeopt_devices.link import QUIET_S, Link, connect, take_line
-from safeopt_devices.protocols import Identity, Train
+from safeopt_devices.protocols import CLIPPED, Identity, Train
 
 REPEAT_S = 1.0
 Parsed = TypeVar("Parsed")
@@ -108,7 +108,10 @@ class LineSensor:
 
     def read(self, trial: int) -> Mapping[str, float]:
         found = self._board.ask(codec.read(trial), lambda line: codec.readings(line, trial))
-        return found if self._signals is None else {name: found.get(name, math.nan) for name in self._signals}
+        if self._signals is None:
+            return found
+        clipped = {name + CLIPPED: found[name + CLIPPED] for name in self._signals if name + CLIPPED in found}
+        return {name: found.get(name, math.nan) for name in self._signals} | clipped
 
     def close(self) -> None:
         self._board.close()
