@@ -1,5 +1,6 @@
 """The order in which a stimulator's driver may be called."""
 
+from collections.abc import Callable
 from threading import Event
 
 from safeopt_devices.errors import DeviceError, Interrupted
@@ -35,6 +36,11 @@ class Session:
         heed(abort)
         self.ready = False
         return link, train
+
+    def listen(self, take: Callable[[bytearray], None]) -> None:
+        """While the device is at rest, have `take` judge whatever it says unasked."""
+        if self.link is not None and self.ready:
+            self.link.poll(take)
 
     def close(self) -> None:
         link, self.link, self.ready, self.train = self.link, None, False, None

@@ -8,11 +8,11 @@ import numpy as np
 
 from safeopt_hil.errors import Halted
 from safeopt_hil.optimizer import Optimizer
-from safeopt_hil.runs.reference import reference_index
 from safeopt_hil.safety.limits import Usage
 from safeopt_hil.safety.refusal import Refused
 from safeopt_hil.safety.trains import train_for
 from safeopt_hil.space import Floats, Indices, Mask, Setting
+from safeopt_hil.study.reference import reference_index
 from safeopt_hil.study.resolved import Study
 from safeopt_simulators.reachable import reachable, safe
 

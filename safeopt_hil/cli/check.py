@@ -15,10 +15,10 @@ def command(path: Path) -> None:
 
     The exit status is 2 if the study is not valid, or if its safe set could never grow.
     """
-    from safeopt_hil.runs.reference import check_reference
     from safeopt_hil.safety.reach import growth_problems
     from safeopt_hil.study.explain import explain
     from safeopt_hil.study.loader import load_study
+    from safeopt_hil.study.reference import check_reference
 
     study = load_study(path)
     check_reference(study)

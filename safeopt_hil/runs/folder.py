@@ -1,7 +1,6 @@
 """The run folder: making one, which never overwrites another, and opening one."""
 
 import hashlib
-import itertools
 import os
 import re
 import secrets
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from safeopt_hil.errors import InputError
+from safeopt_hil.paths import free_name, is_taken
 from safeopt_hil.runs.journal import JournalError, encode, read_journal
 from safeopt_hil.runs.records import Header, Opening, Record
 from safeopt_hil.study import size
@@ -33,13 +33,11 @@ def fingerprint(study: Study) -> str:
 def default_folder(study: Study) -> Path:
     """runs/SUBJECT-DATE-TIME, with a number added if that is taken."""
     subject = re.sub(r"[^\w-]+", "-", study.subject).strip("-")[:40] or "run"
-    name = f"{subject}-{time.strftime('%Y%m%d-%H%M%S')}"
-    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-    return next(path for each in names if not os.path.lexists(path := Path("runs", each)))
+    return free_name(f"runs/{subject}-{time.strftime('%Y%m%d-%H%M%S')}")
 
 
 def require_unused(folder: Path) -> None:
-    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
+    if is_taken(folder):
         remedy = f", or continue that run with --resume {folder}" if (folder / JOURNAL).exists() else ""
         raise InputError(f"{folder} already exists, and a run never overwrites anything. Choose another --out{remedy}.")
 

@@ -10,12 +10,12 @@ from safeopt_devices.protocols import CLIPPED, Delivery, Train
 from safeopt_hil.errors import SettingError
 from safeopt_hil.runs import records as r
 from safeopt_hil.runs.journal import JournalError
-from safeopt_hil.runs.reference import reference_index
 from safeopt_hil.runs.screening import Screening
 from safeopt_hil.safety.limits import Usage
 from safeopt_hil.safety.plain import PlainCertifier
 from safeopt_hil.safety.trains import train_for
 from safeopt_hil.safety.witness import Witness
+from safeopt_hil.study.reference import reference_index
 from safeopt_hil.study.resolved import Study
 from safeopt_hil.trials import LARGEST_READING, Trial
 

@@ -14,6 +14,7 @@ from safeopt_hil.runs.folder import SUMMARY, TRIALS, replace_file
 from safeopt_hil.runs.history import History
 from safeopt_hil.runs.state import RunState
 from safeopt_hil.safety.trains import charge_pc
+from safeopt_simulators.reachable import safe
 from safeopt_simulators.subject import Subject
 
 Cell = str | float | None
@@ -87,10 +88,10 @@ def _inert(cell: Cell) -> Cell:
 def _truth(state: RunState, subject: Subject, best: int | None) -> dict[str, Any]:
     study, means = state.study, subject.truth()
     objective = study.objective.value(means)
-    safe = np.logical_and.reduce([each.excess(means[each.signal]) <= 0 for each in study.constraints])
-    possible = objective[safe & study.space.allowed]
+    within = safe(study, means)
+    possible = objective[within]
     return {
         "best_objective": None if best is None else float(objective[best]),
         "safe_optimum": float(possible.max()) if len(possible) else None,
-        "trials_beyond_limit": sum(not safe[row.index] for row in state.rows),
+        "trials_beyond_limit": sum(not within[row.index] for row in state.rows),
     }

@@ -10,10 +10,10 @@ from safeopt_hil.runs import earlier, folder
 from safeopt_hil.runs import records as r
 from safeopt_hil.runs.backends import with_ports
 from safeopt_hil.runs.journal import Journal, JournalError
-from safeopt_hil.runs.reference import check_reference
 from safeopt_hil.runs.state import RunState, replay
 from safeopt_hil.safety.reach import growth_problems
 from safeopt_hil.study import size
+from safeopt_hil.study.reference import check_reference
 from safeopt_hil.study.resolved import Schedule, Study
 
 

@@ -16,6 +16,7 @@ from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Router, Sensor, Stimulator
 from safeopt_hil.errors import InputError
+from safeopt_hil.paths import Place
 from safeopt_hil.runs import backends, earlier, folder
 from safeopt_hil.runs import records as r
 from safeopt_hil.runs.backends import Connection, OwnDevices
@@ -30,7 +31,6 @@ from safeopt_hil.study.loader import load_study
 from safeopt_hil.study.resolved import Study
 from safeopt_simulators.subject import Subject
 
-Place = str | os.PathLike[str]
 GoAhead = Callable[[Plan, Mapping[str, r.Device], Host], None]
 
 

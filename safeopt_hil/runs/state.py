@@ -1,10 +1,10 @@
 """A run's history together with its search: what the loop, the live view and the report look at."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from safeopt_devices.protocols import Train
+from safeopt_hil.paths import Place
 from safeopt_hil.runs import records as r
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.history import History, Row
@@ -74,7 +74,7 @@ def replay(
     return state
 
 
-def read_run(folder: str | os.PathLike[str], each: Callable[[RunState], None] = lambda state: None) -> RunState:
+def read_run(folder: Place, each: Callable[[RunState], None] = lambda state: None) -> RunState:
     """Read a run folder back, also while the run goes on. Opens no port, and runs no code that the study names.
 
     `each` is called after every record, which is then `state.last`.

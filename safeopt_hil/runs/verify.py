@@ -1,12 +1,12 @@
 """The audit of a run: every delivered train is judged again from the raw records, by the plain certifier."""
 
 import math
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from safeopt_devices.errors import TrainError
 from safeopt_hil.errors import SettingError
+from safeopt_hil.paths import Place
 from safeopt_hil.runs import records as r
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.history import History
@@ -29,7 +29,7 @@ class Audit:
         return self.problem is None
 
 
-def verify_run(folder: str | os.PathLike[str]) -> Audit:
+def verify_run(folder: Place) -> Audit:
     """Raises InputError if the folder cannot be read. The witnesses in the journal are not trusted, nor even read."""
     study, records = open_run(Path(folder))
     assert isinstance(records[0], r.Header)

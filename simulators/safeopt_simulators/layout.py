@@ -21,8 +21,7 @@ class Layout:
 
     def __init__(self, study: Study) -> None:
         self.stimulator: StimulatorConfig = study.stimulator or StimJimConfig()
-        space = study.space
-        electrodes = [str(name) for name in space.axis("electrode").values] if "electrode" in space.names else [""]
+        electrodes = study.space.electrodes
         channels = {name: at * (len(electrodes) <= 2) for at, name in enumerate(electrodes)}
         channels = dict(study.channels) if study.stimulator else channels
         router = study.router or (LineRouterConfig() if len(set(channels.values())) < len(channels) else None)

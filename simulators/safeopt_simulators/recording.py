@@ -10,6 +10,7 @@ import numpy as np
 
 from safeopt_hil.errors import InputError
 from safeopt_hil.space import Axis, Floats, Mask, Value
+from safeopt_hil.study.problems import listed
 from safeopt_hil.study.resolved import Study
 from safeopt_hil.tables import Table, read_trials
 from safeopt_simulators.roles import rating_scales
@@ -176,5 +177,4 @@ def _curve(
 
 
 def _list(values: np.ndarray) -> str:
-    found = [f"{value:g}" if isinstance(value, float) else value for value in np.unique(values).tolist()]
-    return ", ".join(found[:20]) + ", …" * (len(found) > 20)
+    return listed([f"{value:g}" if isinstance(value, float) else value for value in np.unique(values).tolist()])

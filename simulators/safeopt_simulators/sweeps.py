@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safeopt_devices.clock import Clock
 from safeopt_devices.host import Host
@@ -14,8 +13,7 @@ from safeopt_devices.lsl.config import LslConfig, Metric
 from safeopt_devices.lsl.inlet import BUFFER_S, CHUNK, Stream
 from safeopt_devices.lsl.sensor import LslSensor
 from safeopt_devices.protocols import Sensor, Train
-
-Floats = NDArray[np.float64]
+from safeopt_hil.space import Floats
 
 HISS = 2e-4
 """The amplifier's noise, as a share of the response that reads 1. The subject's readings bring their own noise."""

@@ -147,9 +147,8 @@ class LslSensor:
         clock = self._host.clock
         deadline = clock.now() + span_s + self._config.timeout
         while True:
-            late = (
-                clock.now() > deadline
-            )  # one last pull follows, so a pause of this program is not blamed on the stream
+            # One last pull follows, so a pause of this program is not blamed on the stream.
+            late = clock.now() > deadline
             self._drain()
             if self._chunks and enough(self._chunks[0]):
                 return True

@@ -93,8 +93,7 @@ class PulsePal:
 
     def keepalive(self) -> None:
         """There is no watchdog to feed, but a pulled cable is noticed here."""
-        if self._session.link is not None and self._session.ready:
-            self._session.link.poll(codec.take_nothing)
+        self._session.listen(codec.take_nothing)
 
     def stop(self) -> bool:
         """Abort, then blank and unlink every output. Confirmed once that is read back and the loop flags are clear."""

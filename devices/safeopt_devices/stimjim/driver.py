@@ -70,8 +70,7 @@ class StimJim:
 
     def keepalive(self) -> None:
         """There is no watchdog to feed, but a restart or an unrequested train is noticed here."""
-        if self._session.link is not None and self._session.ready:
-            self._session.link.poll(codec.take_nothing)
+        self._session.listen(codec.take_nothing)
 
     def stop(self) -> bool:
         link = self._session.link

@@ -14,10 +14,10 @@ from safeopt_hil.analysis.results import unused_folder, write
 from safeopt_hil.analysis.simulation import Curve, Optima, simulate
 from safeopt_hil.errors import InputError, StudyError
 from safeopt_hil.paths import Place
-from safeopt_hil.runs.reference import check_reference
 from safeopt_hil.safety.reach import growth_problems
 from safeopt_hil.study import size
 from safeopt_hil.study.loader import load_study
+from safeopt_hil.study.reference import check_reference
 from safeopt_hil.study.resolved import Study
 from safeopt_simulators.recording import Recording
 from safeopt_simulators.spinal import SpinalCord

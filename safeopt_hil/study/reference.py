@@ -19,8 +19,8 @@ def check_reference(study: Study) -> None:
     measured = study.stimulator is None or study.stimulator.capabilities().measures_current
     if study.block_trials is None and (measured or study.contact is not None):
         return
-    for name in study.space.axis("electrode").values:
-        if (index := reference_index(study, str(name))) not in study.seeds:
+    for name in study.space.electrodes:
+        if (index := reference_index(study, name)) not in study.seeds:
             raise StudyError(
                 "The reference is delivered at whichever electrode has to be checked, and "
                 f"{study.space.describe(index)} is not a seed. Make it one, or use a contact check instead."
