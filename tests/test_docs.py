@@ -77,4 +77,6 @@ def test_links_lead_somewhere(page):
 
 def test_every_page_is_linked_from_the_readme():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page for page in PAGES if page.name != "README.md" and f"({page.relative_to(ROOT).as_posix()}" not in readme] == []
+    assert [
+        page for page in PAGES if page.name != "README.md" and f"({page.relative_to(ROOT).as_posix()}" not in readme
+    ] == []
