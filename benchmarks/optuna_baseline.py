@@ -1,4 +1,4 @@
-"""Optuna's constrained sampler as a baseline. It needs `pip install optuna`."""
+"""Optuna's constrained sampler as a baseline. It needs the `bench` extra."""
 
 from collections.abc import Mapping
 
