@@ -29,6 +29,8 @@ class GoAhead:
         if state.header.backend == "sim" or not plan.trials_left:
             return
         lines = explain(plan.wired)
+        if state.header.backend == "virtual":
+            lines.append("Every device is emulated: no port that the study names is opened.")
         lines += [f"Found {role}: {device.model} {device.detail}".rstrip() for role, device in devices.items()]
         if state.rows:
             lines.append(f"Resuming after {len(state.rows)} trials and {state.usage.charge_pc / 1e6:.4g} uC.")

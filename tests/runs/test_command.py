@@ -97,7 +97,7 @@ def test_the_virtual_port_waits_for_the_go_ahead_and_can_be_resumed(out):
     assert "add --yes" in run(*options, status=2)
     assert "Largest dose" in run(*options, status=2, typed="no\n")
     assert not out.exists()
-    run(*options, typed="yes\n")
+    assert "Every device is emulated" in run(*options, typed="yes\n")
     run("--resume", out, "--device", "serial", "--trials", 3, "--yes")
     assert verify_run(out).passed == 3
 
