@@ -66,7 +66,8 @@ class _Lines:
         if not len(sources):
             return sources
         centres, radii, targets = self.points[sources], room[sources], self.targets[i, :, j].nonzero()[0]
-        raised = _tree(np.column_stack([centres, np.sqrt(radii.max() ** 2 - radii**2)]))
+        squares = np.square(radii)  # once, since a scalar's square can round below the same one in an array
+        raised = _tree(np.column_stack([centres, np.sqrt(squares.max() - squares)]))
         flat = np.column_stack([self.points[targets], np.zeros(len(targets))])
         nearest = raised.query(flat, distance_upper_bound=radii.max() * (1 + 1e-9) + 1e-150)[1]
         targets, nearest = targets[nearest < len(sources)], nearest[nearest < len(sources)]

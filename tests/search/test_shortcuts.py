@@ -49,6 +49,14 @@ def test_cover_and_nearest_whatever_was_asked_before(seed, long, monkeypatch):
         np.testing.assert_allclose(slopes.nearest.exactly(asked), nearest[asked], atol=1e-12)
 
 
+@pytest.mark.parametrize("room", [0.029724695889211672, 0.6816887827112171, 0.6376608842023661])
+def test_a_long_axis_is_covered_where_a_scalar_square_rounds_down(room):
+    places = np.arange(300)[:, None] / 100
+    space = Space([Axis("e", tuple(map(str, range(300))), features=places)])
+    cover = frontier.Cover(Slopes(space, Constraint("g", 1, 1, Noise(0.1), 2, {"e": Slope(1.0)})))
+    assert cover(np.array([-room] + [np.inf] * 299)).tolist() == (places[:, 0] <= room).tolist()
+
+
 def hills(signals, **changes):
     """A 30 × 30 grid that is safe around its middle, on which the search soon has little left to certify."""
     model = {"lengthscales": {"x": 0.3, "y": 0.35}, "mean": 0, "sd": 1, "noise": 0.05, "sigmas": 2.5}
