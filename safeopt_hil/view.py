@@ -72,7 +72,7 @@ class View:
 
     Attributes:
         certified: S_t.
-        wanted: The settings within the hard limits that the operator has not vetoed.
+        wanted: The settings within the hard limits that no veto or halt has ruled out.
         available: The wanted part of S_t; only that on the electrode in place, while its block is unfinished.
         bounds: For the objective and each constrained signal, by name.
         history: The valid trials so far, an earlier run's first.

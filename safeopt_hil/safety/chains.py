@@ -15,12 +15,13 @@ def chain_axis(study: Study) -> int | None:
     for k, axis in enumerate(space.axes):
         if not axis.ordered or len(axis) < 2 or any(axis.name not in c.slopes for c in study.constraints):
             continue
-        if _free_down(study, k) or _seeded(study, k):
+        if turns_down_freely(study, k) or _seeded(study, k):
             found.append(k)
     return max(found, key=lambda k: (space.names[k] == "amplitude", space.shape[k]), default=None)
 
 
-def _free_down(study: Study, k: int) -> bool:
+def turns_down_freely(study: Study, k: int) -> bool:
+    """Whether no constraint can be made worse by turning axis k down."""
     return all(study.space.names[k] in constraint.worsens_with for constraint in study.constraints)
 
 
@@ -41,7 +42,7 @@ class Chains:
         self.length = 1 if self.axis is None else study.space.shape[self.axis]
         self.stride = 1 if self.axis is None else study.space.strides[self.axis]
         self.count = study.space.size // self.length
-        self.free_down = self.axis is not None and _free_down(study, self.axis)
+        self.free_down = self.axis is not None and turns_down_freely(study, self.axis)
         self._risk = study.risk
 
     def level(self, index: int) -> int:

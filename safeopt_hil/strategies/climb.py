@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from safeopt_hil.safety.chains import turns_down_freely
 from safeopt_hil.space import Floats, Indices
 from safeopt_hil.strategies.interior import Interior
 from safeopt_hil.strategies.outlook import Outlook
@@ -135,8 +136,8 @@ def _preference(view: View, axis: int) -> Floats:
     """The top of an axis in `worsens_with`, since climbing there certifies the rest of it; the middle of any other."""
     space = view.space
     preference = np.ones([1 if k == axis else length for k, length in enumerate(space.shape)])
-    for k, name in enumerate(space.names):
-        if k != axis and all(name in constraint.worsens_with for constraint in view.study.constraints):
+    for k in range(len(space.axes)):
+        if k != axis and turns_down_freely(view.study, k):
             preference = preference * space.along(k, np.linspace(1, 2, space.shape[k]))
         elif k != axis and space.axes[k].ordered:
             preference = preference * space.along(k, 1 - 0.3 * np.linspace(-1.1, 0.9, space.shape[k]) ** 2)
