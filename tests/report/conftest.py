@@ -2,17 +2,7 @@ import pytest
 
 from safeopt_hil import run_study
 from tests.report.pages import HOSTILE
-from tests.runs.rigs import Lab, small_study, study_dict
-
-
-@pytest.fixture
-def lab():
-    return Lab()
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "run"
+from tests.runs.rigs import small_study, study_dict
 
 
 @pytest.fixture(scope="session")
