@@ -11,8 +11,8 @@ import numpy as np
 
 from safeopt_hil import Study, load_study
 from safeopt_hil.analysis.parallel import in_parallel
-from safeopt_hil.safety.certifier import Certifier
-from safeopt_hil.trials import Trial
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.search.safe_set import Certifier
 
 LIMIT, SLOPE, FLOOR, BATCH = 0.3, 0.1, 0.01, 100
 # What the study declares, its spread, and how the responses really scatter.
@@ -56,7 +56,7 @@ def batch(shape: str, relative: float, scatter: str, trials: int, seed: int) -> 
         for number, gain in enumerate(gains(rng, scatter, relative, trials), 1):
             level = int(certifier.certified.sum()) - 1
             reading = (level * SLOPE + 1e-6) * gain + FLOOR * rng.normal()
-            certifier.record(Trial(number, level, {"side": reading}))
+            certifier.record(Observation(number, level, {"side": reading}))
             if certifier.holds(3):
                 false += 1
                 break

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from safeopt_hil import load_study
-from safeopt_hil.space import Floats, Value
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.space import Floats, Value
+from safeopt_hil.domain.study import Study
 from safeopt_simulators.subject import Subject, wanted_signals
 
 DRIVERS = ("stimjim", "text", "pulsepal", "rehastim2")

@@ -15,8 +15,8 @@ from benchmarks.faults_rigs import TRIALS, Setup, Steep, study_for
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.port import Port, PortSettings
 from safeopt_hil import Observer, run_study
-from safeopt_hil.errors import InputError
-from safeopt_hil.runs import records as r
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.errors import InputError
 from safeopt_hil.runs.state import RunState
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.faults import Fault, random_faults

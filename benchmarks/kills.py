@@ -19,7 +19,7 @@ from typing import Any
 
 from benchmarks.faults_rigs import DRIVERS, Setup, study_for
 from safeopt_hil import run_study, verify_run
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.spinal import SpinalCord
 

@@ -22,7 +22,7 @@ from typing import Any
 from benchmarks.faults_rigs import DRIVERS, Setup
 from safeopt_devices.pulsepal.codec import QUIET
 from safeopt_hil import load_study
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.study import Study
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.firmware import rehastim2
 from safeopt_simulators.firmware.rehastim2_frames import FrameReader

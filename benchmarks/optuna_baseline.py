@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import optuna
 
 from safeopt_hil import Study
-from safeopt_hil.space import Setting
+from safeopt_hil.domain.space import Setting
 
 
 class Optuna:

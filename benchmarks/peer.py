@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from safeopt_hil import Optimizer
-from safeopt_hil.space import Floats
+from safeopt_hil.domain.space import Floats
 
 HOME = Path(__file__).parent.parent / ".venv-peer"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")

@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.peer import Problem, run_peer
 from safeopt_hil import Optimizer, load_study
-from safeopt_hil.view import View
+from safeopt_hil.search.view import View
 
 TIE = 1e-7
 FULL_EVERY = 19

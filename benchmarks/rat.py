@@ -11,7 +11,7 @@ from safeopt_hil import Optimizer, load_study
 from safeopt_hil.analysis.baselines import careful_ramp
 from safeopt_hil.analysis.parallel import in_parallel
 from safeopt_hil.analysis.simulation import Curve, Method, simulate
-from safeopt_hil.tables import read_trials
+from safeopt_hil.study.tables import read_trials
 from safeopt_simulators.recording import Recording
 
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from benchmarks.scaling_studies import Case, build
 from safeopt_hil import Optimizer, load_study
-from safeopt_hil.strategies import NAMES
+from safeopt_hil.domain.study import STRATEGIES
 
 CERTIFICATES = ("measured", "lipschitz", "gp")
 
@@ -35,7 +35,7 @@ class Result(NamedTuple):
 def million() -> Iterator[Case]:
     """Every certificate with every strategy. The four kinds of study take turns."""
     kinds = [(space, wide) for wide in (True, False) for space in ("grid", "stimulation")]
-    for turn, (strategy, certificate) in enumerate((s, c) for s in NAMES for c in CERTIFICATES):
+    for turn, (strategy, certificate) in enumerate((s, c) for s in STRATEGIES for c in CERTIFICATES):
         space, wide = kinds[turn % len(kinds)]
         yield Case(space, 10**6, certificate, strategy, wide)
 
@@ -44,7 +44,7 @@ def every() -> Iterator[Case]:
     """Every certificate with every strategy on every kind of study."""
     for space in ("grid", "stimulation"):
         for wide in (True, False):
-            yield from (Case(space, 10**6, c, strategy, wide) for strategy in NAMES for c in CERTIFICATES)
+            yield from (Case(space, 10**6, c, strategy, wide) for strategy in STRATEGIES for c in CERTIFICATES)
 
 
 def growth() -> Iterator[Case]:

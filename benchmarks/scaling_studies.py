@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safeopt_hil.space import Floats, Setting
+from safeopt_hil.domain.space import Floats, Setting
 
 LIMIT, NOISE = 1.0, 0.03
 

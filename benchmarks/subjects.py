@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from safeopt_hil import Study, load_study
-from safeopt_hil.space import Floats
+from safeopt_hil.domain.space import Floats
 
 HEAD_START = 0.23
 """How far, in log amplitude, the target's threshold lies below the side effect's on average. It was set so that the

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from safeopt_hil.errors import StudyError
-from safeopt_hil.model.defaults import modelled
-from safeopt_hil.optimizer import Optimizer
-from safeopt_hil.space import Setting
-from safeopt_hil.study.resolved import Constraint, ModelSpec, Study
+from safeopt_hil.domain.errors import StudyError
+from safeopt_hil.domain.space import Setting
+from safeopt_hil.domain.study import Constraint, ModelSpec, Study
+from safeopt_hil.runs.optimizer import Optimizer
+from safeopt_hil.study.priors import modelled
 
 STOP_SHARE = 1 / 3
 """A ramp by hand ends when a side effect has gone this share of the way to its limit."""

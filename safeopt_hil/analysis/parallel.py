@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
 
 Result = TypeVar("Result")
 

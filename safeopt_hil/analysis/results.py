@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from safeopt_hil.errors import InputError
-from safeopt_hil.paths import Place, free_name, is_taken
-from safeopt_hil.space import Floats
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.space import Floats
+from safeopt_hil.runs.paths import Place, free_name, is_taken
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

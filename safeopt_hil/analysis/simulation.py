@@ -6,14 +6,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from safeopt_hil.errors import Halted
-from safeopt_hil.optimizer import Optimizer
-from safeopt_hil.safety.limits import Usage
+from safeopt_hil.domain.errors import Halted
+from safeopt_hil.domain.space import Floats, Indices, Mask, Setting
+from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.study import Study
+from safeopt_hil.runs.optimizer import Optimizer
+from safeopt_hil.safety.limits import Usage, require_totals
 from safeopt_hil.safety.refusal import Refused
-from safeopt_hil.safety.trains import train_for
-from safeopt_hil.space import Floats, Indices, Mask, Setting
 from safeopt_hil.study.reference import reference_index
-from safeopt_hil.study.resolved import Study
 from safeopt_simulators.reachable import reachable, safe
 
 WORTH = 0.05
@@ -196,7 +196,7 @@ class _Session:
             return True
         train = train_for(self._study, index)
         try:
-            limits.require_totals(train, self._usage, self._start_s)
+            require_totals(limits, train, self._usage, self._start_s)
         except Refused:
             return False
         self._usage = self._usage.after(train, self._start_s)

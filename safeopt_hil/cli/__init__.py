@@ -5,8 +5,8 @@ from importlib import import_module
 
 import click
 
-from safeopt_hil.errors import Halted, InputError
-from safeopt_hil.words import for_terminal
+from safeopt_hil.domain.errors import Halted, InputError
+from safeopt_hil.domain.formatting import for_terminal
 
 COMMANDS = {
     "run": "Tune the stimulation in a closed loop.",

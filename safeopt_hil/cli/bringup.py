@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 import click
 
 from safeopt_hil.cli.options import PATH, router_port_option, stimulator_port_option
-from safeopt_hil.errors import InputError
-from safeopt_hil.words import current
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.formatting import current
 
 if TYPE_CHECKING:
+    from safeopt_hil.domain.records import Ports
+    from safeopt_hil.domain.study import Study
     from safeopt_hil.runs.backends import Connection
     from safeopt_hil.runs.dummy_load import Shot
-    from safeopt_hil.runs.records import Ports
-    from safeopt_hil.study.resolved import Study
 
 
 @click.command()
@@ -41,7 +41,7 @@ def command(study: Path, port: str | None, router_port: str | None, electrodes: 
     STUDY defaults to ./study.yaml.
     """
     from safeopt_devices.errors import Interrupted
-    from safeopt_hil.runs.records import Ports
+    from safeopt_hil.domain.records import Ports
     from safeopt_hil.runs.signals import stop_on_signals
     from safeopt_hil.study.loader import load_study
 
@@ -76,13 +76,15 @@ def _connect(stack: ExitStack, study: Study, ports: Ports, abort: Event) -> Conn
 def _bring_up(study: Study, connection: Connection, electrodes: tuple[str, ...], load_ohm: int) -> None:
     from safeopt_devices.errors import DeviceError
     from safeopt_hil.cli.console import ConsoleOperator
+    from safeopt_hil.domain.stimulus import train_for
     from safeopt_hil.runs.dummy_load import DummyLoad, choose_settings
     from safeopt_hil.safety.refusal import Refused
-    from safeopt_hil.safety.trains import electrode_of, train_for
 
     settings, console = choose_settings(study, electrodes), ConsoleOperator()
     bringup = DummyLoad(study, connection.rig, connection.host, settings)
-    places = dict.fromkeys(_place(name, study.channels[name]) for name in (electrode_of(study, at) for at in settings))
+    places = dict.fromkeys(
+        _place(name, study.channels[name]) for name in (study.space.electrode_of(at) for at in settings)
+    )
     top_ua = max(train_for(study, index).amplitude_ua for index in settings)
     console.say(
         f"Bring-up fires {len(settings)} trains, of up to {current(top_ua)}. NO READING CERTIFIES THEM.\n"

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from safeopt_hil.cli.options import PATH
-from safeopt_hil.errors import StudyError
+from safeopt_hil.domain.errors import StudyError
 
 
 @click.command("check")
@@ -15,8 +15,8 @@ def command(path: Path) -> None:
 
     The exit status is 2 if the study is not valid, or if its safe set could never grow.
     """
-    from safeopt_hil.safety.reach import growth_problems
-    from safeopt_hil.study.explain import explain
+    from safeopt_hil.analysis.explain import explain
+    from safeopt_hil.search.feasibility import growth_problems
     from safeopt_hil.study.loader import load_study
     from safeopt_hil.study.reference import check_reference
 

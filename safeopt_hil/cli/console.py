@@ -14,7 +14,7 @@ import click
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import POLL_S
 from safeopt_hil.cli.keyboard import END, ENTER, MAX_LINE, Keyboard, edit
-from safeopt_hil.words import for_terminal
+from safeopt_hil.domain.formatting import for_terminal
 
 
 def echo(text: str) -> None:

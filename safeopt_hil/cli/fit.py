@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from safeopt_hil.cli.options import FILE, PATH
-from safeopt_hil.paths import free_name
+from safeopt_hil.runs.paths import free_name
 
 PICTURES = (".png", ".svg", ".pdf")
 

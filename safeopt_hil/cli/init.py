@@ -6,7 +6,7 @@ import click
 
 import safeopt_configs
 from safeopt_hil.cli.options import PATH
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
 
 
 @click.command("init", epilog=f"\b\nPresets:\n  {(chr(10) + '  ').join(safeopt_configs.names())}")

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 import click
 
 from safeopt_hil.cli.options import PATH, sensor_ports_option
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from safeopt_hil.study.resolved import Study
+    from safeopt_hil.domain.study import Study
 
 
 @click.command()
@@ -56,8 +56,8 @@ def _monitor(study: Study, count: int, virtual: bool, sensor_ports: tuple[str, .
     from safeopt_devices.errors import DeviceError, Interrupted
     from safeopt_devices.host import Host
     from safeopt_hil.cli.console import ConsoleOperator, echo
+    from safeopt_hil.domain.records import Ports
     from safeopt_hil.runs import backends, resting
-    from safeopt_hil.runs.records import Ports
 
     rows: list[dict[str, float]] = []
     needed = [*study.signals, *([study.contact.signal] if study.contact else [])]

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import safeopt_configs
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
 
 PATH = click.Path(path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)

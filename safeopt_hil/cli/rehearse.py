@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from safeopt_hil.cli.options import PATH
-from safeopt_hil.words import for_terminal
+from safeopt_hil.domain.formatting import for_terminal
 
 
 @click.command("rehearse")

@@ -12,12 +12,12 @@ import threading
 from pathlib import Path
 from typing import IO
 
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.formatting import for_terminal
+from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.backends import simulated_subject
 from safeopt_hil.runs.signals import stop_on_signals
 from safeopt_hil.study.loader import load_study
-from safeopt_hil.study.resolved import Study
-from safeopt_hil.words import for_terminal
 from safeopt_simulators.account import SeenTrain
 from safeopt_simulators.bench import Bench, Strike
 from safeopt_simulators.faults import parse_fault

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from safeopt_hil.model.defaults import Prior, declared_scale, kernel_for, modelled, prior_for
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.domain.space import Floats, Indices
+from safeopt_hil.domain.study import Constraint, ModelSpec, Study
+from safeopt_hil.model.defaults import kernel_for
 from safeopt_hil.model.gp import GaussianProcess, blocks
 from safeopt_hil.model.kernels import GridKernel
-from safeopt_hil.space import Floats, Indices
-from safeopt_hil.study.resolved import Constraint, ModelSpec, Study
-from safeopt_hil.trials import Trial
+from safeopt_hil.study.priors import Prior, declared_scale, modelled, prior_for
 
 BACKLOG = 96
 """The most waiting readings that are prepared for together, as when a long run is replayed."""
@@ -93,7 +94,7 @@ class Belief:
 class Beliefs:
     """A Belief for each modelled name. Each takes in its readings only when it is looked at."""
 
-    def __init__(self, study: Study, trials: Iterable[Trial] = ()) -> None:
+    def __init__(self, study: Study, trials: Iterable[Observation] = ()) -> None:
         self.names = modelled(study)
         self.trials = list(trials)
         self._study = study
@@ -131,20 +132,7 @@ class Beliefs:
 
     def _kernel(self, name: str) -> GridKernel:
         """Signals with the same kernel share its cached rows."""
-        key = _kernel_key(self._study, name)
+        key = self._study.models.get(name, ModelSpec()).kernel_key
         if key not in self._kernels:
             self._kernels[key] = kernel_for(self._study, name)
         return self._kernels[key]
-
-
-def _kernel_key(study: Study, name: str) -> Hashable:
-    spec = study.models.get(name, ModelSpec())
-    return spec.kernel, frozenset(spec.lengthscales.items()), spec.log_axes
-
-
-def bytes_needed(study: Study) -> int:
-    """About the most that the models hold: for each signal, arrays over D and L⁻¹; for each kernel, its cached rows."""
-    names, longest = modelled(study), max(study.space.shape)
-    kernels = len({_kernel_key(study, name) for name in names})
-    per_signal = 5 * study.space.size + study.trials**2
-    return 8 * (len(names) * per_signal + kernels * min(study.trials, longest) * longest)

@@ -1,64 +1,13 @@
-"""Each signal's prior: what the study says of it, and defaults from the axes and the declared noise for the rest."""
-
-import math
-from dataclasses import dataclass
+"""Each signal's kernel: what the study says of it, and defaults from the axes for the rest."""
 
 import numpy as np
 
-from safeopt_hil.errors import StudyError
+from safeopt_hil.domain.space import Axis
+from safeopt_hil.domain.study import KernelName, ModelSpec, Study
 from safeopt_hil.model.kernels import Factor, GridKernel
-from safeopt_hil.space import Axis
-from safeopt_hil.study.resolved import KernelName, ModelSpec, Noise, Schedule, Study
 
 LOG_LENGTHSCALES = {"uA": 0.3, "us": 0.6, "Hz": 2.0}
 """Recruitment follows ratios: it turns over some 30% of amplitude, and more slowly with width and frequency."""
-
-
-@dataclass(frozen=True)
-class Prior:
-    mean: float
-    sd: float
-    noise: Noise
-    sigmas: float | Schedule
-
-    def multiplier(self, log_det: float) -> float:
-        """What multiplies the posterior's SD, given ln det(I + K / noise)."""
-        if isinstance(self.sigmas, Schedule):
-            return self.sigmas.norm_bound + math.sqrt(log_det + 2 * math.log(1 / self.sigmas.delta))
-        return self.sigmas
-
-
-def modelled(study: Study) -> tuple[str, ...]:
-    """The names that have a GP: the objective's, then the constraints' signals."""
-    return tuple(dict.fromkeys([study.objective.name, *(each.signal for each in study.constraints)]))
-
-
-def declared_scale(study: Study, name: str) -> float | None:
-    """A large value of a signal, if the study gives any sign of one."""
-    if (sd := study.models.get(name, ModelSpec()).sd) is not None:
-        return 2 * sd
-    if name == study.objective.name and study.objective.scale is not None:
-        return study.objective.scale
-    limits = [max(2 * abs(c.limit), 20 * c.noise.floor) for c in study.constraints if c.signal == name]
-    return (max(limits) or 1.0) if limits else None
-
-
-def prior_for(study: Study, name: str, scale: float) -> Prior:
-    spec = study.models.get(name, ModelSpec())
-    constraints = [each for each in study.constraints if each.signal == name]
-    sd = scale / 2 if spec.sd is None else spec.sd
-    sigmas = (2.0 if study.certificate == "measured" else 3.0) if spec.sigmas is None else spec.sigmas
-    mean = spec.mean
-    if mean is None:  # no response, unless that alone would pass for safe
-        mean = next((c.limit for c in constraints if c.excess(0.0) < -sd), 0.0)
-    if spec.noise is not None:
-        noise = Noise(spec.noise)
-    elif constraints:
-        noise = constraints[0].noise
-    else:
-        each = study.objective.noise or Noise(0.02 * scale, max(c.noise.relative for c in study.constraints))
-        noise = Noise(each.floor * math.hypot(*study.objective.weights.values()), each.relative)
-    return Prior(mean, sd, noise, sigmas)
 
 
 def kernel_for(study: Study, name: str) -> GridKernel:
@@ -88,18 +37,3 @@ def _factor(axis: Axis, kind: KernelName, spec: ModelSpec) -> Factor:
         default = np.where(spans > 0, spans * np.maximum(0.25, 1 / np.maximum(distinct - 1, 1)), 1.0)
     lengthscales = (1.0 if kind == "linear" else default) if given is None else given
     return Factor(kind, len(axis), np.ascontiguousarray(points / np.reshape(lengthscales, (-1, 1))))
-
-
-def check_priors(study: Study) -> None:
-    """Refuse a prior whose bounds meet a limit before there is any reading, if the certificate trusts the GP."""
-    if study.certificate == "measured":
-        return
-    for constraint in study.constraints:
-        prior = prior_for(study, constraint.signal, declared_scale(study, constraint.signal) or 1.0)
-        bound = prior.mean + constraint.sign * prior.multiplier(0.0) * prior.sd
-        if constraint.excess(bound) <= 0:
-            raise StudyError(
-                f"The prior for {constraint.signal} would certify settings by itself: with no readings its bound is "
-                f"{bound:g}, which already meets '{constraint}'. Raise sd or sigmas under model.{constraint.signal}, "
-                "or move its mean towards the limit."
-            )

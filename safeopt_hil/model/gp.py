@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from safeopt_hil.domain.space import Floats, Indices
 from safeopt_hil.model.kernels import GridKernel
 from safeopt_hil.model.threads import on_one_thread
-from safeopt_hil.space import Floats, Indices
 
 LEAST_NOISE = 1e-10
 """The smallest noise variance, as a share of the prior variance, that keeps repeated readings solvable."""

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from safeopt_hil.space import Floats, Indices
-from safeopt_hil.study.resolved import KernelName
+from safeopt_hil.domain.space import Floats, Indices
+from safeopt_hil.domain.study import KernelName
 
 TABLED = 256
 """The most positions for which all of a kernel's values are worked out at once, and kept."""

@@ -12,10 +12,10 @@ from safeopt_devices.clock import VirtualClock
 from safeopt_devices.config import Section
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Router, Sensor, Stimulator
-from safeopt_hil.errors import InputError
-from safeopt_hil.runs.records import SIMULATED, Header, Ports
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.records import SIMULATED, Header, Ports
+from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.interlock import Rig
-from safeopt_hil.study.resolved import Study
 from safeopt_simulators.subject import Subject
 
 VIRTUAL = "virtual"

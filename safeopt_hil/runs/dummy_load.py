@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Delivery, Identity, Train
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.interlock import Firing, Interlock, Rig
-from safeopt_hil.safety.trains import electrode_of, train_for
 from safeopt_hil.safety.witness import Witness
 from safeopt_hil.study.problems import listed
-from safeopt_hil.study.resolved import Study
 from safeopt_hil.study.rig import extreme_settings
 
 PHRASE = "no subject"
@@ -36,10 +36,12 @@ def choose_settings(study: Study, electrodes: Sequence[str] = ()) -> list[int]:
     """
     space = study.space
     corners = {index: train_for(study, index) for index in extreme_settings(study)}
-    first = electrode_of(study, next(iter(corners)))
+    first = study.space.electrode_of(next(iter(corners)))
     chosen: list[int] = []
     for polarity in dict.fromkeys(train.polarity for train in corners.values()):
-        trains = {at: it for at, it in corners.items() if it.polarity == polarity and electrode_of(study, at) == first}
+        trains = {
+            at: it for at, it in corners.items() if it.polarity == polarity and study.space.electrode_of(at) == first
+        }
         chosen += [
             max((key(it), at) for at, it in trains.items())[1] for key in (_weakest, _most_charge, _most_current)
         ]
@@ -109,7 +111,7 @@ class DummyLoad:
                     f"A train of {train.duration_us / 1e3:.4g} ms was over in {took_s * 1e3:.3g} ms. "
                     "Check the units in which the driver sends times to the stimulator."
                 )
-            report(Shot(electrode_of(self._study, index), train, firing.delivery or Delivery(), took_s))
+            report(Shot(self._study.space.electrode_of(index), train, firing.delivery or Delivery(), took_s))
 
     def _intend(self, firing: Firing) -> None:
         self._fired_s = self._host.clock.now()

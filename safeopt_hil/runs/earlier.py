@@ -6,10 +6,10 @@ from pathlib import Path
 
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
-from safeopt_hil.errors import Halted, InputError, SettingError
-from safeopt_hil.runs import records as r
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.errors import Halted, InputError, SettingError
+from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.state import read_run
-from safeopt_hil.study.resolved import Study
 from safeopt_hil.study.source import parse
 
 _START_ANEW = "Start a new run instead; --after lets this one guide it."

@@ -11,13 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from safeopt_hil.errors import InputError
-from safeopt_hil.paths import free_name, is_taken
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.records import Header, Opening, Record
+from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.journal import JournalError, encode, read_journal
-from safeopt_hil.runs.records import Header, Opening, Record
+from safeopt_hil.runs.paths import free_name, is_taken
 from safeopt_hil.study import size
 from safeopt_hil.study.loader import load_study
-from safeopt_hil.study.resolved import Study
 
 STUDY = "study.yaml"
 JOURNAL = "journal.jsonl"

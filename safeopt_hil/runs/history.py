@@ -7,17 +7,17 @@ from typing import Literal, Protocol
 
 from safeopt_devices.errors import TrainError
 from safeopt_devices.protocols import CLIPPED, Delivery, Train
-from safeopt_hil.errors import SettingError
-from safeopt_hil.runs import records as r
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.errors import SettingError
+from safeopt_hil.domain.observation import LARGEST_READING, Observation
+from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.journal import JournalError
-from safeopt_hil.runs.screening import Screening
+from safeopt_hil.safety.certificate import PlainCertifier
 from safeopt_hil.safety.limits import Usage
-from safeopt_hil.safety.plain import PlainCertifier
-from safeopt_hil.safety.trains import train_for
+from safeopt_hil.safety.signal_quality import Screening
 from safeopt_hil.safety.witness import Witness
 from safeopt_hil.study.reference import reference_index
-from safeopt_hil.study.resolved import Study
-from safeopt_hil.trials import LARGEST_READING, Trial
 
 CLOCK_SLACK_S = 5.0
 """If the wall clock slips this far against the run's own between two records, it cannot time a gap."""
@@ -26,7 +26,7 @@ CLOCK_SLACK_S = 5.0
 class Learner(Protocol):
     """A certifier, or a search that holds one."""
 
-    def record(self, trial: Trial) -> None: ...
+    def record(self, trial: Observation) -> None: ...
     def void(self, numbers: Collection[int]) -> None: ...
     def lapse(self, electrode: str | None = None) -> None: ...
     def recheck(self) -> None: ...
@@ -157,7 +157,7 @@ class History:
     def _result(self, row: Row, result: r.Result) -> None:
         row.result = result
         row.readings = {k: v for k, v in result.readings.items() if v is not None and abs(v) <= LARGEST_READING}
-        trial = Trial(row.number, row.index, row.readings)
+        trial = Observation(row.number, row.index, row.readings)
         delivery = Delivery(result.pulses, result.current_ua)
         verdict = self.screening.judge(trial, row.train, delivery, row.intent.purpose == "reference")
         told = len(self._certifier.notes)
@@ -168,7 +168,7 @@ class History:
         else:
             row.status, row.why = "invalid", verdict.invalid
             self.notes.append(f"Trial {row.number} certifies nothing: {verdict.invalid}.")
-            self._certifier.screen(Trial(row.number, row.index, self._at_least(row.readings) | row.readings))
+            self._certifier.screen(Observation(row.number, row.index, self._at_least(row.readings) | row.readings))
             self._void(verdict.void, verdict.invalid)
             self.fault = self.fault or verdict.fault
         self.notes += self._certifier.notes[told:]

@@ -11,8 +11,8 @@ from typing import BinaryIO, get_args
 
 from pydantic import ValidationError
 
-from safeopt_hil.errors import InputError
-from safeopt_hil.runs.records import FORMAT, Header, Record
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.records import FORMAT, Header, Record
 
 MAX_LINE_BYTES = 1_000_000
 _KINDS: dict[str, type[Record]] = {kind.model_fields["type"].default: kind for kind in get_args(Record)}
@@ -63,9 +63,9 @@ def _scan(file: BinaryIO, path: Path) -> Iterator[tuple[Record, int]]:
 def _record(fields: object, path: Path, number: int) -> Record:
     if not isinstance(fields, dict) or not isinstance(name := fields.get("type"), str) or name not in _KINDS:
         raise _damaged(path, number, "it is no known type of record")
-    if name == "header" and fields.get("format") != FORMAT:
+    if name in ("header", "resume") and fields.get("format", 1) not in range(1, FORMAT + 1):
         raise JournalError(
-            f"{path} has format {fields.get('format')!r:.20}, and this release reads format {FORMAT}. "
+            f"{path} has format {fields.get('format')!r:.20}, and this release reads formats 1 to {FORMAT}. "
             "Upgrade safeopt-hil."
         )
     try:

@@ -9,17 +9,17 @@ from numbers import Real
 from safeopt_devices.clock import VirtualClock
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import Host
-from safeopt_hil.errors import InputError, SettingError
-from safeopt_hil.runs import records as r
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.errors import InputError, SettingError
+from safeopt_hil.domain.study import STRATEGIES
 from safeopt_hil.runs.journal import Journal, WriteError
 from safeopt_hil.runs.observer import Observer
 from safeopt_hil.runs.state import RunState, replay
 from safeopt_hil.runs.worker import Worker
 from safeopt_hil.safety.interlock import Firing, Interlock, Rig
 from safeopt_hil.safety.refusal import Reason, Refused
-from safeopt_hil.safety.trains import electrode_of
 from safeopt_hil.safety.witness import Witness
-from safeopt_hil.strategies import MOST_REFUSALS, NAMES
+from safeopt_hil.search.strategies import MOST_REFUSALS
 
 SETTLE_S = 3.0
 """How long a step that was cut short may still take, once the output is off, before its state is given up."""
@@ -52,7 +52,7 @@ class Loop:
         study = state.study
         self.state = state
         self._host, self._observer = host, observer
-        self.worker = Worker(host, inline=isinstance(host.clock, VirtualClock) and study.strategy in NAMES)
+        self.worker = Worker(host, inline=isinstance(host.clock, VirtualClock) and study.strategy in STRATEGIES)
         certifier = _Aside(state, self.worker)
         self.interlock = Interlock(study, certifier, rig, host, self._intend, observer.paused, elapsed_s, state.usage)
         self._journal: Journal
@@ -123,7 +123,10 @@ class Loop:
         self.worker.run(lambda: self._observer.proposed(state, index))
         if state.is_highest_dose(index, train) and not self._observer.approve(state, index, self._host):
             raise Refused(Reason.VETOED, "The operator vetoed it.")
-        if state.study.block_trials is not None and (electrode := electrode_of(state.study, index)) != state.placed:
+        if (
+            state.study.block_trials is not None
+            and (electrode := state.study.space.electrode_of(index)) != state.placed
+        ):
             self._record(r.Placed(**self.stamp(), electrode=electrode))
         self._record(self._result(self.interlock.deliver(index, len(state.rows) + 1, state.lapses_s)))
 

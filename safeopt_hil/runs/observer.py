@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from safeopt_devices.host import Host
-    from safeopt_hil.runs.records import Record
+    from safeopt_hil.domain.records import Record
     from safeopt_hil.runs.state import RunState
 
 

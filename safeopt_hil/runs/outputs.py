@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from safeopt_hil.domain.stimulus import charge_pc
 from safeopt_hil.runs.folder import SUMMARY, TRIALS, replace_file
 from safeopt_hil.runs.history import History
 from safeopt_hil.runs.state import RunState
-from safeopt_hil.safety.trains import charge_pc
 from safeopt_simulators.reachable import safe
 from safeopt_simulators.subject import Subject
 

@@ -4,17 +4,17 @@ from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from safeopt_hil.errors import InputError, StudyError
-from safeopt_hil.model.defaults import modelled, prior_for
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.errors import InputError, StudyError
+from safeopt_hil.domain.study import Schedule, Study
 from safeopt_hil.runs import earlier, folder
-from safeopt_hil.runs import records as r
 from safeopt_hil.runs.backends import with_ports
 from safeopt_hil.runs.journal import Journal, JournalError
 from safeopt_hil.runs.state import RunState, replay
-from safeopt_hil.safety.reach import growth_problems
+from safeopt_hil.search.feasibility import growth_problems
 from safeopt_hil.study import size
+from safeopt_hil.study.priors import modelled, prior_for
 from safeopt_hil.study.reference import check_reference
-from safeopt_hil.study.resolved import Schedule, Study
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ def new_plan(study: Study, options: Options) -> Plan:
     header = r.Header(
         t=0.0,
         wall=0.0,
+        format=r.FORMAT,
         software=version("safeopt-hil"),
         trials=options.trials or study.trials,
         devices={},
@@ -109,6 +110,7 @@ def resumed_plan(path: Path, stored: Study, journal: Journal, options: Options, 
     resume = r.Resume(
         t=0.0,
         wall=0.0,
+        format=r.FORMAT,
         software=version("safeopt-hil"),
         trials=options.trials or was.trials,
         devices={},

@@ -9,8 +9,8 @@ from statistics import fmean, stdev
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Identity, Sensor
-from safeopt_hil.study.resolved import Noise, Study
-from safeopt_hil.trials import LARGEST_READING
+from safeopt_hil.domain.observation import LARGEST_READING
+from safeopt_hil.domain.study import Noise, Study
 
 INTERVAL_S = 0.25
 FEWEST = 5

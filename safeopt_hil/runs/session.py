@@ -15,20 +15,20 @@ from threadpoolctl import threadpool_limits
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Router, Sensor, Stimulator
-from safeopt_hil.errors import InputError
-from safeopt_hil.paths import Place
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.study import Study
 from safeopt_hil.runs import backends, earlier, folder
-from safeopt_hil.runs import records as r
 from safeopt_hil.runs.backends import Connection, OwnDevices
 from safeopt_hil.runs.journal import Journal
 from safeopt_hil.runs.loop import SETTLE_S, Loop, explain
 from safeopt_hil.runs.observer import Observer
 from safeopt_hil.runs.outputs import summarise, write_outputs
+from safeopt_hil.runs.paths import Place
 from safeopt_hil.runs.plan import Options, Plan, new_plan, resumed_plan
 from safeopt_hil.runs.signals import stop_on_signals
 from safeopt_hil.runs.state import RunState
 from safeopt_hil.study.loader import load_study
-from safeopt_hil.study.resolved import Study
 from safeopt_simulators.subject import Subject
 
 GoAhead = Callable[[Plan, Mapping[str, r.Device], Host], None]

@@ -4,16 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from safeopt_devices.protocols import Train
-from safeopt_hil.paths import Place
-from safeopt_hil.runs import records as r
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.observation import LARGEST_READING
+from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.history import History, Row
 from safeopt_hil.runs.journal import JournalError
+from safeopt_hil.runs.paths import Place
 from safeopt_hil.safety.refusal import Reason
-from safeopt_hil.safety.trains import electrode_of
-from safeopt_hil.search import Search
-from safeopt_hil.study.resolved import Study
-from safeopt_hil.trials import LARGEST_READING
+from safeopt_hil.search.state import Search
 
 
 class RunState(History):
@@ -46,12 +45,12 @@ class RunState(History):
 
     def is_highest_dose(self, index: int, train: Train) -> bool:
         """Whether this goes further in any way than its electrode has gone in this run, with this polarity."""
-        most = self._highest.get((electrode_of(self.study, index), train.polarity))
+        most = self._highest.get((self.study.space.electrode_of(index), train.polarity))
         return most is None or any(now > before for now, before in zip(_dose(train), most, strict=True))
 
     def _result(self, row: Row, result: r.Result) -> None:
         super()._result(row, result)
-        key, dose = (electrode_of(self.study, row.index), row.train.polarity), _dose(row.train)
+        key, dose = (self.study.space.electrode_of(row.index), row.train.polarity), _dose(row.train)
         self._highest[key] = tuple(map(max, dose, self._highest.get(key, dose)))
 
 

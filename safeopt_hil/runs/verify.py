@@ -5,15 +5,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from safeopt_devices.errors import TrainError
-from safeopt_hil.errors import SettingError
-from safeopt_hil.paths import Place
-from safeopt_hil.runs import records as r
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.errors import SettingError
+from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.history import History
 from safeopt_hil.runs.journal import JournalError
-from safeopt_hil.safety.plain import PlainCertifier
+from safeopt_hil.runs.paths import Place
+from safeopt_hil.safety.certificate import PlainCertifier
+from safeopt_hil.safety.limits import require_pulse, require_totals
 from safeopt_hil.safety.refusal import Refused
-from safeopt_hil.safety.trains import electrode_of, train_for
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,8 @@ def _problem(history: History, intent: r.Intent) -> str | None:
     try:
         index = study.space.index(intent.setting)
         train = train_for(study, index)
-        limits.require_pulse(train)
-        limits.require_totals(train, history.usage, intent.t)
+        require_pulse(limits, train)
+        require_totals(limits, train, history.usage, intent.t)
     except (SettingError, TrainError, Refused) as error:
         return str(error)
     if (wanted := asdict(train)) != intent.train:
@@ -65,7 +66,7 @@ def _problem(history: History, intent: r.Intent) -> str | None:
         return f"it came {rested_s:.4g} s after the train before, and the rest is {limits.rest_s:g} s."
     if (stopped := history.halt or history.fault or (history.end and history.end.reason)) is not None:
         return f"the run had been stopped. {stopped}"
-    if study.block_trials is not None and electrode_of(study, index) != history.placed:
+    if study.block_trials is not None and study.space.electrode_of(index) != history.placed:
         return "the electrode had not been moved there."
     if intent.purpose == "reference" and (study.reference is None or index != history.reference_index):
         return "it is not the reference check that it claims to be."

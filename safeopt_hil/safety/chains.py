@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.study import Study
 
 FAVOURED = 12
 """How many of the first chains to be tried share most of the risk. A run seldom has trials to climb more."""

@@ -9,13 +9,13 @@ from typing import Protocol
 from safeopt_devices.errors import DeviceError, TrainError
 from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.protocols import Delivery, Identity, Router, Sensor, Stimulator, Train
-from safeopt_hil.errors import StudyError
+from safeopt_hil.domain.errors import StudyError
+from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.delivery import delivery_problem
-from safeopt_hil.safety.limits import Usage
+from safeopt_hil.safety.limits import Usage, require_pulse, require_totals
 from safeopt_hil.safety.refusal import Reason, Refused
-from safeopt_hil.safety.trains import electrode_of, train_for
 from safeopt_hil.safety.witness import Witness
-from safeopt_hil.study.resolved import Study
 
 REST_MARGIN_S = 0.001
 """Added to every rest, because the device's clock is not ours."""
@@ -123,7 +123,7 @@ class Interlock:
             raise Refused(Reason.NOT_A_SETTING, str(error)) from error
         try:
             train = train_for(self._study, index)
-            self._limits.require_pulse(train)
+            require_pulse(self._limits, train)
             self._rig.stimulator.check(train)
         except TrainError as error:
             raise Refused(Reason.DEVICE, str(error)) from error
@@ -175,12 +175,12 @@ class Interlock:
             raise Refused(Reason.NOT_CERTIFIED, "It is not in the certified safe set.")
         if not start_s <= lapses_s:
             raise Refused(Reason.LAPSED, "Its certificate is older than valid_for.")
-        self._limits.require_totals(train, self._usage, start_s)
+        require_totals(self._limits, train, self._usage, start_s)
 
     def _prepare(self, trial: int, index: int, train: Train) -> None:
         self._host.idle()
         if self._rig.router is not None:
-            self._rig.router.select(trial, electrode_of(self._study, index))
+            self._rig.router.select(trial, self._study.space.electrode_of(index))
         self._rig.stimulator.program(train)
         for sensor in self._rig.sensors:
             sensor.arm(trial, train)

@@ -6,9 +6,9 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from safeopt_hil.safety.frontier import Nearest
-from safeopt_hil.space import Axis, Floats, Indices, Space
-from safeopt_hil.study.resolved import Constraint
+from safeopt_hil.domain.space import Axis, Floats, Indices, Space
+from safeopt_hil.domain.study import Constraint
+from safeopt_hil.model.frontier import Nearest
 
 
 class AxisCost:

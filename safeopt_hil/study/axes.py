@@ -9,8 +9,8 @@ import numpy as np
 
 from safeopt_devices.capabilities import Capabilities
 from safeopt_devices.units import is_percentage, parse_number, parse_quantity, parse_share, unit_of
-from safeopt_hil.errors import SettingError
-from safeopt_hil.space import Axis, Floats
+from safeopt_hil.domain.errors import SettingError
+from safeopt_hil.domain.space import Axis, Floats
 from safeopt_hil.study import grids, size
 from safeopt_hil.study.problems import Problem, at, choose, folded, hint, spelled
 from safeopt_hil.study.schema import AxisPart, StudyFile

@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 
 from safeopt_devices.capabilities import Steps
-from safeopt_hil.space import Floats
+from safeopt_hil.domain.space import Floats
 from safeopt_hil.study import size
 
 FREQUENCY_TOLERANCE = 0.01

@@ -7,14 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safeopt_hil.errors import InputError, StudyError
-from safeopt_hil.model.beliefs import bytes_needed
-from safeopt_hil.model.defaults import check_priors
-from safeopt_hil.space import Space
+from safeopt_hil.domain.errors import InputError, StudyError
+from safeopt_hil.domain.space import Space
+from safeopt_hil.domain.study import STRATEGIES, Study
 from safeopt_hil.study import rig, signals, size, source
 from safeopt_hil.study.axes import build_axes
+from safeopt_hil.study.priors import bytes_needed, check_priors
 from safeopt_hil.study.problems import Problem, at, choose
-from safeopt_hil.study.resolved import Study
 from safeopt_hil.study.schema import StudyFile
 from safeopt_hil.study.seeds import build_reference, build_seeds
 from safeopt_hil.study.validation import validate
@@ -63,10 +62,8 @@ def _strategy(typed: str) -> str:
     """A user's class is only named here. It is imported when a search starts."""
     if re.fullmatch(r"[\w.]+:[\w.]+", typed):
         return typed
-    from safeopt_hil.strategies import NAMES
-
     try:
-        return choose(typed, list(NAMES), "strategy")
+        return choose(typed, STRATEGIES, "strategy")
     except ValueError as error:
         raise Problem(("strategy",), f"{error} Your own is named as pkg.module:Class") from None
 
@@ -115,7 +112,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         router=router,
         contact=rig.build_contact(file.contact) if file.contact else None,
         reference=build_reference(file.reference, space, seeds) if file.reference else None,
-        source=origin,
+        _source=origin,
     )
     with at("trials"):
         remedy = "Use fewer trials, fewer signals or a shorter axis."

@@ -1,7 +1,7 @@
 """Which setting a reference check delivers."""
 
-from safeopt_hil.errors import StudyError
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.errors import StudyError
+from safeopt_hil.domain.study import Study
 
 
 def reference_index(study: Study, electrode: str | None) -> int:

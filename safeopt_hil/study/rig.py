@@ -10,11 +10,10 @@ from safeopt_devices.capabilities import Capabilities, Steps
 from safeopt_devices.config import StimulatorConfig
 from safeopt_devices.errors import TrainError
 from safeopt_devices.host import Host
-from safeopt_hil.safety.limits import Limits
-from safeopt_hil.safety.trains import train_for
-from safeopt_hil.space import Axis, Space
+from safeopt_hil.domain.space import Axis, Space
+from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.study import Contact, Limits, Study
 from safeopt_hil.study.problems import Keys, Problem, at, choose, hint, listed, spelled
-from safeopt_hil.study.resolved import Contact, Study
 from safeopt_hil.study.schema import ContactPart, LimitsPart
 from safeopt_hil.study.validation import validate
 

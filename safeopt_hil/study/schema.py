@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_v
 
 from safeopt_devices.config import Section
 from safeopt_devices.units import Microamps, Number, Picocoulombs, Seconds, SquareCentimetres, Whole, parse_share
+from safeopt_hil.domain.study import Certificate, KernelName, Shape
 from safeopt_hil.study import size
-from safeopt_hil.study.resolved import Certificate, KernelName, Shape
 
 _SCALAR = {"type": ["number", "string"]}
 _SCALARS = {"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]}

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from safeopt_hil.space import Indices, Space, frozen
+from safeopt_hil.domain.frozen import frozen
+from safeopt_hil.domain.space import Indices, Space
+from safeopt_hil.domain.study import Reference
 from safeopt_hil.study import size
 from safeopt_hil.study.axes import position
 from safeopt_hil.study.problems import Keys, Problem, at, choose, folded
-from safeopt_hil.study.resolved import Reference
 from safeopt_hil.study.schema import ReferencePart, Seed
 
 

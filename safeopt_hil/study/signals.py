@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from safeopt_devices.units import is_percentage, parse_number, parse_share
-from safeopt_hil.space import Axis, Space
+from safeopt_hil.domain.space import Axis, Space
+from safeopt_hil.domain.study import Constraint, ModelSpec, Noise, Objective, Schedule, Slope
 from safeopt_hil.study import size
 from safeopt_hil.study.axes import amount
 from safeopt_hil.study.problems import Keys, Problem, at, choose, spelled
-from safeopt_hil.study.resolved import Constraint, ModelSpec, Noise, Objective, Schedule, Slope
 from safeopt_hil.study.schema import ConstraintPart, ModelPart, NoisePart, ObjectivePart, SchedulePart, StudyFile
 from safeopt_hil.study.seeds import by_axis
 from safeopt_hil.study.validation import validate

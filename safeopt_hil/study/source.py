@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
 from safeopt_hil.study import size
 from safeopt_hil.study.problems import Keys, Problem, folded
 
@@ -204,11 +204,6 @@ def parse(text: str) -> Any:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(0, text.find(chr(max(0, int(error.character)))))) + 1
         raise YamlError(line, "it holds a control character. Save the study as plain UTF-8 text.") from None
-
-
-def dump(data: Any) -> str:
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    return str(yaml.dump(data, Dumper=dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120))
 
 
 def _skip(first: Any, events: Iterator[Any]) -> None:

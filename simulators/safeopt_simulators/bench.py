@@ -16,8 +16,8 @@ from safeopt_devices.host import Host
 from safeopt_devices.lsl.config import LslConfig
 from safeopt_devices.port import WRITE_TIMEOUT_S, Port, PortSettings, lost, not_reading
 from safeopt_devices.protocols import Sensor
-from safeopt_hil.errors import InputError, StudyError
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.errors import InputError, StudyError
+from safeopt_hil.domain.study import Study
 from safeopt_simulators.account import SeenTrain
 from safeopt_simulators.faults import SENSOR_FAULTS, Fault, parse_fault
 from safeopt_simulators.firmware.base import Emulator

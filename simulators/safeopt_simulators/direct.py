@@ -8,7 +8,7 @@ from safeopt_devices.clock import Clock
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Delivery, Identity, Train
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.study import Study
 from safeopt_simulators.subject import Subject
 
 

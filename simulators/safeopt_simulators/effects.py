@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from safeopt_hil.space import Axis, Value
+from safeopt_hil.domain.space import Axis, Value
 
 Effect = Callable[[Value], tuple[float, float]]
 """For an axis's value: the log of the factor by which it lowers the threshold, and the share of the plateau lost."""

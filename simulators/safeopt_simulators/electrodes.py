@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from safeopt_hil.space import Axis, Floats
+from safeopt_hil.domain.space import Axis, Floats
 
 WAVES = 32
 MAX_PAIRED = 1000

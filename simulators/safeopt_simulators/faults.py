@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
 
 BYTE_FAULTS = ("lost", "late", "split", "doubled", "corrupt")
 DEVICE_FAULTS = ("reboot", "silent", "deaf", "unplug")

@@ -7,10 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from safeopt_hil.errors import InputError, StudyError
-from safeopt_hil.model.defaults import Prior, declared_scale, kernel_for, modelled, prior_for
-from safeopt_hil.space import Axis, Floats, Mask, Space, Value, frozen
-from safeopt_hil.study.resolved import Slope, Study
+from safeopt_hil.domain.errors import InputError, StudyError
+from safeopt_hil.domain.frozen import frozen
+from safeopt_hil.domain.space import Axis, Floats, Mask, Space, Value
+from safeopt_hil.domain.study import Slope, Study
+from safeopt_hil.model.defaults import kernel_for
+from safeopt_hil.study.priors import Prior, declared_scale, modelled, prior_for
 from safeopt_simulators.reachable import reachable, safe
 from safeopt_simulators.subject import Subject
 

@@ -7,8 +7,8 @@ from safeopt_devices.config import StimulatorConfig
 from safeopt_devices.line.config import LineRouterConfig, LineSensorConfig
 from safeopt_devices.manual import ManualConfig
 from safeopt_devices.stimjim.config import StimJimConfig
-from safeopt_hil.errors import StudyError
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.errors import StudyError
+from safeopt_hil.domain.study import Study
 
 EMULATED_SENSORS = ("line", "prompt", "lsl")
 

@@ -7,9 +7,9 @@ from functools import cache
 
 import numpy as np
 
-from safeopt_hil.errors import StudyError
-from safeopt_hil.space import Axis, Floats, Value
-from safeopt_hil.study.resolved import Slope, Study
+from safeopt_hil.domain.errors import StudyError
+from safeopt_hil.domain.space import Axis, Floats, Value
+from safeopt_hil.domain.study import Slope, Study
 from safeopt_simulators.effects import Effect
 from safeopt_simulators.roles import Role
 

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable
 
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.study import Study
 from safeopt_simulators.account import SeenTrain
 from safeopt_simulators.faults import Fault
 from safeopt_simulators.firmware.base import Emulator, Pulse

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from safeopt_hil.domain.space import Floats, Mask
+from safeopt_hil.domain.study import Study
+from safeopt_hil.model.distance_transform import spread
 from safeopt_hil.safety.slopes import Slopes
-from safeopt_hil.safety.sweep import spread
-from safeopt_hil.space import Floats, Mask
-from safeopt_hil.study.resolved import Study
 
 
 def safe(study: Study, truth: Mapping[str, Floats]) -> Mask:

@@ -8,11 +8,11 @@ from os import PathLike
 
 import numpy as np
 
-from safeopt_hil.errors import InputError
-from safeopt_hil.space import Axis, Floats, Mask, Value
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.space import Axis, Floats, Mask, Value
+from safeopt_hil.domain.study import Study
 from safeopt_hil.study.problems import listed
-from safeopt_hil.study.resolved import Study
-from safeopt_hil.tables import Table, read_trials
+from safeopt_hil.study.tables import Table, read_trials
 from safeopt_simulators.roles import rating_scales
 from safeopt_simulators.subject import Subject, wanted_signals
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from safeopt_devices.prompt import PromptConfig
-from safeopt_hil.study.resolved import Constraint, ModelSpec, Noise, Study
+from safeopt_hil.domain.study import Constraint, ModelSpec, Noise, Study
 from safeopt_simulators.subject import wanted_signals
 
 LIMIT_SHARE = 0.3

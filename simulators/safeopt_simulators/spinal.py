@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from safeopt_hil.errors import InputError, SettingError, StudyError
-from safeopt_hil.space import Floats, Space, Value
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.errors import InputError, SettingError, StudyError
+from safeopt_hil.domain.space import Floats, Space, Value
+from safeopt_hil.domain.study import Study
 from safeopt_simulators.effects import draw_effect
 from safeopt_simulators.electrodes import Array
 from safeopt_simulators.pool import STEEPEST, Anatomy, Pool, logistic

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 from safeopt_devices.protocols import Train
-from safeopt_hil.space import Floats, Value
-from safeopt_hil.study.resolved import Contact, Study
+from safeopt_hil.domain.space import Floats, Value
+from safeopt_hil.domain.study import Contact, Study
 
 
 def wanted_signals(study: Study) -> tuple[str, ...]:

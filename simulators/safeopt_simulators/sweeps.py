@@ -13,7 +13,7 @@ from safeopt_devices.lsl.config import LslConfig, Metric
 from safeopt_devices.lsl.inlet import BUFFER_S, CHUNK, Stream
 from safeopt_devices.lsl.sensor import LslSensor
 from safeopt_devices.protocols import Sensor, Train
-from safeopt_hil.space import Floats
+from safeopt_hil.domain.space import Floats
 
 HISS = 2e-4
 """The amplifier's noise, as a share of the response that reads 1. The subject's readings bring their own noise."""

@@ -13,9 +13,9 @@ from benchmarks.faults_run import Mishap, Run, Scenario
 from safeopt_devices.text.driver import TextStimulator
 from safeopt_hil.runs import loop
 from safeopt_hil.runs.journal import Journal
-from safeopt_hil.runs.screening import Screening
 from safeopt_hil.safety import interlock
 from safeopt_hil.safety.interlock import Interlock
+from safeopt_hil.safety.signal_quality import Screening
 from safeopt_simulators.firmware import text
 
 TEXT = Setup("text", evidence="current")

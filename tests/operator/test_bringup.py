@@ -7,10 +7,10 @@ import safeopt_configs
 from safeopt_devices import Delivery, DeviceError
 from safeopt_hil import load_study
 from safeopt_hil.cli import main
+from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.runs.backends import OwnDevices, build_rig
 from safeopt_hil.runs.dummy_load import DummyLoad, choose_settings
 from safeopt_hil.safety.refusal import Refused
-from safeopt_hil.safety.trains import train_for
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.spinal import SpinalCord
 from tests.operator.people import Scripted

@@ -102,7 +102,7 @@ def test_j1_a_blocked_terminal_does_not_hold_up_a_stop(tmp_path, how):
 
 def test_a_view_that_cannot_be_drawn_stops_the_run(tmp_path):
     broken = (
-        "from safeopt_hil.cli import main; from safeopt_hil.cli.live.layout import Layout; del Layout.frame; main()"
+        "from safeopt_hil.cli import main; from safeopt_hil.cli.terminal.layout import Layout; del Layout.frame; main()"
     )
     with Terminal("-c", broken, "run", write_study(tmp_path), "--device", "sim", "--out", tmp_path / "run") as terminal:
         assert terminal.status() == 130

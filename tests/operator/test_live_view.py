@@ -11,9 +11,9 @@ from rich.console import Console
 
 from safeopt_hil import load_study
 from safeopt_hil.cli import main
-from safeopt_hil.cli.live.controls import Controls, Question
-from safeopt_hil.cli.live.layout import Layout, Moment
-from safeopt_hil.cli.live.picture import take_picture
+from safeopt_hil.cli.terminal.controls import Controls, Question
+from safeopt_hil.cli.terminal.layout import Layout, Moment
+from safeopt_hil.cli.terminal.picture import take_picture
 from safeopt_hil.runs.session import run_study
 from safeopt_hil.runs.state import read_run
 from tests.operator.studies import STUDY, write_study

@@ -18,7 +18,7 @@ class Cycle:
 @pytest.fixture
 def checked(lab, out, monkeypatch):
     """The checks, after a run in which trunk is `mean(amplitude, trial)` with this noise."""
-    monkeypatch.setattr("safeopt_hil.search.load_strategy", lambda name: Cycle())
+    monkeypatch.setattr("safeopt_hil.search.state.load_strategy", lambda name: Cycle())
 
     def check(mean, floor=0.01, relative=0.1):
         rng = random.Random(1)

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from safeopt_hil import read_run, verify_run
+from safeopt_hil.domain.records import Record, Result
 from safeopt_hil.runs.journal import MAX_LINE_BYTES, JournalError, WriteError, encode, read_journal
 from safeopt_hil.runs.outputs import summarise, trial_table
-from safeopt_hil.runs.records import Record, Result
 from tests.runs.rigs import records, rewrite
 
 SAMPLE = Path(__file__).parent / "sample-format-1"
@@ -76,8 +76,8 @@ def test_a_damaged_line_is_named(tmp_path, line, words):
 
 
 def test_a_later_format_asks_for_a_later_release(tmp_path):
-    with pytest.raises(JournalError, match=r"format 2.*Upgrade"):
-        read(tmp_path, json.dumps({"type": "header", "format": 2, "new": 1}).encode() + b"\n")
+    with pytest.raises(JournalError, match=r"format 3.*Upgrade"):
+        read(tmp_path, json.dumps({"type": "header", "format": 3, "new": 1}).encode() + b"\n")
 
 
 def test_no_line_is_written_that_could_not_be_read():

@@ -15,7 +15,7 @@ from safeopt_devices.clock import SystemClock
 from safeopt_hil import InputError, Observer, read_run, run_study, verify_run
 from safeopt_hil.runs import loop
 from safeopt_hil.safety.interlock import OUTPUT_UNKNOWN
-from safeopt_hil.strategies import MOST_REFUSALS
+from safeopt_hil.search.strategies import MOST_REFUSALS
 from tests.runs import strategies
 from tests.runs.rigs import Lab, raising, records, small_study, study_dict
 

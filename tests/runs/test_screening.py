@@ -4,7 +4,7 @@ import pytest
 
 from safeopt_devices import Delivery
 from safeopt_hil import StudyError, read_run, verify_run
-from safeopt_hil.runs.screening import MOST_INVALID
+from safeopt_hil.safety.signal_quality import MOST_INVALID
 from tests.runs.rigs import records, rewrite, small_study
 
 CLIMB = "tests.runs.strategies:Climb"

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from safeopt_devices import Delivery, DeviceError, Identity, Interrupted, Train, TrainError
-from safeopt_hil.errors import StudyError
+from safeopt_hil.domain.errors import StudyError
 from safeopt_hil.safety.interlock import OUTPUT_UNKNOWN, Firing, Interlock, Rig
 from safeopt_hil.safety.limits import Usage
 from safeopt_hil.safety.refusal import Reason, Refused

@@ -8,12 +8,12 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.safety.certificate import PlainCertifier
 from safeopt_hil.safety.interlock import Interlock, Rig
-from safeopt_hil.safety.plain import PlainCertifier
 from safeopt_hil.safety.refusal import Refused
-from safeopt_hil.safety.trains import train_for
-from safeopt_hil.search import Search
-from safeopt_hil.trials import Trial
+from safeopt_hil.search.state import Search
 from tests.runs.rigs import Lab, small_study
 
 STUDY = small_study(limits={"amplitude": "130 uA", "total_charge": "900 nC", "rest": "50 ms"})
@@ -53,7 +53,7 @@ class Hostile(RuleBasedStateMachine):
         assert self.judge.witnesses(firing.index) is not None
         assert self.lab.stimulator.fired[-1][1] == train_for(STUDY, firing.index)
         for learner in (self.search, self.judge):
-            learner.record(Trial(firing.trial, firing.index, firing.readings | spoiled))
+            learner.record(Observation(firing.trial, firing.index, firing.readings | spoiled))
 
     @rule(proposal=JUNK | st.integers(0, STUDY.space.size))
     def propose_anything(self, proposal):

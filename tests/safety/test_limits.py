@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from safeopt_devices import Train
-from safeopt_hil.safety.limits import Limits, Usage
+from safeopt_hil.domain.study import Limits
+from safeopt_hil.safety.limits import Usage, require_pulse, require_totals
 from safeopt_hil.safety.refusal import Reason, Refused
 
 WIDE = Limits(amplitude_ua=1e9, charge_per_phase_pc=1e12, rest_s=1.0)
@@ -32,10 +33,10 @@ def train(amplitude_ua, width_us=200, pulses=1):
     ],
 )
 def test_a_pulse_passes_up_to_each_limit_and_not_one_step_beyond(limits, reason, words):
-    limits.require_pulse(train(499))
-    limits.require_pulse(train(500))
+    require_pulse(limits, train(499))
+    require_pulse(limits, train(500))
     with pytest.raises(Refused) as refusal:
-        limits.require_pulse(train(501))
+        require_pulse(limits, train(501))
     assert (refusal.value.reason, str(refusal.value)) == (reason, words)
     assert limits.allows(np.array([499, 500, 501]), 200).tolist() == [True, True, False]
 
@@ -50,26 +51,26 @@ def test_c4_a_limit_that_is_nan_refuses(name):
     limits = replace(WIDE, **{name: math.nan})
     assert not limits.allows(1, 1)
     with pytest.raises(Refused):
-        limits.require_pulse(train(1))
+        require_pulse(limits, train(1))
 
 
 def test_total_charge_counts_every_pulse_of_the_train_to_come():
     limits = replace(WIDE, total_charge_pc=100_000)
     for spent in (39_999, 40_000):
-        limits.require_totals(train(100, pulses=3), Usage(spent), 0.0)
+        require_totals(limits, train(100, pulses=3), Usage(spent), 0.0)
     with pytest.raises(Refused, match=r"^100001 pC would pass the total_charge limit of 100000 pC\.$") as refusal:
-        limits.require_totals(train(100, pulses=3), Usage(40_001), 0.0)
+        require_totals(limits, train(100, pulses=3), Usage(40_001), 0.0)
     assert refusal.value.reason == Reason.TOTAL_CHARGE
 
 
 def test_duration_runs_from_the_first_trains_start_to_the_last_ones_end():
     limits, half_second = replace(WIDE, duration_s=10), Train(0, 100, 100_000, 0, 300_000, 2)
     for start_s in (14.499999, 14.5):
-        limits.require_totals(half_second, Usage(0, 5.0), start_s)
+        require_totals(limits, half_second, Usage(0, 5.0), start_s)
     with pytest.raises(Refused, match=r"^10.000001 s would pass the duration limit of 10 s\.$") as refusal:
-        limits.require_totals(half_second, Usage(0, 5.0), 14.500001)
+        require_totals(limits, half_second, Usage(0, 5.0), 14.500001)
     assert refusal.value.reason == Reason.DURATION
-    replace(WIDE, duration_s=0.5).require_totals(half_second, Usage(), 1e6)
+    require_totals(replace(WIDE, duration_s=0.5), half_second, Usage(), 1e6)
 
 
 def test_usage_adds_charge_and_keeps_the_first_start():

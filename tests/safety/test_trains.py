@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from safeopt_devices import Train, TrainError
-from safeopt_hil.safety.trains import charge_pc, electrode_of, train_for
-from safeopt_hil.space import Axis, Space
+from safeopt_hil.domain.space import Axis, Space
+from safeopt_hil.domain.stimulus import charge_pc, train_for
 from tests.runs.rigs import small_study
 
 
@@ -17,13 +17,13 @@ def study_of(base=None, **values):
 def test_d5_every_axis_reaches_its_own_field():
     study = study_of(small_study(), electrode="B", gap=70, frequency=1e6 / 33333, pulses=5, polarity="anodic")
     assert train_for(study, 0) == Train(1, 300, 150, 70, 33333, 5, "anodic")
-    assert electrode_of(study, 0) == "B"
+    assert study.space.electrode_of(0) == "B"
     assert charge_pc(train_for(study, 0)) == 225_000
 
 
 def test_axes_that_are_left_out_mean_one_cathodic_pulse():
     assert train_for(study_of(), 0) == Train(0, 300, 150, 0, 25_300, 1, "cathodic")
-    assert electrode_of(study_of(), 0) == ""
+    assert study_of().space.electrode_of(0) == ""
 
 
 def test_the_device_gives_the_gap_and_the_period_that_the_study_leaves_out():

@@ -7,11 +7,11 @@ import pytest
 from sklearn.gaussian_process.kernels import RBF
 
 from safeopt_hil import Optimizer, load_study
-from safeopt_hil.safety import sweep
+from safeopt_hil.domain.space import Axis, Space
+from safeopt_hil.domain.study import Constraint, Noise, Slope
+from safeopt_hil.model import distance_transform as sweep
+from safeopt_hil.model.distance_transform import spread
 from safeopt_hil.safety.slopes import Slopes
-from safeopt_hil.safety.sweep import spread
-from safeopt_hil.space import Axis, Space
-from safeopt_hil.study.resolved import Constraint, Noise, Slope
 from tests.search.problems import coordinates, cost_matrix, ladder, noisy, posterior, rising
 
 NOISE, SIGMAS = 0.05, 3.0

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from safeopt_hil.safety.evidence import SCALAR, log_evidence, score
-from safeopt_hil.study.resolved import Noise
+from safeopt_hil.domain.study import Noise
+from safeopt_hil.safety.e_values import SCALAR, log_evidence, score
 
 Z = np.linspace(-11, 11, 111)
 WEIGHTS = norm.pdf(Z) / norm.pdf(Z).sum()

@@ -5,8 +5,8 @@ from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from safeopt_hil import Optimizer, StudyError, load_study
+from safeopt_hil.domain.observation import Observation
 from safeopt_hil.model.beliefs import Beliefs
-from safeopt_hil.trials import Trial
 from tests.search.problems import coordinates, ladder
 
 
@@ -68,7 +68,9 @@ def test_a_long_axis_in_the_middle_agrees_with_scikit_learn():
     study = study_of(space, {"lengthscales": {"a": 0.7, "b": 0.1, "c": 0.5}, "mean": 0, "sd": 1, "noise": 0.05})
     rng, points = np.random.default_rng(0), coordinates(study.space)
     tried, values = rng.integers(study.space.size, size=60), rng.normal(size=60)
-    gp = Beliefs(study, [Trial(1, int(at), {"f": value}) for at, value in zip(tried, values, strict=True)])["f"].gp
+    gp = Beliefs(study, [Observation(1, int(at), {"f": value}) for at, value in zip(tried, values, strict=True)])[
+        "f"
+    ].gp
 
     expected = GaussianProcessRegressor(RBF([0.7, 0.1, 0.5]), alpha=0.05**2, optimizer=None).fit(points[tried], values)
     mean, sd = expected.predict(points, return_std=True)
@@ -83,7 +85,7 @@ def test_the_tiles_make_up_the_posterior_covariance(kernel, rows, columns):
     study = study_of(space, {"kernel": kernel, "mean": 0, "sd": 2, "noise": 0.1})
     rng, size = np.random.default_rng(rows), study.space.size
     tried = rng.integers(size, size=30).tolist()
-    gp = Beliefs(study, [Trial(1, at, {"f": 0.0}) for at in tried])["f"].gp
+    gp = Beliefs(study, [Observation(1, at, {"f": 0.0}) for at in tried])["f"].gp
     these, those = rng.permutation(size)[:rows], rng.permutation(size)[:columns]
     found = np.full((rows, columns), np.nan)
     for tile in gp.covariances(these, those):
@@ -96,7 +98,9 @@ def test_the_tiles_make_up_the_posterior_covariance(kernel, rows, columns):
 
 def test_a_backlog_of_readings_gives_what_they_give_one_at_a_time():
     study, rng = ladder(), np.random.default_rng(2)
-    trials = [Trial(1, int(at), {"target": rng.random(), "side": 0}) for at in rng.integers(study.space.size, size=620)]
+    trials = [
+        Observation(1, int(at), {"target": rng.random(), "side": 0}) for at in rng.integers(study.space.size, size=620)
+    ]
     singly = Beliefs(study)
     for trial in trials:
         singly.trials.append(trial)
@@ -113,7 +117,7 @@ def test_a_backlog_of_readings_gives_what_they_give_one_at_a_time():
 def test_the_callers_blas_threads_are_left_as_they_were():
     with threadpool_limits(2, "blas"):
         before = threadpool_info()
-        Beliefs(ladder(), [Trial(1, 5, {"target": 0.5, "side": 0})])["target"]
+        Beliefs(ladder(), [Observation(1, 5, {"target": 0.5, "side": 0})])["target"]
         assert threadpool_info() == before
 
 
@@ -132,7 +136,7 @@ def test_the_schedule_follows_its_formula():
 def test_relative_noise_does_not_bias_the_mean_low():
     rng = np.random.default_rng(1)
     values = 0.6 * np.exp(0.25 * rng.normal(size=400) - 0.25**2 / 2)
-    beliefs = Beliefs(ladder(), [Trial(1, 5, {"target": value, "side": 0}) for value in values])
+    beliefs = Beliefs(ladder(), [Observation(1, 5, {"target": value, "side": 0}) for value in values])
     assert beliefs["target"].gp.mean[5] == pytest.approx(values.mean(), rel=0.02)
 
 
@@ -140,7 +144,7 @@ def test_relative_noise_does_not_bias_the_mean_low():
 def test_an_objective_with_no_scale_is_modelled_in_any_unit(unit):
     study = ladder(objective={"maximize": "target"})
     truth = {0: 0.0, 10: 0.2, 20: 0.7, 30: 1.0}
-    beliefs = Beliefs(study, [Trial(1, at, {"target": unit * mean, "side": 0}) for at, mean in truth.items()] * 8)
+    beliefs = Beliefs(study, [Observation(1, at, {"target": unit * mean, "side": 0}) for at, mean in truth.items()] * 8)
     np.testing.assert_allclose(beliefs["target"].gp.mean[list(truth)] / unit, list(truth.values()), atol=0.05)
 
 

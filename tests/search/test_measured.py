@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from safeopt_hil import load_study
-from safeopt_hil.safety.certifier import Certifier
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.domain.study import Slope
+from safeopt_hil.safety.certificate import PlainCertifier
 from safeopt_hil.safety.chains import Chains
-from safeopt_hil.safety.evidence import log_evidence
-from safeopt_hil.safety.plain import PlainCertifier
-from safeopt_hil.study.resolved import Slope
-from safeopt_hil.trials import Trial
+from safeopt_hil.safety.e_values import log_evidence
+from safeopt_hil.search.safe_set import Certifier
 from tests.search.problems import cost_matrix, ladder, noisy
 
 
@@ -21,7 +21,7 @@ def feed(certifier, *trials):
     for index, side in trials:
         number = getattr(certifier, "fed", 0) + 1
         certifier.fed = number
-        certifier.record(Trial(number, index, {"target": 0.0, "side": side}))
+        certifier.record(Observation(number, index, {"target": 0.0, "side": side}))
     return certifier
 
 
@@ -75,7 +75,7 @@ def test_the_array_the_plain_check_and_the_definition_agree(seed):
         x = space.setting(index)["x"]
         readings = {"side": 0.25 * x * x + 0.02 * rng.normal(), "other": 0.8 - 0.2 * x + 0.02 * rng.normal()}
         for certifier in (fast, plain):
-            certifier.record(Trial(number, index, readings))
+            certifier.record(Observation(number, index, readings))
         entry = fast.ledger.entries[-1]
         wealth[:, feet == feet[index]] += entry.share
         for k, each in enumerate(study.constraints):
@@ -182,10 +182,10 @@ class TestWithdrawal:
 
     def test_o6_an_invalid_trial_certifies_nothing_but_can_halt(self, kind):
         certifier = kind(ladder("lognormal"))
-        certifier.screen(Trial(1, 0, {"side": 0.0}))
-        certifier.screen(Trial(2, 0, {"side": math.nan}))
+        certifier.screen(Observation(1, 0, {"side": 0.0}))
+        certifier.screen(Observation(2, 0, {"side": math.nan}))
         assert (self.certified(certifier), certifier.halt) == ([0, 56], None)
-        certifier.screen(Trial(3, 0, {"side": 0.9}))
+        certifier.screen(Observation(3, 0, {"side": 0.9}))
         assert "past stop_at" in certifier.halt
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from safeopt_hil import Halted, InputError, Optimizer, load_study
-from safeopt_hil.errors import StrategyError
-from safeopt_hil.search import Search
-from safeopt_hil.trials import Trial
+from safeopt_hil.domain.errors import StrategyError
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.search.state import Search
 from tests.search.problems import drive, ladder
 
 SEED = {"electrode": "A", "amplitude": 100}
@@ -171,7 +171,7 @@ def test_certificates_lapse_after_valid_for(monkeypatch):
 
 def test_a_set_that_disagrees_with_the_gps_factors_gives_no_witness():
     search = Search(three_options())
-    search.record(Trial(1, 0, {"benefit": 9, "pain": 5}))
+    search.record(Observation(1, 0, {"benefit": 9, "pain": 5}))
     assert search.certifier.witnesses(0) is None
     assert search.certifier.bounded.witness(0, 1) is None
     search.certifier.bounded.members[0] = True

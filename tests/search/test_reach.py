@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from safeopt_hil import Optimizer
-from safeopt_hil.safety.certifier import Certifier
-from safeopt_hil.safety.pace import pace
-from safeopt_hil.safety.reach import fewest_trials, growth_problems
+from safeopt_hil.search.feasibility import fewest_trials, growth_problems
+from safeopt_hil.search.safe_set import Certifier
+from safeopt_hil.search.trials_to_certify import pace
 from tests.search.problems import ladder
 from tests.search.test_measured import climb, feed
 

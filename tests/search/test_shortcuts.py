@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from sklearn.gaussian_process.kernels import RBF
 
-from safeopt_hil import Optimizer, expanders, load_study
-from safeopt_hil.model.ranking import descending
-from safeopt_hil.safety import frontier
+from safeopt_hil import Optimizer, load_study
+from safeopt_hil.domain.space import Axis, Space
+from safeopt_hil.domain.study import Constraint, Noise, Slope
+from safeopt_hil.model import frontier
 from safeopt_hil.safety.slopes import Slopes
-from safeopt_hil.space import Axis, Space
-from safeopt_hil.study.resolved import Constraint, Noise, Slope
+from safeopt_hil.search import expanders
+from safeopt_hil.search.ranking import descending
 from tests.search.problems import coordinates, cost_matrix, posterior
 
 

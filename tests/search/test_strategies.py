@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from safeopt_hil import Optimizer, load_study
-from safeopt_hil.search import Search
-from safeopt_hil.trials import Trial
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.search.state import Search
 from tests.search.problems import drive, ladder, noisy, rising
 
 THRESHOLDS = {"A": (200, 130), "B": (140, 180)}
@@ -35,7 +35,7 @@ def step(search, respond, trials):
         index = search.propose()
         tried.append(setting := search.study.space.setting(index))
         assert search.certifier.witnesses(index) is not None
-        search.record(Trial(len(search.view.history) + 1, index, respond(setting)))
+        search.record(Observation(len(search.view.history) + 1, index, respond(setting)))
     return tried
 
 

@@ -9,7 +9,7 @@ import pytest
 import safeopt_configs
 from safeopt_devices import DeviceError
 from safeopt_hil import load_study
-from safeopt_hil.safety.trains import electrode_of, train_for
+from safeopt_hil.domain.stimulus import train_for
 from safeopt_simulators.account import SeenTrain
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.firmware.base import Pulse
@@ -33,7 +33,7 @@ def test_the_account_and_the_readings_are_those_of_the_setting(name):
     truth = subject.truth()
     for seen, firing in zip(bench.trains, firings, strict=True):
         train = train_for(bench.study, firing.index)
-        assert seen.electrode == electrode_of(study, firing.index)
+        assert seen.electrode == study.space.electrode_of(firing.index)
         assert (seen.channel, seen.pulses, seen.polarity) == (train.channel, train.pulses, train.polarity)
         assert (seen.width_us, seen.gap_us) == (train.width_us, train.gap_us)
         assert seen.amplitude_ua == pytest.approx(train.amplitude_ua, abs=1)

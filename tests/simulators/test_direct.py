@@ -6,8 +6,8 @@ import pytest
 from safeopt_devices import Delivery, DeviceError, TrainError
 from safeopt_devices.clock import VirtualClock
 from safeopt_devices.host import Host
+from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.safety.interlock import Interlock, Rig
-from safeopt_hil.safety.trains import train_for
 from safeopt_simulators.direct import DirectRig
 from safeopt_simulators.spinal import SpinalCord
 from tests.simulators.studies import AllowsAll, make_study

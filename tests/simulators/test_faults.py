@@ -4,7 +4,7 @@ import random
 import pytest
 
 from safeopt_devices import DeviceError
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.faults import KINDS, Fault, parse_fault, random_faults
 from safeopt_simulators.firmware.line import LineEmulator

@@ -3,8 +3,8 @@ import pytest
 
 import safeopt_configs
 from safeopt_hil import load_study
-from safeopt_hil.errors import InputError
-from safeopt_hil.tables import read_trials
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.study.tables import read_trials
 from safeopt_simulators.recording import Curve, Recording
 from tests.simulators.studies import make_study
 

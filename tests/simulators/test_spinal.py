@@ -5,9 +5,9 @@ import pytest
 
 import safeopt_configs
 from safeopt_hil import load_study
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.safety.slopes import AxisCost
-from safeopt_hil.safety.trains import electrode_of, train_for
 from safeopt_simulators.spinal import SpinalCord
 from tests.simulators.studies import TRUNK, make_study
 
@@ -152,7 +152,7 @@ def test_trains_are_answered_with_the_truth_at_their_setting():
     subject = SpinalCord(study, 4, noise=0, drift=0.1)
     truth = subject.truth(1800.0)
     for index in range(0, study.space.size, 97):
-        readings = subject.respond(electrode_of(study, index), train_for(study, index), 1800.0)
+        readings = subject.respond(study.space.electrode_of(index), train_for(study, index), 1800.0)
         assert readings == pytest.approx({name: means[index] for name, means in truth.items()}, abs=1e-6)
 
 

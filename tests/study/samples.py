@@ -1,3 +1,5 @@
+from dataclasses import fields
+
 import pytest
 
 from safeopt_hil import StudyError
@@ -69,5 +71,5 @@ def plain(**changes):
 def essence(study):
     """Everything that a study means, in a form that compares."""
     axes = [(a.name, a.values, a.unit, None if a.features is None else a.features.tolist()) for a in study.space.axes]
-    rest = {key: value for key, value in vars(study).items() if key not in ("space", "seeds", "source", "text")}
+    rest = {f.name: getattr(study, f.name) for f in fields(study) if f.name not in ("space", "seeds", "_source")}
     return axes, study.space.allowed.tolist(), study.seeds.tolist(), rest

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from safeopt_devices.capabilities import Steps
-from safeopt_hil.safety.limits import Limits
-from safeopt_hil.safety.trains import train_for
+from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.study import Limits
 from safeopt_hil.study.grids import Resolution, geometric
 from tests.study.samples import PULSEPAL, RAT, STIMJIM, essence, rat, refusal
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from safeopt_hil import StudyError, load_study
-from safeopt_hil.study.explain import explain
+from safeopt_hil.analysis.explain import explain
+from safeopt_hil.domain.study import ModelSpec, Noise, Schedule, Slope
 from safeopt_hil.study.loader import parse_study
-from safeopt_hil.study.resolved import ModelSpec, Noise, Schedule, Slope
 from tests.study.samples import RAT, essence, plain
 
 

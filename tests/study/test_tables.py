@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from safeopt_hil import InputError, tables
-from safeopt_hil.tables import read_trials
+from safeopt_hil import InputError
+from safeopt_hil.study import tables
+from safeopt_hil.study.tables import read_trials
 
 CLEAN = "trial,electrode,amplitude_uA,trunk\n1,L2,500,0.25\n2,L2,1500,1.125\n3,L4,500,\n"
 

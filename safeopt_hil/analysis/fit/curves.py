@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from safeopt_hil.space import Floats, Indices
+from safeopt_hil.domain.space import Floats, Indices
 from safeopt_hil.study.axes import NUMERIC_AXES
-from safeopt_hil.tables import Table
+from safeopt_hil.study.tables import Table
 
 
 @dataclass(frozen=True, eq=False)

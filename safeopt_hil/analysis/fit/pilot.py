@@ -13,12 +13,12 @@ from safeopt_hil.analysis.fit.curves import Curve, curves_of
 from safeopt_hil.analysis.fit.kernel import fit_kernel
 from safeopt_hil.analysis.fit.scatter import ENOUGH, ENOUGH_FOR_SHAPE, Scatter, fit_scatter
 from safeopt_hil.analysis.fit.steepness import Rise, fit_rise, responds
-from safeopt_hil.errors import InputError
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.study import ModelSpec, Noise, Slope
 from safeopt_hil.runs.folder import JOURNAL, stored_study
 from safeopt_hil.study import size
 from safeopt_hil.study.problems import folded
-from safeopt_hil.study.resolved import ModelSpec, Noise, Slope
-from safeopt_hil.tables import Table, read_trials
+from safeopt_hil.study.tables import Table, read_trials
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

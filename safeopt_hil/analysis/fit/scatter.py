@@ -7,8 +7,8 @@ import numpy as np
 from scipy import stats
 
 from safeopt_hil.analysis.fit.curves import Curve
-from safeopt_hil.space import Floats, Mask
-from safeopt_hil.study.resolved import Noise
+from safeopt_hil.domain.space import Floats, Mask
+from safeopt_hil.domain.study import Noise
 
 CONFIDENCE = 0.95
 QUIET_SHARE = 0.05

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from safeopt_hil.analysis.fit.curves import Curve
+from safeopt_hil.domain.space import Floats
+from safeopt_hil.domain.study import Noise
 from safeopt_hil.model.gp import blocks
-from safeopt_hil.space import Floats
-from safeopt_hil.study.resolved import Noise
 
 STEEPNESSES = np.geomspace(1.5, 90, 28)
 """Of a logistic in ln(amplitude). The last goes from a tenth to nine tenths within 5% of amplitude."""

@@ -9,8 +9,8 @@ from decimal import ROUND_CEILING, Context
 import numpy as np
 
 from safeopt_hil.analysis.fit.pilot import TEN_PERCENT, PilotFit, SignalFit
-from safeopt_hil.study.resolved import ModelSpec
-from safeopt_hil.words import printable
+from safeopt_hil.domain.formatting import printable
+from safeopt_hil.domain.study import ModelSpec
 
 EXAMPLE_LIMIT = 0.3
 """The share of the largest response that stands in for the limit, which only the lab can choose."""

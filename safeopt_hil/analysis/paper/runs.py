@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from safeopt_hil.analysis import style
-from safeopt_hil.errors import Halted
-from safeopt_hil.optimizer import Optimizer
-from safeopt_hil.space import Floats, Indices, Mask
+from safeopt_hil.domain.errors import Halted
+from safeopt_hil.domain.space import Floats, Indices, Mask
+from safeopt_hil.domain.study import Study
+from safeopt_hil.runs.optimizer import Optimizer
 from safeopt_hil.study.loader import load_study
-from safeopt_hil.study.resolved import Study
 from safeopt_simulators.gp_sample import GpSample
 from safeopt_simulators.reachable import reachable, safe
 from safeopt_simulators.subject import Subject

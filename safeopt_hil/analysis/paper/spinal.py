@@ -15,9 +15,9 @@ from safeopt_hil.analysis.paper.comparison import compare
 from safeopt_hil.analysis.paper.runs import COLOURS, NOISE, SAFEOPT, STRATEGIES, Findings, Problem, solve
 from safeopt_hil.analysis.parallel import in_parallel
 from safeopt_hil.analysis.results import paragraph
-from safeopt_hil.space import Floats, Value
+from safeopt_hil.domain.space import Floats, Value
+from safeopt_hil.domain.study import Study
 from safeopt_hil.study.loader import load_study
-from safeopt_hil.study.resolved import Study
 from safeopt_simulators.spinal import SpinalCord
 from safeopt_simulators.subject import Subject
 

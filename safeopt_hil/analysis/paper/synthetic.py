@@ -4,7 +4,7 @@ from safeopt_hil.analysis.paper.comparison import compare
 from safeopt_hil.analysis.paper.runs import NOISE, Findings, Problem, gp_study, safe_draw, solve
 from safeopt_hil.analysis.parallel import in_parallel
 from safeopt_hil.analysis.results import paragraph
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.study import Study
 
 SIDE = 50
 LENGTHSCALE = 0.2

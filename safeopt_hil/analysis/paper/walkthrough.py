@@ -9,9 +9,9 @@ from safeopt_hil.analysis import style
 from safeopt_hil.analysis.paper.runs import NOISE, STRATEGIES, Findings, gp_study, safe_draw, steps
 from safeopt_hil.analysis.parallel import in_parallel
 from safeopt_hil.analysis.results import paragraph, table
-from safeopt_hil.optimizer import Optimizer
-from safeopt_hil.space import Floats, Indices, Mask
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.space import Floats, Indices, Mask
+from safeopt_hil.domain.study import Study
+from safeopt_hil.runs.optimizer import Optimizer
 from safeopt_simulators.gp_sample import GpSample
 
 TIMES = (0, 5, 10, 20, 50)

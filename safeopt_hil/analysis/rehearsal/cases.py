@@ -9,8 +9,8 @@ import numpy as np
 from safeopt_hil.analysis.baselines import careful_ramp, coarse_ramp, gp_certificate
 from safeopt_hil.analysis.results import Average
 from safeopt_hil.analysis.simulation import Curve, Method
-from safeopt_hil.optimizer import Optimizer
-from safeopt_hil.space import Floats
+from safeopt_hil.domain.space import Floats
+from safeopt_hil.runs.optimizer import Optimizer
 
 Optimum = Literal["safe", "reachable"]
 OURS, RAMP, GP = "this study", "careful ramp", "GP at 2 sigmas"

@@ -12,13 +12,13 @@ from safeopt_hil.analysis.rehearsal.cases import DECLARED, GP, METHODS, OURS, RA
 from safeopt_hil.analysis.rehearsal.wording import summary
 from safeopt_hil.analysis.results import unused_folder, write
 from safeopt_hil.analysis.simulation import Curve, Optima, simulate
-from safeopt_hil.errors import InputError, StudyError
-from safeopt_hil.paths import Place
-from safeopt_hil.safety.reach import growth_problems
+from safeopt_hil.domain.errors import InputError, StudyError
+from safeopt_hil.domain.study import Study
+from safeopt_hil.runs.paths import Place
+from safeopt_hil.search.feasibility import growth_problems
 from safeopt_hil.study import size
 from safeopt_hil.study.loader import load_study
 from safeopt_hil.study.reference import check_reference
-from safeopt_hil.study.resolved import Study
 from safeopt_simulators.recording import Recording
 from safeopt_simulators.spinal import SpinalCord
 from safeopt_simulators.subject import Subject

@@ -7,7 +7,7 @@ import numpy as np
 from safeopt_hil.analysis.rehearsal.cases import DECLARED, OURS, RAMP, WRONG, Group, Groups, Optimum
 from safeopt_hil.analysis.results import bullets, lead, table
 from safeopt_hil.analysis.simulation import WORTH
-from safeopt_hil.study.resolved import Study
+from safeopt_hil.domain.study import Study
 
 
 def summary(study: Study, seeds: range, recording: str | None, groups: Groups) -> str:

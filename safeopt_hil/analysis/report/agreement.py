@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from safeopt_hil.analysis.explain import slope_words
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.quantities import axis_words, micro, setting_words
 from safeopt_hil.analysis.report.sites import swept
+from safeopt_hil.domain.formatting import count
+from safeopt_hil.domain.space import Axis, Floats, Indices
+from safeopt_hil.domain.study import Constraint, Study
 from safeopt_hil.safety.slopes import AxisCost
-from safeopt_hil.space import Axis, Floats, Indices
-from safeopt_hil.study.explain import slope_words
-from safeopt_hil.study.resolved import Constraint, Study
-from safeopt_hil.words import count
 
 CLEAR = 4.0
 """The standard errors by which readings must depart from the study. Each check takes the worst of many looks."""

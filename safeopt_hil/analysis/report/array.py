@@ -12,7 +12,7 @@ from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import frames
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.sites import Site, most_tried
-from safeopt_hil.space import Floats
+from safeopt_hil.domain.space import Floats
 
 MOST_SITES = 1024
 WIDTH = frames.COLUMN - 0.1

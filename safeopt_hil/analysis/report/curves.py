@@ -15,7 +15,7 @@ from safeopt_hil.analysis.report import frames
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.quantities import axis_words, setting_words, unit_of
 from safeopt_hil.analysis.report.sites import Site, swept
-from safeopt_hil.space import Floats, Indices, Mask
+from safeopt_hil.domain.space import Floats, Indices, Mask
 
 COLUMNS = 4
 MOST_POINTS = 300

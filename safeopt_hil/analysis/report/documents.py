@@ -4,6 +4,7 @@ from collections.abc import Iterable, Set
 from functools import cached_property
 from pathlib import Path
 
+from safeopt_hil.analysis.explain import facts
 from safeopt_hil.analysis.report import array, days, progress, words
 from safeopt_hil.analysis.report.agreement import Check, checks
 from safeopt_hil.analysis.report.curves import draw_curves
@@ -13,12 +14,11 @@ from safeopt_hil.analysis.report.page import write_page
 from safeopt_hil.analysis.report.quantities import setting_words, value_words
 from safeopt_hil.analysis.report.sites import Site, most_tried, sites_of
 from safeopt_hil.analysis.style import Figure
-from safeopt_hil.errors import InputError
-from safeopt_hil.paths import Place
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.records import SIMULATED
 from safeopt_hil.runs.folder import REPORT, fingerprint
 from safeopt_hil.runs.outputs import Cell, trial_table
-from safeopt_hil.runs.records import SIMULATED
-from safeopt_hil.study.explain import facts
+from safeopt_hil.runs.paths import Place
 from safeopt_hil.study.problems import listed
 
 COMPARISON = "comparison.html"

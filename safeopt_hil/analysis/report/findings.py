@@ -10,13 +10,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from safeopt_hil.analysis.report.quantities import number
-from safeopt_hil.errors import InputError
-from safeopt_hil.runs import records as r
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.space import Floats, Indices, Mask
 from safeopt_hil.runs.backends import subject_of
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.outputs import summarise
 from safeopt_hil.runs.state import RunState, replay
-from safeopt_hil.space import Floats, Indices, Mask
 from safeopt_simulators.reachable import safe
 
 MOST_STEPS = 100

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from safeopt_hil.analysis.explain import objective_words, slope_words
 from safeopt_hil.analysis.report.agreement import Check
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.quantities import axis_words, micro, number, value_words
 from safeopt_hil.analysis.report.words import recommendation
-from safeopt_hil.runs import records as r
-from safeopt_hil.space import Axis
-from safeopt_hil.study.explain import objective_words, slope_words
-from safeopt_hil.study.resolved import Constraint, Study
-from safeopt_hil.words import charge, count, current
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.formatting import charge, count, current
+from safeopt_hil.domain.space import Axis
+from safeopt_hil.domain.study import Constraint, Study
 
 GROUNDS = {
     "measured": "the readings at tried settings, the declared noise and the declared slopes kept it within every "

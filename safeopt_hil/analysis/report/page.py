@@ -12,8 +12,8 @@ from markupsafe import Markup
 
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import quantities
+from safeopt_hil.domain.formatting import count
 from safeopt_hil.runs.folder import replace_file
-from safeopt_hil.words import count
 
 FIGURES = "figures"
 

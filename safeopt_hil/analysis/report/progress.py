@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import frames
 from safeopt_hil.analysis.report.findings import Findings
-from safeopt_hil.runs import records as r
+from safeopt_hil.domain import records as r
 
 HEIGHT = 2.35
 Keys = list[tuple[Artist, str]]

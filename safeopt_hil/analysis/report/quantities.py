@@ -4,8 +4,8 @@ import math
 import re
 from datetime import UTC, datetime, timedelta
 
-from safeopt_hil.space import Axis, Space, Value
-from safeopt_hil.words import count
+from safeopt_hil.domain.formatting import count
+from safeopt_hil.domain.space import Axis, Space, Value
 
 
 def number(value: float, scale: float = 0.0) -> str:

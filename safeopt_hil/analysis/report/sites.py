@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safeopt_hil.analysis.report.findings import Estimate, Findings
+from safeopt_hil.domain.space import Axis, Indices, Space
 from safeopt_hil.runs.history import Row
-from safeopt_hil.safety.trains import electrode_of
-from safeopt_hil.space import Axis, Indices, Space
 
 
 @dataclass(frozen=True)
@@ -70,12 +69,12 @@ def sites_of(found: Findings) -> list[Site]:
     leaders = by_site(np.where(view.reached, view.bounds[name].lower, -np.inf)).argmax(axis=1)
     trials: dict[str, list[Row]] = defaultdict(list)
     for row in found.state.rows:
-        trials[electrode_of(study, row.index)].append(row)
+        trials[study.space.electrode_of(row.index)].append(row)
     sites = []
     for k, leader in enumerate(members[np.arange(len(members)), leaders].tolist()):
-        rows = trials[electrode := electrode_of(study, leader)]
+        rows = trials[electrode := study.space.electrode_of(leader)]
         recommended = False
-        if found.best and electrode_of(study, found.best.setting) == electrode:
+        if found.best and study.space.electrode_of(found.best.setting) == electrode:
             leader, recommended = found.best.setting, True
         known = view.reached[leader] and (recommended or any(row.status == "valid" for row in rows))
         feet = Counter(foot(row.index) for row in rows if not recommended)

@@ -8,8 +8,8 @@ from safeopt_hil.analysis.report.agreement import Check
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.quantities import clock_words, micro, setting_words
 from safeopt_hil.analysis.report.sites import Site
-from safeopt_hil.runs import records as r
-from safeopt_hil.words import charge, count
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.formatting import charge, count
 
 MOST_EVENTS = 200
 BACKENDS = {

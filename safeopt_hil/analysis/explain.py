@@ -1,0 +1,191 @@
+"""A study in plain lines: what it may deliver, on what grounds, and how long a climb takes."""
+
+import math
+
+import numpy as np
+
+from safeopt_hil.domain.formatting import amount, charge, current, printable
+from safeopt_hil.domain.space import Axis, Space
+from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.study import Constraint, Slope, Study
+from safeopt_hil.search.feasibility import fewest_trials
+from safeopt_hil.study.problems import listed
+from safeopt_hil.study.rig import extreme_settings
+
+_CERTIFICATES = {
+    "measured": "readings, noise and slopes",
+    "lipschitz": "the GP's bounds and the slopes",
+    "gp": "the GP's bounds alone; never on a real port",
+}
+
+
+def explain(study: Study) -> list[str]:
+    """Lines of plain text, which hold the user's own names: print them without markup."""
+    rows = facts(study)
+    width = min(max(len(label) for label, _ in rows), 24)
+    return [printable(f"{label:<{width}}  {text}") for label, text in rows]
+
+
+def facts(study: Study) -> list[tuple[str, str]]:
+    """Labels with their text. An indented label belongs to the one above it."""
+    space = study.space
+    allowed = int(np.count_nonzero(space.allowed))
+    excluded = f"; the hard limits exclude {space.size - allowed:,} more" if allowed < space.size else ""
+    rows = [
+        ("Subject", study.subject),
+        ("Settings", f"{allowed:,}{excluded}"),
+        *((f"  {axis.name}", _axis(axis)) for axis in space.axes),
+        ("Seeds", f"{len(study.seeds):,}: {_seeds(study)}"),
+        ("Objective", objective_words(study)),
+        *(row for constraint in study.constraints for row in _constraint(constraint, space)),
+        ("Certificate", f"{study.certificate} ({_CERTIFICATES[study.certificate]})"),
+        ("Risk", f"{100 * study.risk:g}% over the run" if study.certificate == "measured" else ""),
+        ("Search", f"{study.trials:,} trials of {study.strategy}"),
+        *(_dose(study) if study.limits else []),
+        *_devices(study),
+        ("Climb", _climb(study)),
+        *(("Note", note) for note in _notes(study)),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def _axis(axis: Axis) -> str:
+    if not axis.ordered:
+        return listed([str(each) for each in axis.values], 16)
+    if len(axis) <= 6:
+        words = ", ".join(axis.label(each) for each in axis.values)
+    else:
+        words = f"{len(axis):,} values: {_run_of(axis.values[:3])}, ..., {_run_of(axis.values[-2:])} {axis.unit}"
+    snapped = [f"{axis.label(typed)} is sent as {axis.label(made)}" for typed, made in axis.aliases.items()]
+    return f"{words.rstrip()} ({listed(snapped, 2)})" if snapped else words.rstrip()
+
+
+def _run_of(values: tuple[float | str, ...]) -> str:
+    return ", ".join(f"{each:.6g}" for each in values)
+
+
+def _seeded(study: Study, k: int) -> list[int]:
+    """The positions on axis k that some seed has."""
+    return np.flatnonzero(np.bincount(study.space.positions_on(k, study.seeds))).tolist()
+
+
+def _seeds(study: Study) -> str:
+    parts = []
+    for k, axis in enumerate(study.space.axes):
+        if len(axis) > 1:
+            positions = _seeded(study, k)
+            if len(positions) == len(axis):
+                parts.append(f"every {axis.name}")
+            elif axis.ordered and len(positions) > 3:
+                parts.append(f"{axis.name} up to {axis.label(axis.values[positions[-1]])}")
+            else:
+                parts.append(f"{axis.name} {listed([axis.label(axis.values[at]) for at in positions], 4)}")
+    return "; ".join(parts) or "the one setting"
+
+
+def objective_words(study: Study) -> str:
+    terms = (
+        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{signal}"
+        for signal, weight in study.objective.weights.items()
+    )
+    return f"maximise {' '.join(terms).removeprefix('+ ')}"
+
+
+def slope_words(axis: Axis, slope: Slope) -> str:
+    return f"{slope.rate * math.log(1.1):.3g} per 10%" if slope.log else f"{slope.rate:.3g} per {axis.unit or 'unit'}"
+
+
+def _constraint(constraint: Constraint, space: Space) -> list[tuple[str, str]]:
+    noise = constraint.noise
+    slopes = [f"{slope_words(space.axis(name), slope)} of {name}" for name, slope in constraint.slopes.items()]
+    return [
+        ("Constraint", f"{constraint} on average; one reading past {constraint.stop_at:.3g} halts the run"),
+        ("  noise", f"floor {noise.floor:g}, relative {noise.relative:g}, shape {noise.shape}"),
+        ("  slopes", ", ".join(slopes)),
+        ("  worsens with", ", ".join(name for name in space.names if name in constraint.worsens_with)),
+    ]
+
+
+def _dose(study: Study) -> list[tuple[str, str]]:
+    limits, space = study.limits, study.space
+    assert limits is not None
+    amplitudes, widths = space.axis("amplitude").numbers, space.axis("pulse_width").numbers
+    others = tuple(k for k, name in enumerate(space.names) if name not in ("amplitude", "pulse_width"))
+    usable = np.asarray(space.allowed.reshape(space.shape).any(axis=others))
+    usable = usable if space.names.index("amplitude") < space.names.index("pulse_width") else usable.T
+    charges = np.outer(amplitudes, widths) * usable
+    a, w = np.unravel_index(charges.argmax(), charges.shape)
+    trains = [train_for(study, index) for index in extreme_settings(study)]
+    pulses = max(train.pulses for train in trains)
+    longest = amount(max(train.duration_us for train in trains), ("us", "ms", "s"))
+    hard = [
+        current(limits.amplitude_ua),
+        f"{charge(limits.charge_per_phase_pc)} per phase",
+        f"{limits.rest_s:g} s of rest",
+        limits.contact_area_cm2 and f"{charge(limits.shannon_pc)} per phase by Shannon's rule",
+        limits.total_charge_pc and f"{charge(limits.total_charge_pc)} in all",
+        limits.duration_s and f"{limits.duration_s / 60:g} min",
+    ]
+    return [
+        ("Hard limits", ", ".join(str(each) for each in hard if each)),
+        (
+            "Largest dose",
+            f"{current(amplitudes[usable.any(axis=1)].max())}; {charge(charges[a, w])} per phase "
+            f"({amplitudes[a]:g} uA for {widths[w]:g} us); {pulses} pulse{'s' * (pulses > 1)}, within {longest}",
+        ),
+    ]
+
+
+def _devices(study: Study) -> list[tuple[str, str]]:
+    rows = []
+    for role, config in (
+        ("Stimulator", study.stimulator),
+        ("Router", study.router),
+        *(("Sensor", sensor) for sensor in study.sensors),
+    ):
+        if config:
+            port = getattr(config, "port", None)
+            rows.append((role, f"{config.driver} on {port}" if port else config.driver))
+        if config and config is study.stimulator:
+            used = sorted(set(study.channels.values()))
+            pairs = [f"{name} on {channel}" for name, channel in study.channels.items()]
+            rows.append(("  channels", listed(pairs, 8) if len(used) > 1 else str(used[0])))
+    if contact := study.contact:
+        sides = (("at least", contact.at_least), ("at most", contact.at_most))
+        bounds = " and ".join(f"{side} {bound:g}" for side, bound in sides if bound is not None)
+        rows.append(("Contact", f"{contact.signal} {bounds} in every trial"))
+    if check := study.reference:
+        setting = study.space.describe(check.index)
+        rows.append(
+            ("Reference", f"{check.signal} at least {check.at_least:g} at {setting}, every {check.every} trials")
+        )
+    return rows
+
+
+def _climb(study: Study) -> str:
+    if not (trials := fewest_trials(study)):
+        return ""
+    minutes = ""
+    if study.limits:
+        seconds = study.limits.rest_s + train_for(study, int(study.seeds[0])).duration_us / 1e6
+        minutes = (
+            f" ({trials * seconds / 60:.2g} min)" if trials * seconds < 5940 else f" ({trials * seconds / 60:,.0f} min)"
+        )
+    short = f"; that is more than the study's {study.trials}" if trials > study.trials else ""
+    return f"at least {trials:,} trials{minutes} from one seed to the top, if the subject stays silent{short}"
+
+
+def _notes(study: Study) -> list[str]:
+    """Parts of the grid that no certificate can reach: it never crosses an axis that has no slope."""
+    notes = []
+    for k, axis in enumerate(study.space.axes if study.certificate != "gp" else ()):
+        seeded = _seeded(study, k)
+        closed: set[int] = set()
+        for constraint in study.constraints:
+            if axis.name not in constraint.slopes:
+                first = seeded[-1] if axis.name in constraint.worsens_with else 0
+                closed |= set(range(first, len(axis))) - set(seeded)
+        if closed:
+            values = listed([axis.label(axis.values[at]) for at in sorted(closed)], 4)
+            notes.append(f"{axis.name} {values} can never be tried: give each a seed, or give the axis a slope")
+    return notes

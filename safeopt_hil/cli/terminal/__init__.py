@@ -1,0 +1,35 @@
+"""What the operator sees of a run: a live view on a terminal, and plain lines anywhere else."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+
+from safeopt_hil.cli.console import ConsoleOperator
+from safeopt_hil.cli.terminal.view import RunView
+
+
+@contextlib.contextmanager
+def display(console: ConsoleOperator, confirm: bool = False) -> Iterator[RunView]:
+    """The run's observer and operator. With `confirm`, each new highest dose waits for the operator's word."""
+    view: RunView
+    if _owns_a_terminal():
+        from safeopt_hil.cli.terminal.screen import ScreenView
+
+        view = ScreenView(console, confirm)
+    else:
+        from safeopt_hil.cli.terminal.lines import LinesView
+
+        view = LinesView(console, confirm)
+    with contextlib.closing(view):
+        yield view
+
+
+def _owns_a_terminal() -> bool:
+    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
+        return False
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            if os.tcgetpgrp(sys.stdin.fileno()) != os.getpgrp():
+                return False  # a background job that touched the keyboard would be frozen in mid-run
+    return os.environ.get("TERM", "").lower() not in ("dumb", "unknown")

@@ -1,0 +1,68 @@
+"""A run as plain lines, for a log or a pipe."""
+
+import sys
+
+from safeopt_devices.errors import DeviceError
+from safeopt_devices.host import Host
+from safeopt_devices.prompt import MAX_TRIES
+from safeopt_hil.cli.console import ConsoleOperator
+from safeopt_hil.cli.terminal.picture import take_picture
+from safeopt_hil.cli.terminal.view import RunView, dose_question, news
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.formatting import charge
+from safeopt_hil.runs.state import RunState
+
+REPORTS = 10
+"""How often in a run the progress is summed up."""
+
+
+class LinesView(RunView):
+    """Every trial gets its lines, except on the simulator, where hundreds pass in a second."""
+
+    def __init__(self, console: ConsoleOperator, confirm: bool) -> None:
+        super().__init__(console, confirm)
+        self._out = ConsoleOperator(sys.stdout)
+
+    def proposed(self, state: RunState, index: int) -> None:
+        if self._in_full(state):
+            self._out.say(f"Trial {len(state.rows) + 1} of {state.budget}: {state.study.space.describe(index)}")
+            for witness in state.witnesses(index) or ():
+                self._out.say(f"  {witness.constraint}: {witness.words}")
+
+    def approve(self, state: RunState, index: int, host: Host) -> bool:
+        if not self._confirm:
+            return True
+        for _ in range(MAX_TRIES):
+            answer = self.ask(f"{dose_question(state, index)} (y or n):", host.idle).casefold()
+            if answer in ("y", "yes", "n", "no"):
+                return answer.startswith("y")
+        raise DeviceError(f"The dose was neither approved nor vetoed in {MAX_TRIES} tries. Answer y or n.")
+
+    def recorded(self, state: RunState, record: r.Record) -> None:
+        if isinstance(record, r.Result):
+            if self._in_full(state):
+                readings = state.rows[record.trial - 1].readings
+                self._out.say(
+                    f"  read {', '.join(f'{name} {value:.3g}' for name, value in readings.items()) or 'nothing'}"
+                )
+            if record.trial % -(-state.budget // REPORTS) == 0 and state.end is None:
+                self._progress(state)
+        elif (self._in_full(state) or isinstance(record, r.Note)) and (text := news(state, record)):
+            self._out.say(text)
+
+    def close(self) -> None:
+        self._out.flush()
+        super().close()
+
+    def _in_full(self, state: RunState) -> bool:
+        return self._confirm or state.header.backend != "sim"
+
+    def _progress(self, state: RunState) -> None:
+        picture = take_picture(state, None)
+        facts = [
+            f"{picture.certified:,} settings certified",
+            f"{charge(picture.charge_pc)} used",
+            picture.time_left() if picture.delivered < picture.budget else "",
+            f"best {state.study.space.describe(picture.best[0])}" if picture.best else "",
+        ]
+        self._out.say(f"After {picture.delivered} of {picture.budget} trials: {'; '.join(filter(None, facts))}")

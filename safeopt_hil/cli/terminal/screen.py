@@ -1,0 +1,171 @@
+"""The live view. The run's own thread never touches the terminal: one thread draws, and another reads the keys."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable
+from threading import Event, Thread
+
+from rich.console import Console, Group
+from rich.live import Live
+
+from safeopt_devices.host import POLL_S, Host
+from safeopt_hil.cli.console import ConsoleOperator
+from safeopt_hil.cli.keyboard import END, Keyboard
+from safeopt_hil.cli.terminal.controls import Controls, Question
+from safeopt_hil.cli.terminal.layout import Layout, Moment
+from safeopt_hil.cli.terminal.picture import Picture, take_picture
+from safeopt_hil.cli.terminal.view import RunView, dose_question, news
+from safeopt_hil.domain import records as r
+from safeopt_hil.runs.state import RunState
+
+FRAME_S = 0.25
+"""The time between frames when nothing happens, and between pictures of a simulated run."""
+NEWS_TRIALS = 5
+"""A message stays in view for this many trials."""
+
+
+class ScreenView(RunView):
+    """It takes over the terminal from `started` to `ended`. Outside those, the console speaks."""
+
+    def __init__(self, console: ConsoleOperator, confirm: bool) -> None:
+        super().__init__(console, confirm)
+        self._host = Host()
+        self._controls = Controls(lambda: self._host.abort.set())
+        self._picture: Picture | None = None
+        self._taken_s = 0.0  # on the run's clock
+        self._due_s = 0.0  # on the real one
+        self._current = False  # whether the picture shows the train that is about to fire
+        self._fired = False
+        self._news: deque[tuple[int, str]] = deque(maxlen=4)
+        self._trial = 0
+        self._warnings: list[str] = []
+        self._changed, self._over = Event(), Event()
+        self._threads: list[Thread] = []
+
+    def started(self, state: RunState, host: Host) -> None:
+        self._host = host
+        self._look(state, None)
+        listening = Event()
+        self._threads = [Thread(target=self._guard, args=(job, listening)) for job in (self._listen, self._draw)]
+        for thread in self._threads:
+            thread.start()
+
+    def proposed(self, state: RunState, index: int) -> None:
+        self._trial = len(state.rows) + 1
+        hurried = state.header.backend == "sim" and not (self._controls.paused or self._confirm)
+        self._current = False
+        if not hurried or time.monotonic() >= self._due_s:
+            self._look(state, index)
+
+    def approve(self, state: RunState, index: int, host: Host) -> bool:
+        return (
+            not self._confirm or self._answer(Question(dose_question(state, index), yes_or_no=True), host.idle) == "y"
+        )
+
+    def paused(self) -> bool:
+        held = self._controls.paused and self._current
+        if not held and self._current:
+            self._fired = True
+            self._changed.set()
+        return held
+
+    def recorded(self, state: RunState, record: r.Record) -> None:
+        if text := news(state, record):
+            self._tell(text)
+
+    def ended(self, state: RunState) -> None:
+        if state.end is not None and state.end.output != "off":
+            self._warnings = state.end.problems
+        self._leave()
+
+    def say(self, text: str) -> None:
+        (self._tell if self._live else super().say)(text)
+
+    def ask(self, question: str, idle: Callable[[], None]) -> str:
+        return self._answer(Question(question), idle) if self._live else super().ask(question, idle)
+
+    def close(self) -> None:
+        self._leave()
+        for thread in self._threads:
+            thread.join()
+        super().close()
+
+    @property
+    def _live(self) -> bool:
+        return bool(self._threads) and not self._over.is_set()
+
+    def _leave(self) -> None:
+        self._over.set()
+        self._changed.set()
+
+    def _look(self, state: RunState, upcoming: int | None) -> None:
+        self._picture = take_picture(state, upcoming)
+        self._taken_s, self._due_s = self._host.clock.now(), time.monotonic() + FRAME_S
+        self._current, self._fired = True, False
+        self._changed.set()
+
+    def _tell(self, text: str) -> None:
+        self._news.append((self._trial, text))
+
+    def _answer(self, question: Question, idle: Callable[[], None]) -> str:
+        self._controls.question = question
+        self._changed.set()
+        try:
+            while not question.answered:
+                idle()
+                time.sleep(POLL_S)
+            idle()
+            return question.typed.strip()
+        finally:
+            self._controls.question = None
+            self._changed.set()
+
+    def _guard(self, job: Callable[[Event], None], listening: Event) -> None:
+        """A run that the operator can no longer see or stop does not go on."""
+        try:
+            with contextlib.suppress(OSError):
+                job(listening)
+        finally:
+            listening.set()
+            if not self._over.is_set():
+                self._host.abort.set()
+
+    def _listen(self, listening: Event) -> None:
+        with Keyboard() as keyboard:
+            listening.set()
+            while not self._over.is_set():
+                if keys := keyboard.read(POLL_S):
+                    self._controls.press(keys)
+                    self._changed.set()
+                if keys == END:
+                    return
+
+    def _draw(self, listening: Event) -> None:
+        listening.wait()  # so that no key is offered before it works
+        console = Console(force_terminal=True, force_interactive=True, highlight=False)
+        with Live(
+            console=console, screen=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
+        ) as live:
+            while not self._over.is_set():
+                self._changed.clear()
+                moment = self._moment()
+                live.update(Group(*Layout(moment, console).frame()))
+                if moment.question is not None:
+                    moment.question.shown = True
+                live.refresh()
+                self._over.wait(4 * POLL_S)  # however fast things change, drawing leaves the processor to the run
+                self._changed.wait(0 if self._over.is_set() else FRAME_S)
+        console.print(Group(*Layout(self._moment(), console).farewell(self._warnings)))
+
+    def _moment(self) -> Moment:
+        assert self._picture is not None
+        return Moment(
+            picture=self._picture,
+            since_s=self._host.clock.now() - self._taken_s,
+            fired=self._fired and self._picture.backend != "sim",
+            paused=self._controls.paused,
+            stopping=self._host.abort.is_set(),
+            question=self._controls.question,
+            news=[text for trial, text in self._news.copy() if trial > self._trial - NEWS_TRIALS],
+        )

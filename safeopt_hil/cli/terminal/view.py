@@ -1,0 +1,53 @@
+"""What both displays share."""
+
+from collections.abc import Callable
+
+from safeopt_hil.cli.console import ConsoleOperator
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.space import Space
+from safeopt_hil.runs.observer import Observer
+from safeopt_hil.runs.state import RunState
+from safeopt_hil.safety.refusal import Reason
+
+
+class RunView(Observer):
+    """An observer of the run that is also its operator."""
+
+    def __init__(self, console: ConsoleOperator, confirm: bool) -> None:
+        self._console = console
+        self._confirm = confirm
+
+    def say(self, text: str) -> None:
+        self._console.say(text)
+
+    def ask(self, question: str, idle: Callable[[], None]) -> str:
+        return self._console.ask(question, idle)
+
+    def close(self) -> None:
+        """Finish writing, and leave the terminal as it was. This may block, so it comes after the stop."""
+        self._console.flush()
+
+
+def brief(space: Space, index: int) -> str:
+    """A setting in few words: an axis goes unnamed where its value or its unit tells which it is."""
+    setting = space.setting(index)
+    return ", ".join(
+        f"{axis.name} " * (axis.name in ("gap", "pulses")) + axis.label(setting[axis.name])
+        for axis in space.axes
+        if len(axis) > 1 or axis.name == "amplitude"
+    )
+
+
+def news(state: RunState, record: r.Record) -> str | None:
+    """What the operator should hear of a record, besides its readings."""
+    match record:
+        case r.Note():
+            return record.text
+        case r.Refusal():
+            what = "a proposal" if record.setting is None else brief(state.study.space, state.index_of(record.setting))
+            return f"Vetoed {what}." if record.reason == Reason.VETOED else f"Refused {what}. {record.detail}"
+    return None
+
+
+def dose_question(state: RunState, index: int) -> str:
+    return f"New highest dose: {brief(state.study.space, index)}. Deliver it?"

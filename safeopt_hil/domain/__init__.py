@@ -1,0 +1,1 @@
+"""Values that cannot be changed once they are made, and that every other folder shares."""

@@ -1,0 +1,50 @@
+"""The one place that turns a setting into a train, and the one formula for a train's dose."""
+
+from typing import cast
+
+from safeopt_devices.errors import TrainError
+from safeopt_devices.protocols import Polarity, Train
+from safeopt_hil.domain.space import Value
+from safeopt_hil.domain.study import Study
+
+LONE_PULSE_PERIOD_US = 25_000
+"""Devices want a period even for one pulse. A study with no frequency gets the next one above this that they have."""
+
+
+def train_for(study: Study, index: int) -> Train:
+    """What the setting of this number sends. Raises TrainError if that is no whole train.
+
+    Left out of the study, there is one pulse, cathodic first, with the device's own gap.
+    """
+    setting = study.space.setting(index)
+    device = study.stimulator.capabilities() if study.stimulator else None
+    width_us = _whole("pulse_width", setting["pulse_width"])
+    gap_us = _whole("gap", setting.get("gap", device.default_gap_us if device else 0))
+    pulses = _whole("pulses", setting.get("pulses", 1))
+    if "frequency" in setting:
+        period_us = round(1e6 / float(setting["frequency"]))
+    elif pulses == 1:
+        period_us = LONE_PULSE_PERIOD_US + 2 * width_us + gap_us
+        period_us = device.period_us.around(period_us)[-1] if device else period_us
+    else:
+        raise TrainError(f"A train of {pulses} pulses needs a frequency. Add one to the study's space.")
+    return Train(
+        channel=study.channels[study.space.electrode_of(index)] if study.channels else 0,
+        amplitude_ua=_whole("amplitude", setting["amplitude"]),
+        width_us=width_us,
+        gap_us=gap_us,
+        period_us=period_us,
+        pulses=pulses,
+        polarity=cast(Polarity, setting.get("polarity", "cathodic")),
+    )
+
+
+def charge_pc(train: Train) -> int:
+    """The charge that a train moves in one direction."""
+    return train.amplitude_ua * train.width_us * train.pulses
+
+
+def _whole(name: str, value: Value) -> int:
+    if not float(value).is_integer():
+        raise TrainError(f"A train's {name} is a whole number, and {value} would have to be rounded. Nothing was sent.")
+    return int(value)

@@ -1,0 +1,213 @@
+"""A study once it is loaded: checked, snapped to its device, and in the program's own units."""
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import yaml
+
+from safeopt_devices.config import RouterConfig, SensorConfig, StimulatorConfig
+from safeopt_hil.domain.frozen import Frozen
+from safeopt_hil.domain.space import Indices, Space
+
+STRATEGIES = ("safeopt-goal", "safeopt", "safe-ucb", "gp-ucb", "ramp")
+"""The shipped ones."""
+Shape = Literal["any", "lognormal"]
+Certificate = Literal["measured", "lipschitz", "gp"]
+KernelName = Literal["se", "matern12", "matern32", "matern52", "linear"]
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The scatter of single readings about their mean. `floor` and `relative` are not both zero."""
+
+    floor: float
+    relative: float = 0.0
+    shape: Shape = "any"
+
+    def variance(self, mean: Any) -> Any:
+        """For one mean, or an array of them."""
+        return self.floor**2 + (self.relative * mean) ** 2
+
+    def sd(self, mean: float) -> float:
+        return float(self.variance(mean) ** 0.5)
+
+
+@dataclass(frozen=True)
+class Slope:
+    """The most that a mean can change: `rate` per unit of the axis or, if `log`, per unit of its logarithm."""
+
+    rate: float
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Constraint(Frozen):
+    """sign · mean ≤ sign · limit. So `sign` is +1 for `at_most` and −1 for `at_least`, and larger is worse."""
+
+    signal: str
+    limit: float
+    sign: Literal[1, -1]
+    noise: Noise
+    stop_at: float
+    slopes: Mapping[str, Slope] = field(default_factory=dict)
+    worsens_with: frozenset[str] = frozenset()
+
+    def excess(self, value: Any) -> Any:
+        """How far past the limit a value lies, or each of an array; negative inside it."""
+        return self.sign * (value - self.limit)
+
+    def __str__(self) -> str:
+        return f"{self.signal} {'at most' if self.sign > 0 else 'at least'} {self.limit:g}"
+
+
+@dataclass(frozen=True)
+class Objective(Frozen):
+    """Maximise a weighted sum of signals. `scale` is a large value of it, and `noise` that of each signal."""
+
+    weights: Mapping[str, float]
+    scale: float | None = None
+    noise: Noise | None = None
+
+    @property
+    def name(self) -> str:
+        """The signal's own name if it is maximised as it is, else "objective". This is its key under `model`."""
+        return next(iter(self.weights)) if list(self.weights.values()) == [1] else "objective"
+
+    def value(self, readings: Mapping[str, Any]) -> Any:
+        """For one set of readings, or for arrays of them."""
+        return sum(weight * readings[signal] for signal, weight in self.weights.items())
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Confidence bounds that hold together with chance 1 − `delta`, if the RKHS norm is at most `norm_bound`."""
+
+    norm_bound: float
+    delta: float
+
+
+@dataclass(frozen=True)
+class ModelSpec(Frozen):
+    """What the study says of one signal's GP. The rest comes from the defaults in docs/method.md.
+
+    A lengthscale is in its axis's unit or, on an axis in `log_axes` (typed as a percentage, p% being ln(1 + p/100)),
+    in its logarithm. Options take one lengthscale, or one for each feature. `noise` is a standard deviation.
+    """
+
+    kernel: KernelName | None = None
+    lengthscales: Mapping[str, float | tuple[float, ...]] = field(default_factory=dict)
+    log_axes: frozenset[str] = frozenset()
+    mean: float | None = None
+    sd: float | None = None
+    noise: float | None = None
+    sigmas: float | Schedule | None = None
+
+    @property
+    def kernel_key(self) -> Hashable:
+        """Equal for signals whose kernels are the same."""
+        return self.kernel, frozenset(self.lengthscales.items()), self.log_axes
+
+
+@dataclass(frozen=True)
+class Contact:
+    """A sensor's signal that shows that current flowed: it must lie within these bounds in every trial."""
+
+    signal: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A seed that is known to evoke a response. It is delivered every `every` trials, and must still evoke it."""
+
+    index: int
+    signal: str
+    at_least: float
+    every: int
+
+
+@dataclass(frozen=True)
+class Limits:
+    """`total_charge_pc` bounds the run's charge in one direction: amplitude × width × pulses, summed over trains.
+
+    `rest_s` runs from the end of one train to the start of the next, and `duration_s` from the first to the last.
+    """
+
+    amplitude_ua: float
+    charge_per_phase_pc: float
+    rest_s: float
+    contact_area_cm2: float | None = None
+    shannon_k: float | None = None
+    total_charge_pc: float | None = None
+    duration_s: float | None = None
+
+    @property
+    def shannon_pc(self) -> float:
+        """The largest charge per phase by Shannon's rule: Q in µC is at most √(area · 10^k)."""
+        if self.contact_area_cm2 is None or self.shannon_k is None:
+            return math.inf
+        return float(1e6 * (self.contact_area_cm2 * 10**self.shannon_k) ** 0.5)
+
+    def allows(self, amplitude_ua: Any, width_us: Any) -> Any:
+        """Whether one pulse is within the limits; also for arrays. Written this way round, NaN refuses."""
+        phase_pc = amplitude_ua * width_us
+        return (
+            (amplitude_ua <= self.amplitude_ua) & (phase_pc <= self.charge_per_phase_pc) & (phase_pc <= self.shannon_pc)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Study(Frozen):
+    """The stimulation axes are named electrode, amplitude, pulse_width, frequency, pulses, gap and polarity.
+
+    A study with `limits` can drive a device: it has amplitude and pulse_width, and no axis but those seven.
+
+    Attributes:
+        seeds: S_0, as sorted setting numbers, all within the hard limits.
+        channels: The stimulator's channel for each electrode; the key is "" if the study has no electrode axis.
+    """
+
+    space: Space
+    seeds: Indices
+    objective: Objective
+    constraints: tuple[Constraint, ...]
+    subject: str = ""
+    trials: int = 150
+    strategy: str = "safeopt-goal"
+    certificate: Certificate = "measured"
+    risk: float = 0.01
+    epsilon: float | None = None
+    valid_for_s: float = 7200.0
+    models: Mapping[str, ModelSpec] = field(default_factory=dict)
+    limits: Limits | None = None
+    stimulator: StimulatorConfig | None = None
+    channels: Mapping[str, int] = field(default_factory=dict)
+    sensors: tuple[SensorConfig, ...] = ()
+    router: RouterConfig | None = None
+    contact: Contact | None = None
+    reference: Reference | None = None
+    _source: str | Mapping[str, Any] = field(default="", repr=False)
+
+    @cached_property
+    def text(self) -> str:
+        """The study as YAML, to be stored with a run. Loading it gives this study again."""
+        if isinstance(self._source, str):
+            return self._source
+        dumper, data = getattr(yaml, "CSafeDumper", yaml.SafeDumper), dict(self._source)
+        return str(
+            yaml.dump(data, Dumper=dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
+        )
+
+    @cached_property
+    def signals(self) -> tuple[str, ...]:
+        """The signals that every trial needs: the objective's, then the constraints'."""
+        return tuple(dict.fromkeys([*self.objective.weights, *(each.signal for each in self.constraints)]))
+
+    @property
+    def block_trials(self) -> int | None:
+        """If a person moves the electrode: the fewest trials to spend at one position."""
+        return self.router.block_trials() if self.router else None

@@ -1,0 +1,97 @@
+"""Readings that repeat exactly. A repeat never certifies, so a dead sensor cannot let the amplitude climb.
+
+That leaves the question of when to call it a fault. A sensor that prints two decimals, or clamps at zero, often repeats
+by chance and gets patience. One that prints many digits gets none: its single repeat is how a lag begins.
+"""
+
+import bisect
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from safeopt_hil.domain.study import Noise, Study
+
+STUCK_ALL = 5
+STUCK_ONE = 8
+"""This many equal readings in a row, of several signals or of one, are a fault in a sensor that is known to be fine."""
+COARSE = 1.75
+"""So many times more are needed of any other, and three more for each repeat in its longest run that has ended."""
+NEIGHBOURS = 3
+"""A sensor is known to be fine near a value if this many earlier readings on each side all differ."""
+NO_CHANCE = 5e-5
+"""A single repeat of several signals that is less likely than this is a fault."""
+
+
+@dataclass
+class Watch:
+    """Counts the equal readings of these signals together. With no noise at a value, it may repeat."""
+
+    signals: tuple[str, ...]
+    noise: Noise | None = None
+    _values: tuple[float, ...] = ()
+    _trials: list[int] = field(default_factory=list)
+    _longest: int = 0
+    _earlier: dict[str, list[float]] = field(default_factory=dict)
+
+    def see(self, number: int, readings: Mapping[str, float]) -> tuple[bool, tuple[int, ...]]:
+        """Whether this trial repeats the one before, and all the equal trials if they are too many for chance."""
+        values = tuple(readings.get(signal, math.nan) for signal in self.signals)
+        known = [
+            (now, before) for now, before in zip(values, self._values, strict=False) if not math.isnan(now + before)
+        ]
+        noiseless = self.noise is not None and self.noise.sd(values[0]) == 0
+        if len(known) < min(len(values), 2) or any(now != before for now, before in known) or noiseless:
+            self._end_run()
+            self._values, self._trials = values, [number]
+            return False, ()
+        self._trials.append(number)
+        if len(self._trials) < self._patience():
+            return True, ()
+        stuck, self._trials = tuple(self._trials), []  # the values stay, so that a resume does not trust them anew
+        return True, stuck
+
+    def _end_run(self) -> None:
+        self._longest = max(self._longest, len(self._trials) - 1)
+        for signal, value in self._known():
+            for _ in self._trials[:2]:
+                bisect.insort(self._earlier.setdefault(signal, []), value)
+
+    def _patience(self) -> float:
+        known = [(value, _nearest(self._earlier.get(signal, []), value)) for signal, value in self._known()]
+        least = STUCK_ALL if len(known) > 1 else STUCK_ONE
+        fine = [(value, near) for value, near in known if len({value, *near}) > len(near)]
+        if len(fine) > 1 and math.prod(_chance(value, near) for value, near in fine) < NO_CHANCE:
+            return 2
+        if sum(len(near) > NEIGHBOURS for _, near in fine) >= min(len(known), 2):
+            return least
+        return COARSE * least + 3 * self._longest
+
+    def _known(self) -> list[tuple[str, float]]:
+        return [pair for pair in zip(self.signals, self._values, strict=False) if not math.isnan(pair[1])]
+
+
+def _nearest(earlier: list[float], value: float) -> list[float]:
+    at = bisect.bisect_left(earlier, value)
+    start = max(min(at - NEIGHBOURS, len(earlier) - 2 * NEIGHBOURS), 0)
+    return earlier[start : start + 2 * NEIGHBOURS]
+
+
+def _chance(value: float, near: list[float]) -> float:
+    """Roughly, that a live sensor gives this value again, down to its last digit."""
+    last_digit = 10.0 ** int(Decimal(repr(value)).normalize().as_tuple().exponent)
+    scatter = max(abs(value) / 10, max([value, *near]) - min([value, *near]))
+    return last_digit / scatter if last_digit < scatter else 1.0
+
+
+def watches(study: Study) -> list[Watch]:
+    """One for each constraint, each sensor and all the instruments. A person may well repeat a rating."""
+    rated = {name for sensor in study.sensors if sensor.rated for name in sensor.signal_names() or study.signals}
+    checks = [check.signal for check in (study.contact, study.reference) if check is not None]
+    measured = tuple(signal for signal in dict.fromkeys([*study.signals, *checks]) if signal not in rated)
+    named = [tuple(each for each in measured if each in (sensor.signal_names() or ())) for sensor in study.sensors]
+    groups: dict[tuple[str, ...], Noise | None] = {group: None for group in named if len(group) > 1}
+    if any(signal not in rated for signal in study.signals):
+        groups[measured] = None
+    groups |= {(each.signal,): each.noise for each in study.constraints if each.signal not in rated}
+    return [Watch(signals, noise) for signals, noise in groups.items()]

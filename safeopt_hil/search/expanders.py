@@ -1,0 +1,110 @@
+"""G_t: the members of S_t that would certify a new setting, if they were as good as their bounds allow."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from safeopt_hil.domain.space import Floats, Indices, Mask
+from safeopt_hil.model.beliefs import Beliefs
+from safeopt_hil.model.gp import blocks
+from safeopt_hil.search.gp_expanders import Lift
+from safeopt_hil.search.ranking import descending
+from safeopt_hil.search.safe_set import Certifier
+
+ALWAYS_EXACT = 50_000
+"""On grids larger than this, the search for the first expander under `gp` is cut short after EFFORT."""
+EFFORT = 2e7
+BATCH = 1 << 14
+_Test = Callable[[Indices], Mask]
+
+
+class Expanders:
+    """Under `gp` a member must lift a setting outside S_t for every constraint, as in the `safeopt` package.
+
+    Otherwise its slopes must reach, for some constraint, a setting that this constraint has yet to admit.
+    """
+
+    def __init__(self, certifier: Certifier, beliefs: Beliefs, certified: Mask) -> None:
+        self._certifier, self._beliefs, self._study = certifier, beliefs, certifier.study
+        self._outside = self._study.space.allowed > certified
+        self._known: dict[int, bool] = {}
+
+    def among(self, candidates: Indices) -> Indices:
+        """All the expanders among these members."""
+        if not len(candidates) or not self._outside.any():
+            return candidates[:0]
+        possible, test = self._tests(candidates, only_first=False)
+        left = candidates[possible]
+        return np.concatenate([left[:0], *(left[part][test(left[part])] for part in blocks(len(left), BATCH))])
+
+    def first(self, candidates: Indices, priorities: Floats) -> int | None:
+        """The expander with the highest priority. If the search is cut short, the first not yet ruled out."""
+        if not len(candidates) or not self._outside.any():
+            return None
+        if self.holds(top := candidates.item(priorities.argmax())):
+            return top
+        possible, test = self._tests(candidates, only_first=True)
+        left = candidates[possible]
+        for batch in descending(priorities[possible], 16, BATCH):
+            if len(found := left[batch][test(left[batch])]):
+                return int(found[0])
+        return None
+
+    def holds(self, index: int) -> bool:
+        """The test for one member. The first to be tried usually passes, and then nothing else need be prepared."""
+        if index not in self._known:
+            self._known[index] = self._expands(index)
+        return self._known[index]
+
+    def _expands(self, index: int) -> bool:
+        space = self._study.space
+        if self._study.certificate == "gp":
+            beside = [z for stride in space.strides for z in (index - stride, index + stride) if 0 <= z < space.size]
+            return all(lift.one(index, beside) for lift in self._lifts(math.inf))
+        return any(
+            (self._waiting(k) & (slopes.costs_from(index) <= self._room(k, index))).any()
+            for k, slopes in enumerate(self._certifier.ledger.slopes)
+        )
+
+    def _tests(self, candidates: Indices, only_first: bool) -> tuple[Mask, _Test]:
+        """Which candidates a cheap bound lets through, and the full test for a batch of those."""
+        return self._by_gp(candidates, only_first) if self._study.certificate == "gp" else self._by_slopes(candidates)
+
+    def _lifts(self, effort: float) -> list[Lift]:
+        constraints = self._study.constraints
+        return [Lift(self._beliefs[c.signal], c, self._outside, effort / len(constraints)) for c in constraints]
+
+    def _by_gp(self, candidates: Indices, only_first: bool) -> tuple[Mask, _Test]:
+        lifts = self._lifts(EFFORT if only_first and self._study.space.size > ALWAYS_EXACT else math.inf)
+
+        def narrowed(indices: Indices, tests: list[_Test]) -> Mask:
+            passed = np.ones(len(indices), dtype=bool)
+            for test in tests:
+                if passed.any():
+                    passed[passed] = test(indices[passed])
+            return passed
+
+        possible = narrowed(candidates, [lift.possible for lift in lifts])
+        last = partial(lifts[-1].many, only_first=only_first)
+        return possible, lambda batch: narrowed(batch, [*(lift.many for lift in lifts[:-1]), last])
+
+    def _by_slopes(self, candidates: Indices) -> tuple[Mask, _Test]:
+        nearest = [slopes.nearest for slopes in self._certifier.ledger.slopes]
+        possible = np.zeros(len(candidates), dtype=bool)
+        for k, each in enumerate(nearest):
+            possible |= each.at_least(self._waiting(k)).take(candidates) <= self._room(k, candidates)
+        return possible, lambda batch: np.logical_or.reduce(
+            [each.exactly(batch) <= self._room(k, batch) for k, each in enumerate(nearest)]
+        )
+
+    def _waiting(self, k: int) -> Mask:
+        """The settings outside S_t that constraint k has yet to admit."""
+        return self._outside > self._certifier.passed(k)
+
+    def _room(self, k: int, at: int | Indices) -> Any:
+        """How far inside constraint k's limit some members could be."""
+        constraint = self._study.constraints[k]
+        return -constraint.excess(self._beliefs[constraint.signal].best(constraint).take(at))

@@ -1,0 +1,33 @@
+"""The default strategy: aim at the best setting that might be safe, and try the certified one that leads there."""
+
+import numpy as np
+from numpy.random import Generator
+
+from safeopt_hil.search.strategies.climb import Climber
+from safeopt_hil.search.view import View
+
+
+class SafeOptGoal:
+    """Where `measured` certifies chains in order, the goal is a chain to climb. Elsewhere it is a setting."""
+
+    def __init__(self) -> None:
+        self._climber: Climber | None = None
+
+    def propose(self, view: View, rng: Generator) -> int | None:
+        if view.study.certificate != "measured" or view.chains.axis is None:
+            return _towards_goal(view)
+        if self._climber is None or not self._climber.tally.follows(view):
+            self._climber = Climber(view, view.chains.axis)
+        return self._climber.propose(view)
+
+
+def _towards_goal(view: View) -> int | None:
+    """The uncertain expander most like the goal, unless more is to be learnt at the best member of S_t."""
+    leader = view.highest_upper(view.available)
+    goal = view.highest_upper(view.hopeful())
+    if leader is None or goal is None or view.certified[goal]:
+        return leader
+    widths = view.widths
+    wider = widths >= widths[view.members.searchsorted(leader)]
+    expander = view.first_expander(view.members[wider], (widths * np.abs(view.likeness(goal)))[wider])
+    return leader if expander is None else expander

@@ -1,0 +1,59 @@
+"""What the chains that have been climbed say of those that have not."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from safeopt_hil.domain.space import Floats
+from safeopt_hil.domain.study import Study
+from safeopt_hil.model.defaults import factors_for
+from safeopt_hil.model.gp import GaussianProcess
+from safeopt_hil.model.kernels import GridKernel
+
+# Before any climb: a chain's best value as a share of the objective's scale, the SD of that share's square root, and
+# the level at which a climb ends and its SD, as shares of the chain's length.
+VALUE, ROOT_SD, END, END_SD = 0.6, 0.22, 0.6, 0.3
+NUGGET = 0.15
+"""The share of the variance between chains that one climb leaves unexplained."""
+
+
+class Outlook:
+    """Kriging over the chains of two things: the best value that a chain gave, and the level at which its climb ended.
+
+    Each reverts to this subject's own average where no chain nearby is known. Values are taken as square roots,
+    because the neighbours of a feeble chain differ less than those of a strong one.
+    """
+
+    def __init__(self, study: Study, axis: int) -> None:
+        factors = factors_for(study, study.objective.name)
+        del factors[study.space.names[axis]]
+        for name, factor in factors.items():
+            # Width and frequency mostly move both thresholds together, which leaves a chain's best value as it was.
+            if study.space.axis(name).ordered and factor.points is not None:
+                factors[name] = replace(factor, points=factor.points / 2)
+        kernel = GridKernel(list(factors.values()), study.trials + 1)
+        self._unit, self._roots, self._ends = (GaussianProcess(kernel, 0.0, 1.0) for _ in range(3))
+        self._length = study.space.shape[axis]
+        self._root_sum = self._end_sum = 0.0
+        self.climbed: set[int] = set()
+
+    def add(self, chain: int, value: float, end: int) -> None:
+        root = math.copysign(math.sqrt(abs(value)), value)
+        self.climbed.add(chain)
+        self._root_sum += root
+        self._end_sum += end
+        for gp, seen in ((self._unit, 1.0), (self._roots, root), (self._ends, end)):
+            gp.add(chain, seen, NUGGET)
+
+    def values(self, scale: float) -> tuple[Floats, Floats]:
+        """Each chain's best value, and the SD of that."""
+        usual = (2 * math.sqrt(VALUE * scale) + self._root_sum) / (2 + len(self.climbed))
+        root = self._roots.mean + (1 - self._unit.mean) * usual
+        variance = ROOT_SD**2 * scale * self._unit.variance
+        return root * np.abs(root), np.sqrt(variance * (4 * root**2 + 2 * variance))
+
+    def ends(self) -> tuple[Floats, Floats]:
+        """The level at which each chain's climb will end, and the SD of that."""
+        usual = (END * self._length + self._end_sum) / (1 + len(self.climbed))
+        return self._ends.mean + (1 - self._unit.mean) * usual, END_SD * self._length * np.sqrt(self._unit.variance)

@@ -1,0 +1,221 @@
+"""What a strategy, or a user, may see of the search."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, overload
+
+import numpy as np
+
+from safeopt_hil.domain.frozen import frozen
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.domain.space import Floats, Indices, Mask, Setting, Space
+from safeopt_hil.model.beliefs import Belief, Beliefs
+from safeopt_hil.model.gp import blocks
+from safeopt_hil.search.expanders import Expanders
+from safeopt_hil.search.safe_set import Certifier
+from safeopt_hil.search.trials_to_certify import Pace, pace
+
+
+class Bounds(NamedTuple):
+    """A signal's confidence interval and posterior at every setting."""
+
+    lower: Floats
+    upper: Floats
+    mean: Floats
+    sd: Floats
+
+
+@dataclass(frozen=True)
+class Settings(Sequence[Setting]):
+    """Every setting of the grid, made on demand."""
+
+    space: Space
+
+    def __len__(self) -> int:
+        return self.space.size
+
+    @overload
+    def __getitem__(self, index: int) -> Setting: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Setting]: ...
+    def __getitem__(self, index: int | slice) -> Setting | list[Setting]:
+        chosen = range(self.space.size)[index]
+        return self.space.setting(chosen) if isinstance(chosen, int) else [self.space.setting(each) for each in chosen]
+
+
+class _BoundsByName(Mapping[str, Bounds]):
+    def __init__(self, beliefs: Beliefs) -> None:
+        self._beliefs = beliefs
+        self._made: dict[str, Bounds] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._beliefs.names)
+
+    def __len__(self) -> int:
+        return len(self._beliefs.names)
+
+    def __getitem__(self, name: str) -> Bounds:
+        if name not in self._beliefs.names:
+            raise KeyError(name)
+        if name not in self._made:
+            belief = self._beliefs[name]
+            self._made[name] = Bounds(
+                *map(frozen, (belief.lower, belief.upper, belief.gp.mean, np.sqrt(belief.gp.variance)))
+            )
+        return self._made[name]
+
+
+class View:
+    """Arrays have one entry for each of `settings`. They are read-only copies, each made when it is first read.
+
+    Take a new view after every trial.
+
+    Attributes:
+        certified: S_t.
+        wanted: The settings within the hard limits that no veto or halt has ruled out.
+        available: The wanted part of S_t; only that on the electrode in place, while its block is unfinished.
+        bounds: For the objective and each constrained signal, by name.
+        history: The valid trials so far, an earlier run's first.
+        budget: The trials left, this one included.
+        placed: The electrode in place, if a person moves it.
+    """
+
+    def __init__(self, certifier: Certifier, beliefs: Beliefs, wanted: Mask, budget: int, confined: bool) -> None:
+        self._certifier = certifier
+        self._beliefs = beliefs
+        self.study = certifier.study
+        self.space = space = self.study.space
+        self.chains = certifier.ledger.chains
+        self.settings = Settings(space)
+        self.bounds: Mapping[str, Bounds] = _BoundsByName(beliefs)
+        self.budget = budget
+        self.placed = certifier.ledger.placed
+        self.certified = certifier.certified
+        self._expanders = Expanders(certifier, beliefs, self.certified)
+        self.wanted = wanted
+        self.available = self.certified if wanted is space.allowed else frozen(self.certified & wanted)
+        self.confined = False
+        if confined:
+            here = np.array([name == self.placed for name in space.electrodes])
+            grid = self.available.reshape(space.shape) & space.along(space.names.index("electrode"), here)
+            if grid.any():
+                self.available, self.confined = frozen(grid), True
+
+    @cached_property
+    def reached(self) -> Mask:
+        """The wanted settings that are certified, or were until a lapse, a resume or a move of the electrode."""
+        return frozen(self._certifier.reached & self.wanted)
+
+    @property
+    def scale(self) -> float:
+        """A large value of the objective."""
+        return self._beliefs.scale(self.study.objective.name)
+
+    def is_placed(self, index: int) -> bool:
+        return self._certifier.ledger.electrode(index) == self.placed
+
+    def posterior(self, name: str, indices: Indices) -> tuple[Floats, Floats]:
+        """A signal's mean and SD at some settings, without the copies that `bounds` makes."""
+        gp = self._beliefs[name].gp
+        return gp.mean[indices], np.sqrt(gp.variance[indices])
+
+    def forecast(self, k: int, index: int) -> float:
+        """Constraint k's next reading at a setting, from the readings nearest to it."""
+        return self._certifier.ledger.records[k].forecast(index)
+
+    def pace(self, index: int) -> Pace:
+        """Under `measured`: the trials at this top of a chain that further levels are likely to take."""
+        return pace(self._certifier, index)
+
+    def hopeful(self) -> Mask:
+        """The wanted settings that are certified, or that the GPs leave a chance of being safe."""
+        hopeful = np.ones(self.space.size, dtype=bool)
+        for constraint in self.study.constraints:
+            hoped = self._beliefs[constraint.signal].best(constraint)
+            hopeful &= hoped <= constraint.limit if constraint.sign > 0 else hoped >= constraint.limit
+        return (hopeful | self.certified) & self.wanted
+
+    def likeness(self, index: int) -> Floats:
+        """The objective's kernel between a setting and each member of S_t."""
+        return self._objective.gp.kernel.row(index)[self.certified]
+
+    @cached_property
+    def history(self) -> tuple[Observation, ...]:
+        return tuple(self._beliefs.trials)
+
+    @cached_property
+    def members(self) -> Indices:
+        """The numbers of the settings in S_t."""
+        members = self.certified.nonzero()[0]
+        members.flags.writeable = False
+        return members
+
+    @cached_property
+    def maximisers(self) -> Mask:
+        """M_t: the members whose upper bound on the objective reaches the highest lower bound in S_t."""
+        highest = self._objective.lower.take(self.members).max(initial=-np.inf)
+        return frozen(self.certified & (self._objective.upper >= highest))
+
+    @cached_property
+    def expanders(self) -> Mask:
+        """G_t: the members that would certify a new setting, if they were as good as their bounds allow."""
+        mask = np.zeros(self.space.size, dtype=bool)
+        mask[self._expanders.among(self.members)] = True
+        return frozen(mask)
+
+    @cached_property
+    def widths(self) -> Floats:
+        """For each member, its widest interval, in the objective's units; −∞ where it is not available."""
+        widths = self._widths.take(self.members)
+        if self.available is not self.certified:
+            widths[~self.available[self.certified]] = -np.inf
+        return widths
+
+    @cached_property
+    def widest(self) -> tuple[int, float] | None:
+        """The available setting in G_t ∪ M_t with the widest interval, and that width.
+
+        Only members wider than every maximiser are tested for expanding.
+        """
+        top = int((self._widths * self.available).argmax())
+        if self.available[top] and (self._maximises(top) or self._expanders.holds(top)):
+            return top, self._widths.item(top)
+        members, widths = self.members, self.widths
+        if not len(members):
+            return None
+        maximising = np.where(self.maximisers[self.certified], widths, -np.inf)
+        chosen = maximising.argmax()
+        wider = (widths > maximising[chosen]).nonzero()[0]
+        if (expander := self.first_expander(members[wider], widths[wider])) is not None:
+            return expander, widths.item(members.searchsorted(expander))
+        return (members.item(chosen), widths.item(chosen)) if maximising[chosen] > -np.inf else None
+
+    def first_expander(self, candidates: Indices, priorities: Floats) -> int | None:
+        """Of these members, the expander with the highest priority."""
+        return self._expanders.first(candidates, priorities)
+
+    def highest_upper(self, among: Mask) -> int | None:
+        """The setting, of these, with the highest upper bound on the objective."""
+        return int(np.where(among, self._objective.upper, -np.inf).argmax()) if among.any() else None
+
+    @property
+    def _objective(self) -> Belief:
+        return self._beliefs[self._beliefs.names[0]]
+
+    def _maximises(self, index: int) -> bool:
+        """One member's entry in `maximisers`."""
+        objective = self._objective
+        return not np.count_nonzero((objective.lower > objective.upper[index]) & self.certified)
+
+    @cached_property
+    def _widths(self) -> Floats:
+        """Over all of D."""
+        objective = self._objective
+        widths = objective.upper - objective.lower
+        for name in self._beliefs.names[1:]:
+            belief = self._beliefs[name]
+            for part in blocks(len(widths)):
+                width = (belief.upper[part] - belief.lower[part]) * (objective.prior.sd / belief.prior.sd)
+                np.maximum(widths[part], width, out=widths[part])
+        return widths
