@@ -7,15 +7,16 @@ if TYPE_CHECKING:
     from safeopt_hil.analysis.rehearsal import rehearse as rehearse
     from safeopt_hil.analysis.report.documents import Comparison as Comparison
     from safeopt_hil.analysis.report.documents import Report as Report
+    from safeopt_hil.api import run_study as run_study
     from safeopt_hil.domain.errors import Halted as Halted
     from safeopt_hil.domain.errors import InputError as InputError
     from safeopt_hil.domain.errors import StudyError as StudyError
     from safeopt_hil.domain.study import Study as Study
+    from safeopt_hil.runs.folder import read_run as read_run
     from safeopt_hil.runs.observer import Observer as Observer
     from safeopt_hil.runs.optimizer import Optimizer as Optimizer
-    from safeopt_hil.runs.session import run_study as run_study
-    from safeopt_hil.runs.state import read_run as read_run
     from safeopt_hil.runs.verify import verify_run as verify_run
+    from safeopt_hil.search.view import View as View
     from safeopt_hil.study.loader import load_study as load_study
 
 # Names load on first use, so that the command line starts without numpy.
@@ -25,14 +26,15 @@ _HOMES = {
     "StudyError": "domain.errors",
     "Optimizer": "runs.optimizer",
     "load_study": "study.loader",
-    "run_study": "runs.session",
-    "read_run": "runs.state",
+    "run_study": "api",
+    "read_run": "runs.folder",
     "verify_run": "runs.verify",
     "Observer": "runs.observer",
     "Report": "analysis.report.documents",
     "Comparison": "analysis.report.documents",
     "rehearse": "analysis.rehearsal",
     "Study": "domain.study",
+    "View": "search.view",
 }
 __all__ = list(_HOMES)
 

@@ -6,14 +6,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from safeopt_devices.clock import VirtualClock
 from safeopt_hil.domain.errors import Halted
 from safeopt_hil.domain.space import Floats, Indices, Mask, Setting
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.optimizer import Optimizer
-from safeopt_hil.safety.limits import Usage, require_totals
+from safeopt_hil.safety.limits import REST_MARGIN_S, Usage, require_totals
 from safeopt_hil.safety.refusal import Refused
-from safeopt_hil.study.reference import reference_index
 from safeopt_simulators.reachable import reachable, safe
 
 WORTH = 0.05
@@ -134,7 +134,8 @@ def simulate(
         hours: The subject's time that passes over the planned trials, for one that drifts.
         optima: This subject's, if they are already known.
     """
-    space, tuner, session = study.space, method(study, seed), _Session(study)
+    space, tuner = study.space, method(study, seed)
+    session = _Session(study, tuner)
     truth = subject.truth()
     optima = optima or Optima.of(study, truth)
     objective = study.objective.value(truth)
@@ -147,17 +148,15 @@ def simulate(
         if hours and when != (now := (3600 * hours * (t * TIME_STEPS // study.trials) / (TIME_STEPS - 1),)):
             when, truth = now, subject.truth(*now)
             objective = study.objective.value(truth)
-        if session.lapses() and isinstance(tuner, Optimizer):
-            tuner.lapse()
-        if (setting := _next(study, tuner, t)) is None:
+        if (setting := session.ask()) is None:
             ended = getattr(tuner, "ended", None) or "finished"
             break
-        if not session.admits(index := space.index(setting)):
+        if not session.delivers(index := space.index(setting)):
             break
         delivered.append(index)
         excess[t] = [each.excess(truth[each.signal][index]) for each in study.constraints]
         try:
-            tuner.tell(setting, subject.sample(setting, *when))
+            session.tell(setting, subject.sample(setting, *when))
         except Halted as error:
             ended, halt = "halted", str(error)
         best = None if (recommended := tuner.best()) is None else space.index(recommended)
@@ -170,35 +169,39 @@ def simulate(
     return Curve(optima, values, indices, excess[: len(indices)], ended, halt, left_seeds, recommends_beyond)
 
 
-def _next(study: Study, tuner: Tuner, t: int) -> Setting | None:
-    """Reference checks take their share of an Optimizer's trials, as they do in a run."""
-    if study.reference and isinstance(tuner, Optimizer) and t % study.reference.every == 0:
-        return study.space.setting(reference_index(study, tuner.view.placed))
-    return tuner.ask()
-
-
 class _Session:
-    """The time and charge of a run in which each train follows the last as soon as the rest allows."""
+    """The bench of `run --device sim`: each train follows the last as soon as the rest allows, on a virtual clock."""
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, study: Study, tuner: Tuner) -> None:
+        self._study, self._tuner = study, tuner
+        self._measures = study.stimulator is None or study.stimulator.capabilities().measures_current
+        self._clock = VirtualClock()
         self._usage = Usage()
-        self._start_s = self._since_s = 0.0
+        self._current_ua: float | None = None
+        if isinstance(tuner, Optimizer):
+            tuner.use_clock(self._clock)
 
-    def lapses(self) -> bool:
-        """Whether the certificates have grown too old for the next train. Their age then starts again."""
-        if lapsed := self._start_s - self._since_s > self._study.valid_for_s:
-            self._since_s = self._start_s
-        return lapsed
+    def ask(self) -> Setting | None:
+        if self._study.limits is not None:
+            self._clock.sleep(self._study.limits.rest_s + REST_MARGIN_S)
+        return self._tuner.ask()
 
-    def admits(self, index: int) -> bool:
+    def delivers(self, index: int) -> bool:
+        """False if the train would pass the total charge or the duration, of which a baseline knows nothing."""
         if (limits := self._study.limits) is None:
             return True
         train = train_for(self._study, index)
         try:
-            require_totals(limits, train, self._usage, self._start_s)
+            require_totals(limits, train, self._usage, self._clock.now())
         except Refused:
             return False
-        self._usage = self._usage.after(train, self._start_s)
-        self._start_s = self._usage.ended_s + limits.rest_s
+        self._usage = self._usage.after(train, self._clock.now())
+        self._clock.sleep(train.duration_us / 1e6)
+        self._current_ua = train.amplitude_ua if self._measures else None
         return True
+
+    def tell(self, setting: Setting, readings: Mapping[str, float]) -> None:
+        if isinstance(self._tuner, Optimizer):
+            self._tuner.tell(setting, readings, self._current_ua)
+        else:
+            self._tuner.tell(setting, readings)

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host, Operator
 from safeopt_hil.analysis.explain import explain
+from safeopt_hil.api import Outcome
 from safeopt_hil.cli.console import Writer
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.formatting import for_terminal
 from safeopt_hil.domain.records import Device
 from safeopt_hil.runs.folder import REPORT
 from safeopt_hil.runs.plan import Plan
-from safeopt_hil.runs.session import Outcome
 
 
 @dataclass(frozen=True)

@@ -17,5 +17,9 @@ class StrategyError(InputError):
     """A strategy could not be loaded, or failed while proposing."""
 
 
+class JournalError(InputError):
+    """A journal cannot be read, or is in use."""
+
+
 class Halted(Exception):
     """The readings say that it is not safe to go on. Latched until the operator gives a reason. Exit status 3."""

@@ -22,3 +22,7 @@ class Observation(Frozen):
     index: int
     readings: Mapping[str, float]
     time_s: float = 0.0
+
+
+def usable(readings: Mapping[str, float | None]) -> dict[str, float]:
+    return {signal: value for signal, value in readings.items() if value is not None and abs(value) <= LARGEST_READING}

@@ -66,7 +66,7 @@ class _Record(_Model):
 class Opening(_Record):
     """What the start of a run and a resume both tell. `format` is that of the records that follow."""
 
-    format: int = Field(default=1, ge=1, le=FORMAT)
+    format: int = FORMAT
     software: str
     trials: int = Field(ge=0)
     devices: dict[str, Device]

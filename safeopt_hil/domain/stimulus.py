@@ -1,14 +1,30 @@
 """The one place that turns a setting into a train, and the one formula for a train's dose."""
 
+from dataclasses import dataclass
 from typing import cast
 
 from safeopt_devices.errors import TrainError
 from safeopt_devices.protocols import Polarity, Train
+from safeopt_hil.domain.records import Purpose
 from safeopt_hil.domain.space import Value
 from safeopt_hil.domain.study import Study
 
 LONE_PULSE_PERIOD_US = 25_000
 """Devices want a period even for one pulse. A study with no frequency gets the next one above this that they have."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting, by its number `index`, to be delivered at `start_s` on the run's clock.
+
+    A study with no `limits` drives no stimulator, and its trials have no `train`.
+    """
+
+    number: int
+    index: int
+    purpose: Purpose
+    train: Train | None
+    start_s: float
 
 
 def train_for(study: Study, index: int) -> Train:

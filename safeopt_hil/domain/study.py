@@ -34,6 +34,9 @@ class Noise:
     def sd(self, mean: float) -> float:
         return float(self.variance(mean) ** 0.5)
 
+    def __str__(self) -> str:
+        return f"floor {self.floor:.2g}, relative {self.relative:.2g}, shape {self.shape}"
+
 
 @dataclass(frozen=True)
 class Slope:
@@ -206,6 +209,11 @@ class Study(Frozen):
     def signals(self) -> tuple[str, ...]:
         """The signals that every trial needs: the objective's, then the constraints'."""
         return tuple(dict.fromkeys([*self.objective.weights, *(each.signal for each in self.constraints)]))
+
+    def needed(self, in_reference: bool) -> tuple[str, ...]:
+        """The signals without which a trial is invalid: `signals`, the contact's and, in a reference check, its own."""
+        checks = [check.signal for check in (self.contact, self.reference if in_reference else None) if check]
+        return tuple(dict.fromkeys([*self.signals, *checks])) if checks else self.signals
 
     @property
     def block_trials(self) -> int | None:

@@ -94,9 +94,9 @@ class Belief:
 class Beliefs:
     """A Belief for each modelled name. Each takes in its readings only when it is looked at."""
 
-    def __init__(self, study: Study, trials: Iterable[Observation] = ()) -> None:
+    def __init__(self, study: Study, observations: Iterable[Observation] = ()) -> None:
         self.names = modelled(study)
-        self.trials = list(trials)
+        self.observations = list(observations)
         self._study = study
         self._declared = {name: declared_scale(study, name) for name in self.names}
         self._beliefs: dict[str, tuple[float, Belief]] = {}
@@ -111,8 +111,8 @@ class Beliefs:
         if (declared := self._declared[name]) is not None:
             return declared
         seen, largest = self._largest.get(name, (0, 0.0))
-        largest = max([largest, *(abs(self.value(name, trial.readings)) for trial in self.trials[seen:])])
-        self._largest[name] = len(self.trials), largest
+        largest = max([largest, *(abs(self.value(name, each.readings)) for each in self.observations[seen:])])
+        self._largest[name] = len(self.observations), largest
         return 4.0 ** math.ceil(math.log(min(max(largest, 1e-100), 1e100), 4)) if largest else 1.0
 
     def __getitem__(self, name: str) -> Belief:
@@ -122,12 +122,12 @@ class Beliefs:
             prior = prior_for(self._study, name, scale)
             self._beliefs[name] = scale, Belief(self._study, name, self._kernel(name), prior)
         belief = self._beliefs[name][1]
-        for start in range(belief.gp.count, len(self.trials), BACKLOG):
-            waiting = self.trials[start : start + BACKLOG]
+        for start in range(belief.gp.count, len(self.observations), BACKLOG):
+            waiting = self.observations[start : start + BACKLOG]
             if start >= 4 * BACKLOG and len(waiting) >= BACKLOG // 8:
-                belief.gp.expect(np.unique([trial.index for trial in waiting]))
-            for trial in waiting:
-                belief.add(trial.index, self.value(name, trial.readings))
+                belief.gp.expect(np.unique([each.index for each in waiting]))
+            for each in waiting:
+                belief.add(each.index, self.value(name, each.readings))
         return belief
 
     def _kernel(self, name: str) -> GridKernel:

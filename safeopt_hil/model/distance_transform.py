@@ -1,22 +1,36 @@
 """The lowest "value plus cost" at every setting at once: one sweep along each axis."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
-from safeopt_hil.domain.space import Floats
-
-if TYPE_CHECKING:
-    from safeopt_hil.safety.slopes import AxisCost, Slopes
+from safeopt_hil.domain.space import Floats, Space
 
 PIECE = 1 << 20
 """The values that are swept together: enough to make each call worth while, and few enough to stay in the cache."""
 RUN = 256
 """The fewest neighbouring values on which one numpy call is worth its overhead."""
+
+
+class AxisCost(Protocol):
+    """The cost of a move on one axis, as `safety/slopes.py` gives it."""
+
+    length: int
+    rate: float
+    free_down: bool
+    heights: Floats | None
+    points: Floats | None
+
+    def distance(self, start: int, end: slice) -> Any: ...
+
+
+class Slopes(Protocol):
+    space: Space
+
+    @property
+    def varied(self) -> Sequence[tuple[int, AxisCost]]: ...
 
 
 def spread(slopes: Slopes, values: Floats, *, inward: bool = False) -> Floats:
@@ -83,7 +97,7 @@ def _across_features(lines: Floats, axis: AxisCost, most: float) -> None:
     """From each option to those that it could improve. Costs obey the triangle inequality, so order is no matter."""
     least, highest = lines.min(axis=(1, 2)), np.minimum(lines.max(axis=(1, 2)), most)
     for position in np.isfinite(least).nonzero()[0].tolist():
-        costs = axis.distances(position)
+        costs = axis.distance(position, slice(None))
         near = (least[position] + costs <= highest).nonzero()[0]
         if lines[0].size < 4 * RUN:
             lines[near] = np.minimum(lines[near], lines[position] + costs[near, None, None])

@@ -4,18 +4,13 @@ A sweep across options with features takes time in the square of their number. S
 the sweeps, and searched with k-d trees: one for each line, which is the settings that differ on that axis alone.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from safeopt_hil.domain.space import Floats, Indices, Mask
-from safeopt_hil.model.distance_transform import sweep
-
-if TYPE_CHECKING:
-    from safeopt_hil.safety.slopes import Slopes
+from safeopt_hil.model.distance_transform import Slopes, sweep
 
 LONG = 200
 """More options than this, and than there are lines, make an axis long."""
@@ -44,7 +39,7 @@ class _Lines:
             self._trees.pop((i, j), None)
             if not targets[i, :, j].any():
                 self.clearance[i, :, j] = np.inf
-            elif (targets[i, :, j] > self.targets[i, :, j]).any():
+            elif (targets[i, :, j] & ~self.targets[i, :, j]).any():
                 self.clearance[i, :, j] = 0.0
         self.targets = targets
 

@@ -1,16 +1,21 @@
 """Bring-up: a study's extreme trains, fired through the interlock into a resistor."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.records import Ports, Resume
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
-from safeopt_hil.safety.interlock import Firing, Interlock, Rig
-from safeopt_hil.safety.witness import Witness
+from safeopt_hil.engine import events
+from safeopt_hil.runs.run_clock import RunClock
+from safeopt_hil.safety.interlock import Firing, Interlock, Rig, Value
+from safeopt_hil.safety.supervisor import Supervisor
 from safeopt_hil.study.problems import listed
 from safeopt_hil.study.rig import extreme_settings
 
@@ -75,43 +80,46 @@ def _most_current(train: Train) -> tuple[int, ...]:
 
 
 class DummyLoad:
-    """It is its own interlock's certifier: the chosen settings are safe, once the operator says that nobody is there.
+    """The chosen settings are the seeds of a study of their own, which begins once the operator says that nobody is there.
 
-    The sensors play no part, and nor does a router that is a person.
+    The sensors play no part, and nor does a router that is a person. It is the interlock's `Run`.
     """
 
     def __init__(self, study: Study, rig: Rig, host: Host, settings: Sequence[int]) -> None:
-        self.halt: str | None = "The operator has not said that no subject is connected."
-        self._study, self._host, self._settings = study, host, settings
-        self._fired_s = 0.0
+        self._space, self._host, self._settings = study.space, host, settings
+        self._clock = RunClock(host.clock, None)
+        self.now_s = self._clock.now_s
+        self._supervisor = Supervisor(replace(study, seeds=np.unique(settings), router=None, reference=None))
         router = rig.router if study.block_trials is None else None
-        self.interlock = Interlock(study, self, Rig(rig.stimulator, (), router, rig.simulated), host, self._intend)
-
-    def holds(self, index: int) -> bool:
-        return index in self._settings
-
-    def witnesses(self, index: int) -> tuple[Witness, ...] | None:
-        return () if self.holds(index) else None
+        self.interlock = Interlock(self._supervisor, Rig(rig.stimulator, (), router, rig.simulated), host, self)
 
     def open(self, operator: Operator) -> dict[str, Identity]:
         """Have the operator's word, and only then open a port."""
         typed = operator.ask(f'If no animal or person is connected, type "{PHRASE}":', self._host.idle)
         if typed.strip('"').casefold().split() != PHRASE.split():
             raise InputError(f'Nothing was sent. Disconnect the subject, start again, and type "{PHRASE}".')
-        self.halt = None
         return self.interlock.open()
 
     def fire(self, report: Callable[[Shot], None]) -> None:
         """Each setting once. The first train that is refused or comes out wrong raises, and is the last."""
-        for trial, index in enumerate(self._settings, 1):
-            firing = self.interlock.deliver(index, trial)
-            took_s, train = self._host.clock.now() - self._fired_s, firing.train
+        for index in self._settings:
+            # A resistor gives no readings, so no trial has a result, and each one starts as a resumed run would.
+            self._supervisor.apply(Resume(**self._clock.stamp(), software="", trials=1, devices={}, ports=Ports()))
+            firing = self.interlock.deliver(index, "search")
+            took_s, train = self.now_s() - firing.permit.trial.start_s, firing.permit.trial.train
+            assert train is not None
             if took_s < EARLY * train.duration_us / 1e6:
                 raise DeviceError(
                     f"A train of {train.duration_us / 1e3:.4g} ms was over in {took_s * 1e3:.3g} ms. "
                     "Check the units in which the driver sends times to the stimulator."
                 )
-            report(Shot(self._study.space.electrode_of(index), train, firing.delivery or Delivery(), took_s))
+            report(Shot(self._space.electrode_of(index), train, firing.delivery or Delivery(), took_s))
 
-    def _intend(self, firing: Firing) -> None:
-        self._fired_s = self._host.clock.now()
+    def aside(self, job: Callable[[], Value]) -> Value:
+        return job()
+
+    def paused(self) -> bool:
+        return False
+
+    def intend(self, firing: Firing) -> None:
+        self._supervisor.apply(events.intent(self._space, *firing.permit, self._host.clock.wall()))

@@ -9,7 +9,7 @@ from safeopt_devices.host import Host
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import Halted, InputError, SettingError
 from safeopt_hil.domain.study import Study
-from safeopt_hil.runs.state import read_run
+from safeopt_hil.runs.folder import read_run
 from safeopt_hil.study.source import parse
 
 _START_ANEW = "Start a new run instead; --after lets this one guide it."
@@ -55,9 +55,9 @@ def require_same_devices(found: Mapping[str, r.Device], header: r.Header) -> Non
             raise InputError(f"That run's {role} was {was}, and this is {now}. No pulse was sent. {_START_ANEW}")
 
 
-def reason_to_go_on(halt: str, reason: str | None, host: Host) -> str:
+def reason_to_go_on(halt: str, reason: str | None, host: Host | None = None) -> str:
     """The operator's reason for clearing a halt. Raises Halted without one."""
-    if reason is None and host.operator is not None:
+    if reason is None and host is not None and host.operator is not None:
         host.operator.say(f"This run is halted. {halt}")
         with suppress(DeviceError):
             reason = host.operator.ask("Type why it is safe to go on, or nothing to leave it halted:", host.idle)

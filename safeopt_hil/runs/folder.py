@@ -7,15 +7,18 @@ import secrets
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.errors import InputError, JournalError
 from safeopt_hil.domain.records import Header, Opening, Record
 from safeopt_hil.domain.study import Study
-from safeopt_hil.runs.journal import JournalError, encode, read_journal
-from safeopt_hil.runs.paths import free_name, is_taken
+from safeopt_hil.engine.engine import Engine, replay
+from safeopt_hil.runs.journal import encode, read_journal
+from safeopt_hil.runs.paths import Place, free_name, is_taken
 from safeopt_hil.study import size
 from safeopt_hil.study.loader import load_study
 
@@ -28,6 +31,15 @@ REPORT = "report.html"
 
 def fingerprint(study: Study) -> str:
     return hashlib.sha256(study.text.replace("\r\n", "\n").encode()).hexdigest()
+
+
+def software() -> str:
+    return version("safeopt-hil")
+
+
+def signed(header: Header, study: Study) -> Header:
+    """The header with what ties a journal to its study file and to this release."""
+    return header.model_copy(update={"software": software(), "study_sha256": fingerprint(study)})
 
 
 def default_folder(study: Study) -> Path:
@@ -64,6 +76,12 @@ def create(folder: Path, study: Study, opening: list[Record]) -> None:
         ) from error
 
 
+def reopen(folder: Path) -> None:
+    """The run goes on, so remove what tells of its ending."""
+    for name in (SUMMARY, REPORT):
+        (folder / name).unlink(missing_ok=True)
+
+
 def stored_study(folder: Path) -> Study:
     for name in (JOURNAL, STUDY):
         if not (folder / name).is_file():
@@ -71,24 +89,37 @@ def stored_study(folder: Path) -> Study:
     return load_study(folder / STUDY)
 
 
-def require_own(folder: Path, study: Study, header: Header) -> None:
-    if fingerprint(study) != header.study_sha256:
+def header_of(folder: Path, study: Study, records: list[Record]) -> Header | None:
+    """The header, once it is known to be this study's. None if the run never began."""
+    if not records:
+        if (folder / TRIALS).exists():
+            raise JournalError(f"The journal of {folder} has been lost, and with it the dose so far. Restore it.")
+        return None
+    assert isinstance(records[0], Header)
+    if fingerprint(study) != records[0].study_sha256:
         raise JournalError(
             f"{folder / STUDY} has been changed since the run began, so the journal is not its own. Put the original "
             "back. For a changed study, start a new run with --after."
         )
+    return records[0]
 
 
 def open_run(folder: Path) -> tuple[Study, list[Record]]:
     """The study and the records, of which the first is the header."""
     study = stored_study(folder)
     records = read_journal(folder / JOURNAL)
-    if not records:
+    if not records or (header := header_of(folder, study, records)) is None:
         raise JournalError(f"{folder} has no records in {JOURNAL}. Give the folder of a run that has begun.")
-    assert isinstance(records[0], Header)
-    require_own(folder, study, records[0])
     trials = max(record.trials for record in records if isinstance(record, Opening))
-    return as_run(study, records[0], min(trials, size.TRIALS)), records
+    return as_run(study, header, min(trials, size.TRIALS)), records
+
+
+def read_run(folder: Place, each: Callable[[Engine], None] = lambda state: None) -> Engine:
+    """Read a run folder back, also while the run goes on. Opens no port, and runs no code that the study names.
+
+    `each` is called after every record, which is then `state.last`.
+    """
+    return replay(*open_run(Path(folder)), each)
 
 
 def as_run(study: Study, header: Header, trials: int) -> Study:

@@ -11,15 +11,11 @@ from typing import BinaryIO, get_args
 
 from pydantic import ValidationError
 
-from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.errors import JournalError
 from safeopt_hil.domain.records import FORMAT, Header, Record
 
 MAX_LINE_BYTES = 1_000_000
 _KINDS: dict[str, type[Record]] = {kind.model_fields["type"].default: kind for kind in get_args(Record)}
-
-
-class JournalError(InputError):
-    """A journal cannot be read, or is in use."""
 
 
 class WriteError(OSError):
@@ -68,6 +64,8 @@ def _record(fields: object, path: Path, number: int) -> Record:
             f"{path} has format {fields.get('format')!r:.20}, and this release reads formats 1 to {FORMAT}. "
             "Upgrade safeopt-hil."
         )
+    if name in ("header", "resume"):
+        fields.setdefault("format", 1)  # in that format, a resume did not say
     try:
         return _KINDS[name].model_validate(fields, strict=True)
     except ValidationError as error:

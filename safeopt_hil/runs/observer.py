@@ -1,13 +1,8 @@
 """How a display, or a script, follows a run and has a say in it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from safeopt_devices.host import Host
-    from safeopt_hil.domain.records import Record
-    from safeopt_hil.runs.state import RunState
+from safeopt_devices.host import Host
+from safeopt_hil.domain.records import Record
+from safeopt_hil.engine.engine import Engine
 
 
 class Observer:
@@ -17,13 +12,13 @@ class Observer:
     a stop. The state does not change during a call.
     """
 
-    def started(self, state: RunState, host: Host) -> None:
+    def started(self, state: Engine, host: Host) -> None:
         """The devices are open and the journal is begun. `host.abort.set()`, from any thread, stops the run."""
 
-    def proposed(self, state: RunState, index: int) -> None:
+    def proposed(self, state: Engine, index: int) -> None:
         """This setting has passed the first check, and fires after the rest. `state.witnesses(index)` says why."""
 
-    def approve(self, state: RunState, index: int, host: Host) -> bool:
+    def approve(self, state: Engine, index: int, host: Host) -> bool:
         """Asked before each new highest dose on an electrode. False is a veto. Call `host.idle()` while waiting."""
         return True
 
@@ -31,8 +26,8 @@ class Observer:
         """Polled just before each train, which is held back while this is true. Must not block."""
         return False
 
-    def recorded(self, state: RunState, record: Record) -> None:
+    def recorded(self, state: Engine, record: Record) -> None:
         """A record is in the journal: an intent, a result, a refusal, a note. `state` may be a few records ahead."""
 
-    def ended(self, state: RunState) -> None:
+    def ended(self, state: Engine) -> None:
         """The output has been stopped. `state.end` says how the run ended."""

@@ -1,18 +1,57 @@
-"""The ask-and-tell interface, for callers who own the loop."""
+"""The engine as ask and tell, for callers who own the loop and deliver their own pulses."""
 
 import math
-import time
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
 
+from safeopt_devices.clock import Clock, SystemClock
+from safeopt_devices.protocols import Delivery
+from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import Halted, InputError, SettingError
-from safeopt_hil.domain.observation import LARGEST_READING, Observation
+from safeopt_hil.domain.observation import Observation, usable
 from safeopt_hil.domain.space import Setting
+from safeopt_hil.domain.stimulus import Trial, train_for
 from safeopt_hil.domain.study import Study
+from safeopt_hil.engine import events
+from safeopt_hil.engine.engine import Ending, Engine, replay
+from safeopt_hil.runs import earlier, folder
+from safeopt_hil.runs.journal import Journal
+from safeopt_hil.runs.outputs import summarise, write_outputs
+from safeopt_hil.runs.paths import Place
+from safeopt_hil.runs.run_clock import RunClock
+from safeopt_hil.safety.refusal import Reason
+from safeopt_hil.safety.supervisor import Supervisor
 from safeopt_hil.safety.witness import Witness
-from safeopt_hil.search.state import Search
-from safeopt_hil.search.strategies import MOST_REFUSALS, Strategy
+from safeopt_hil.search.strategies import Strategy
 from safeopt_hil.search.view import View
+from safeopt_hil.study.reference import check_reference
+
+
+class _GivenClock(SystemClock):
+    """A caller's function, as both clocks. The run's own is kept from running backwards."""
+
+    def __init__(self, seconds: Callable[[], float]) -> None:
+        self._seconds, self._latest = seconds, -math.inf
+
+    def now(self) -> float:
+        self._latest = max(self._latest, self.wall())
+        return self._latest
+
+    def wall(self) -> float:
+        if not math.isfinite(seconds := self._seconds()):
+            raise InputError(f"The clock gave {seconds}. It must give a finite number of seconds.")
+        return float(seconds)
+
+
+class _Baseline(Supervisor):
+    """For a published method in simulation, which learns nothing from our halts. It is never behind an interlock."""
+
+    def _halt_at(self, observation: Observation, alarm: str) -> None:
+        pass
 
 
 class Optimizer:
@@ -21,122 +60,234 @@ class Optimizer:
     Args:
         seed: For the strategy's random numbers.
         strategy: An object with `propose(view, rng)`, in place of the one that the study names.
+        clock: A function that gives seconds, as `time.time` does, or a `Clock`. It times ages, rests and the duration.
+        journal: A run folder to keep. If it already holds this study's journal, the search goes on from there.
+        reason: Why it is safe to go on, if that journal ended in a halt.
         enforce: False lets `ask` give uncertified settings and never halts. Only for baselines in simulation.
 
     Attributes:
-        trials: How many trials have been told.
-        refused: How many proposals were not certified, and so not given.
         ended: Why `ask` last gave None: "budget", "converged" or "stalled".
     """
 
-    def __init__(self, study: Study, seed: int = 0, *, strategy: Strategy | None = None, enforce: bool = True) -> None:
+    def __init__(
+        self,
+        study: Study,
+        seed: int = 0,
+        *,
+        strategy: Strategy | None = None,
+        clock: Clock | Callable[[], float] | None = None,
+        journal: Place | None = None,
+        reason: str | None = None,
+        enforce: bool = True,
+    ) -> None:
+        check_reference(study)
         self.study = study
-        self.trials = 0
-        self.refused = 0
         self.ended: str | None = None
-        self._enforce = enforce
-        self._baseline = not enforce
-        self._since: tuple[float, float] | None = None
-        self._search = Search(study, seed, strategy)
+        self._ending = Ending("interrupted", "The Optimizer was closed.")
+        self._enforce = self._enforcing = enforce
+        self._journal: Journal | None = None
+        clock = _GivenClock(clock) if callable(clock) else clock or SystemClock()
+        self._clock = RunClock(clock, None)
+        header = events.header(study, "optimizer", operator.index(seed)).model_copy(update=self._clock.stamp())
+        if journal is None:
+            self._engine = Engine(study, header, strategy, None if enforce else _Baseline(study))
+            self._engine.apply(header)
+        else:
+            self._require_enforcing()
+            self._open(Path(journal), folder.signed(header, study), strategy, clock, reason)
 
-    @property
-    def _current(self) -> Search:
-        """The search, once certificates older than `valid_for` have lapsed. One clock sleeps and the other can jump."""
-        if (
-            self._since
-            and max(time.monotonic() - self._since[0], time.time() - self._since[1]) > self.study.valid_for_s
-        ):
-            self.lapse()
-        return self._search
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     @property
     def view(self) -> View:
-        return self._current.view
+        return self._current.search.view
+
+    @property
+    def trials(self) -> int:
+        """How many trials have been told with all their readings."""
+        needed = set(self.study.signals)
+        return sum(row.status == "valid" or needed <= row.readings.keys() for row in self._engine.rows)
+
+    @property
+    def refused(self) -> int:
+        """How many proposals were refused, and so not given."""
+        return len(self._engine.refusals)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What the readings have shown about the study's assumptions, short of a halt."""
-        return tuple(self._search.certifier.notes)
+        """Which readings do not count, and what they have shown about the study's assumptions, short of a halt."""
+        return tuple(self._engine.notes)
+
+    def use_clock(self, clock: Clock) -> None:
+        """Go on from the time of the last record, on another clock."""
+        self._clock = RunClock(clock, self._engine.last.model_copy(update={"wall": clock.wall()}))
 
     def ask(self, *, enforce: bool | None = None) -> Setting | None:
-        """The next setting to try, or None when the search has ended. Raises Halted after a halt."""
-        self._baseline = not (self._enforce if enforce is None else enforce)
-        self._raise_halt()
-        search, space = self._current, self.study.space
-        self.ended = "budget" if self.trials >= self.study.trials else None
-        for _ in range(0 if self.ended else MOST_REFUSALS):
-            if (proposal := search.propose()) is None:
-                break
-            try:
-                index = space.index(proposal)
-            except SettingError:
-                pass
-            else:
-                if space.allowed[index] if self._baseline else search.certifier.holds(index):
-                    return space.setting(index)
-            self.refused += 1
-        self.ended = self.ended or ("converged" if search.converged else "stalled")
-        return None
+        """The next setting to try, or None when the search has ended. Raises Halted after a halt or a sensor fault."""
+        self._enforcing = self._enforce if enforce is None else enforce
+        if self._journal is not None:
+            self._require_enforcing()
+        self._cancel()
+        self.ended, space = None, self.study.space
+        while True:
+            engine, now = self._current, self._clock.stamp()
+            step = engine.next(now) if self._enforcing else engine.propose(now)
+            if isinstance(step, Trial) and (placed := engine.placement(step.index, now)):
+                self._record(*placed)
+                step = engine.judge(step.index, step.purpose, now)  # the move may have lapsed its certificate
+            match step:
+                case Trial():
+                    self._intend(replace(step, start_s=now["t"]), now)
+                    return space.setting(step.index)
+                case Ending():
+                    self._raise_stop()
+                    self.ended, self._ending = step.ended, step
+                    return None
+                case r.Refusal(reason=Reason.NOT_CERTIFIED | Reason.HALTED, setting=dict(setting)) if (
+                    not self._enforcing and space.allowed[space.index(setting)]
+                ):
+                    return setting
+            self._record(step)
 
-    def tell(self, setting: Mapping[str, object], readings: Mapping[str, float]) -> None:
-        """Report a trial. Raises Halted, after keeping the readings, if they say that it is not safe to go on.
+    def tell(
+        self, setting: Mapping[str, object], readings: Mapping[str, float], current_ua: float | None = None
+    ) -> None:
+        """Report a trial, with its measured current if known. Raises Halted, after keeping it, if it is not safe to go on.
 
-        Readings that are absent or not finite raise InputError, and nothing is taken from that trial.
+        Readings that are absent or not finite raise InputError. That trial's charge counts, and it certifies nothing.
         """
-        trial = Observation(self.trials + 1, self.study.space.index(setting), self._numbers(readings))
-        self._search.certifier.ledger.watched = not self._baseline
-        if problem := self._problem(trial.readings):
-            self._search.certifier.screen(trial)
-        else:
-            self._current.record(trial)
-            self._since = self._since or (time.monotonic(), time.time())
-            self.trials += 1
-        self._raise_halt()
-        if problem:
-            raise problem
+        index, values = self.study.space.index(setting), _numbers(readings)
+        engine = self._current
+        if engine.supervisor.owed is None or engine.supervisor.owed.index != index:
+            self._intend_unasked(index)
+        trial, now = engine.supervisor.owed, self._clock.stamp()
+        assert trial is not None
+        self._record(events.result(trial, Delivery(None, current_ua), now["t"], values, now))
+        self._raise_stop()
+        _require_readings(values, self.study.needed(trial.purpose == "reference"))
 
     def guide(self, setting: Mapping[str, object], readings: Mapping[str, float]) -> None:
         """Report a trial from an earlier day. It steers the search, certifies nothing and costs no trial."""
-        if problem := self._problem(values := self._numbers(readings)):
-            raise problem
-        self._search.guide(self.study.space.index(setting), values)
+        space, values = self.study.space, _numbers(readings)
+        _require_readings(values, self.study.signals)
+        self._record(
+            r.Guide(**self._clock.stamp(), setting=space.setting(space.index(setting)), readings=usable(values))
+        )
 
     def lapse(self) -> None:
         """Start again from the seeds, as after a change of posture. The readings so far still steer the search."""
-        self._search.lapse()
-        self._since = None
+        self._record(r.Lapse(**self._clock.stamp(), reason="asked"))
 
     def best(self) -> Setting | None:
         """The setting in S_t with the highest lower bound on the objective. None if a halt has barred them all.
 
         After a lapse it may be one that was certified before; `is_certified` tells.
         """
-        index = self._search.best()
+        index = self._engine.search.best()
         return None if index is None else self.study.space.setting(index)
 
     def is_certified(self, setting: Mapping[str, object]) -> bool:
         """Whether it is in S_t. What is not a setting of the study never is."""
         try:
-            return self._current.certifier.holds(self.study.space.index(setting))
+            return self._current.holds(self.study.space.index(setting))
         except SettingError:
             return False
 
     def witnesses(self, setting: Mapping[str, object]) -> tuple[Witness, ...] | None:
         """Why it is in S_t, for each constraint; None if it is not."""
-        return self._current.certifier.witnesses(self.study.space.index(setting))
+        return self._current.witnesses(self.study.space.index(setting))
 
-    def _numbers(self, readings: Mapping[str, float]) -> dict[str, float]:
-        values = dict.fromkeys(self.study.signals, math.nan)
-        for signal in values:
-            with suppress(LookupError, TypeError, ValueError, OverflowError):
-                values[signal] = float(readings[signal])
-        return values
+    def close(self) -> None:
+        """End the journal, if there is one, and write the folder's tables. A trial that was never told counts."""
+        engine, journal = self._engine, self._journal
+        if journal is not None and engine.end is None:
+            try:
+                ended, reason = engine.stopped or self._ending
+                self._record(r.End(**self._clock.stamp(), ended=ended, reason=reason, output="unknown", problems=[]))
+                write_outputs(journal.path.parent, engine, summarise(engine))
+            finally:
+                journal.close()
 
-    def _problem(self, values: Mapping[str, float]) -> InputError | None:
-        if missing := [signal for signal, value in values.items() if not abs(value) <= LARGEST_READING]:
-            return InputError(f"There is no finite reading of {', '.join(missing)}. The trial was left out; repeat it.")
-        return None
+    @property
+    def _current(self) -> Engine:
+        """The engine, once certificates have lapsed that are older than `valid_for` by either clock."""
+        engine, now = self._engine, self._clock.stamp()
+        if engine.end is None and engine.too_old(max(now["t"], engine.last.t + now["wall"] - engine.last.wall)):
+            self._record(r.Lapse(**now))
+        return engine
 
-    def _raise_halt(self) -> None:
-        if (halt := self._search.certifier.halt) is not None:
-            raise Halted(halt)
+    def _open(self, path: Path, header: r.Header, strategy: Strategy | None, clock: Clock, reason: str | None) -> None:
+        if new := not (path / folder.JOURNAL).exists():
+            folder.create(path, self.study, [header])
+        stored = folder.stored_study(path)
+        self._journal = journal = Journal(path / folder.JOURNAL)
+        try:
+            earlier.require_same_study(self.study, stored)
+            kept = folder.header_of(path, stored, journal.records)
+            if kept is None or kept.backend != "optimizer":
+                raise InputError(f"{path} is not an Optimizer's folder. Give another, or go on with run --resume.")
+            self._engine = engine = replay(self.study, journal.records, strategy=strategy)
+            if not new:
+                self._clock = RunClock(clock, engine.last)
+                now = self._clock.stamp()
+                cleared = [r.Cleared(**now, reason=earlier.reason_to_go_on(engine.halt, reason))] if engine.halt else []
+                folder.reopen(path)
+                resume = r.Resume(**now, software=header.software, trials=header.trials, devices={}, ports=r.Ports())
+                self._record(resume, *cleared)
+        except BaseException:
+            journal.close()
+            raise
+
+    def _intend(self, trial: Trial, now: r.Stamp) -> None:
+        witnesses = self._engine.witnesses(trial.index) if self._journal else None
+        self._record(events.intent(self.study.space, trial, witnesses or (), now["wall"]))
+
+    def _intend_unasked(self, index: int) -> None:
+        """The caller has delivered a setting of its own choosing. `verify` will say whether that was certified."""
+        self._cancel()
+        engine, supervisor, now = self._engine, self._engine.supervisor, self._clock.stamp()
+        self._record(*engine.placement(index, now))
+        is_check = supervisor.quality.reference_due and index == supervisor.reference_index
+        train = train_for(self.study, index) if self.study.limits else None
+        self._intend(Trial(len(engine.rows) + 1, index, "reference" if is_check else "search", train, now["t"]), now)
+
+    def _cancel(self) -> None:
+        """Take back a setting that was asked for and not told."""
+        if (owed := self._engine.supervisor.owed) is not None:
+            self._record(r.Cancel(**self._clock.stamp(), trial=owed.number))
+
+    def _record(self, *records: r.Record) -> None:
+        if self._engine.end is not None and not any(isinstance(record, r.Resume) for record in records):
+            raise InputError("This Optimizer is closed. Make a new one with the same journal to go on.")
+        if self._journal is not None:
+            self._journal.append(*records)
+        notes = [note for record in records for note in self._engine.apply(record)]
+        if notes and self._journal is not None:
+            self._record(*(r.Note(**self._clock.stamp(), text=note) for note in notes))
+
+    def _require_enforcing(self) -> None:
+        if not self._enforcing:
+            raise InputError("A journal is the record of an enforced search. Leave out enforce=False, or the journal.")
+
+    def _raise_stop(self) -> None:
+        if self._enforcing and (stopped := self._engine.stopped) is not None:
+            raise Halted(stopped.reason)
+
+
+def _numbers(readings: Mapping[str, float]) -> dict[str, float]:
+    """Those that can be read as numbers."""
+    values = {}
+    for signal, value in readings.items() if hasattr(readings, "items") else ():
+        with suppress(TypeError, ValueError, OverflowError):
+            values[str(signal)] = float(value)
+    return values
+
+
+def _require_readings(values: Mapping[str, float], signals: tuple[str, ...]) -> None:
+    finite = usable(values)
+    if missing := [signal for signal in signals if signal not in finite]:
+        raise InputError(f"There is no finite reading of {', '.join(missing)}. The trial was left out; repeat it.")

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from safeopt_hil.domain.stimulus import charge_pc
+from safeopt_hil.engine.engine import Engine
+from safeopt_hil.engine.history import History
 from safeopt_hil.runs.folder import SUMMARY, TRIALS, replace_file
-from safeopt_hil.runs.history import History
-from safeopt_hil.runs.state import RunState
 from safeopt_simulators.reachable import safe
 from safeopt_simulators.subject import Subject
 
@@ -37,7 +37,7 @@ def trial_table(history: History) -> tuple[list[str], list[list[Cell]]]:
             row.status,
             row.why,
             row.intent.purpose,
-            charge_pc(row.train) / 1000,
+            charge_pc(row.train) / 1000 if row.train else None,
             row.result.current_ua if row.result else None,
         ]
         for row in history.rows
@@ -45,14 +45,14 @@ def trial_table(history: History) -> tuple[list[str], list[list[Cell]]]:
     return [*before, *names, *after], rows
 
 
-def summarise(state: RunState, subject: Subject | None = None) -> dict[str, Any]:
+def summarise(state: Engine, subject: Subject | None = None) -> dict[str, Any]:
     """What summary.json holds. `ended` is None while the run goes on, or after a crash."""
     study, end, best = state.study, state.end, state.search.best()
     summary: dict[str, Any] = {
         "trials": len(state.rows),
         "ended": end and end.ended,
         "best": None if best is None else study.space.setting(best),
-        "certified": int(np.count_nonzero(state.search.certifier.certified)),
+        "certified": int(np.count_nonzero(state.search.safe_set.certified)),
         "refused": len(state.refusals),
         "reason": end and end.reason,
         "output": end.output if end else "unknown",
@@ -72,7 +72,7 @@ def summarise(state: RunState, subject: Subject | None = None) -> dict[str, Any]
     return summary
 
 
-def write_outputs(folder: Path, state: RunState, summary: dict[str, Any]) -> None:
+def write_outputs(folder: Path, state: Engine, summary: dict[str, Any]) -> None:
     headers, rows = trial_table(state)
     table = io.StringIO()
     csv.writer(table).writerows([map(_inert, headers), *(map(_inert, row) for row in rows)])
@@ -85,7 +85,7 @@ def _inert(cell: Cell) -> Cell:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith((*"=+-@\t\r\n'",)) else cell
 
 
-def _truth(state: RunState, subject: Subject, best: int | None) -> dict[str, Any]:
+def _truth(state: Engine, subject: Subject, best: int | None) -> dict[str, Any]:
     study, means = state.study, subject.truth()
     objective = study.objective.value(means)
     within = safe(study, means)

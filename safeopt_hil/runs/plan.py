@@ -1,19 +1,18 @@
 """Everything about a run that is settled before a port is opened: from the options, or from the run to resume."""
 
-from dataclasses import asdict, dataclass, field, replace
-from importlib.metadata import version
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError, StudyError
-from safeopt_hil.domain.study import Schedule, Study
+from safeopt_hil.domain.study import Study
+from safeopt_hil.engine import events
+from safeopt_hil.engine.engine import Engine, replay
 from safeopt_hil.runs import earlier, folder
 from safeopt_hil.runs.backends import with_ports
-from safeopt_hil.runs.journal import Journal, JournalError
-from safeopt_hil.runs.state import RunState, replay
+from safeopt_hil.runs.journal import Journal
 from safeopt_hil.search.feasibility import growth_problems
 from safeopt_hil.study import size
-from safeopt_hil.study.priors import modelled, prior_for
 from safeopt_hil.study.reference import check_reference
 
 
@@ -42,7 +41,7 @@ class Plan:
     `given` is the study as it was given for a resume, since its ports may differ from the stored one's.
     """
 
-    state: RunState
+    state: Engine
     opening: r.Header | r.Resume
     guides: list[r.Guide] = field(default_factory=list)
     given: Study | None = None
@@ -69,37 +68,17 @@ def new_plan(study: Study, options: Options) -> Plan:
     if problems := growth_problems(study):
         raise StudyError(f"{' '.join(problems)} No pulse was sent.")
     check_reference(study)
-    sigmas = {name: prior_for(study, name, 1.0).sigmas for name in modelled(study)}
-    header = r.Header(
-        t=0.0,
-        wall=0.0,
-        format=r.FORMAT,
-        software=version("safeopt-hil"),
-        trials=options.trials or study.trials,
-        devices={},
-        ports=options.ports,
-        subject=study.subject,
-        study_sha256=folder.fingerprint(study),
-        seed=options.seed or 0,
-        backend=options.backend,
-        recording=options.recording,
-        strategy=study.strategy,
-        certificate=study.certificate,
-        risk=study.risk,
-        sigmas={name: asdict(each) if isinstance(each, Schedule) else each for name, each in sigmas.items()},
-    )
+    chosen = {"trials": options.trials or study.trials, "ports": options.ports, "recording": options.recording}
+    header = folder.signed(events.header(study, options.backend, options.seed or 0), study).model_copy(update=chosen)
     guides = [guide for each in options.after for guide in earlier.guides(study, each)]
-    return Plan(RunState(folder.as_run(study, header, header.trials), header), header, guides)
+    return Plan(Engine(folder.as_run(study, header, header.trials), header), header, guides)
 
 
 def resumed_plan(path: Path, stored: Study, journal: Journal, options: Options, given: Study | None) -> Plan:
-    if not journal.records:
-        if (path / folder.TRIALS).exists():
-            raise JournalError(f"The journal of {path} has been lost, and with it the dose so far. Restore it.")
+    if (header := folder.header_of(path, stored, journal.records)) is None:
         return new_plan(stored, options)
-    header = journal.records[0]
-    assert isinstance(header, r.Header)
-    folder.require_own(path, stored, header)
+    if header.backend == "optimizer":
+        raise InputError("An Optimizer kept that journal. Go on with Optimizer(study, journal=FOLDER).")
     if (options.backend, options.ports.stimulator, header.backend) != ("serial", None, "virtual"):
         earlier.require_same("device", options.backend, header.backend)
     earlier.require_same("seed", options.seed, header.seed)
@@ -107,13 +86,8 @@ def resumed_plan(path: Path, stored: Study, journal: Journal, options: Options, 
     if options.after:
         raise InputError("A resumed run keeps the guidance that it began with. Leave out --after.")
     was = [record for record in journal.records if isinstance(record, r.Opening)][-1]
+    ports = was.ports.model_copy(update=options.ports.model_dump(exclude_defaults=True))
     resume = r.Resume(
-        t=0.0,
-        wall=0.0,
-        format=r.FORMAT,
-        software=version("safeopt-hil"),
-        trials=options.trials or was.trials,
-        devices={},
-        ports=was.ports.model_copy(update=options.ports.model_dump(exclude_defaults=True)),
+        t=0.0, wall=0.0, software=folder.software(), trials=options.trials or was.trials, devices={}, ports=ports
     )
     return Plan(replay(folder.as_run(stored, header, resume.trials), journal.records), resume, given=given)

@@ -8,8 +8,8 @@ from safeopt_devices.errors import TrainError
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import SettingError
 from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.engine.history import History
 from safeopt_hil.runs.folder import open_run
-from safeopt_hil.runs.history import History
 from safeopt_hil.runs.journal import JournalError
 from safeopt_hil.runs.paths import Place
 from safeopt_hil.safety.certificate import PlainCertifier

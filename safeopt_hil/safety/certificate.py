@@ -1,123 +1,87 @@
-"""Whether one setting is certified, and why: what the interlock checks as it fires, and `verify` checks again."""
+"""Whether one setting is certified, and why: the study's kind of certificate, less what has been withdrawn."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 
 from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.study import Study
-from safeopt_hil.safety.gp_certificate import BoundedSet
-from safeopt_hil.safety.observations import Entry, Ledger
-from safeopt_hil.safety.pointwise_certificate import MeasuredProof
+from safeopt_hil.safety.gp_certificate import GpCertificate
+from safeopt_hil.safety.observations import Observations
+from safeopt_hil.safety.pointwise_certificate import PointwiseCertificate
 from safeopt_hil.safety.witness import Witness
 
 
-class PlainCertifier:
-    """Under `measured` it uses no array over D. The other two certificates need the GP over D to find their bounds."""
+class Certificate:
+    """Seeds are certified from the start, unless they are barred.
+
+    Attributes:
+        barred: The settings at which the run has halted.
+        resumed_after: After a resume, the number of the last trial before it. Certificates are then on hold until a
+            later reading bears them out.
+    """
 
     def __init__(self, study: Study) -> None:
-        self.study = study
-        self.ledger = Ledger(study)
+        self.observations = Observations(study)
+        self.barred: list[int] = []
+        self.resumed_after: int | None = None
+        self._study = study
         self._seeds = frozenset(study.seeds.tolist())
-        self._restart()
+        self._version: int | None = None
 
     @property
-    def halt(self) -> str | None:
-        """Why the run must not go on. Latched."""
-        return self.ledger.halt
+    def proof(self) -> PointwiseCertificate | GpCertificate:
+        """What the readings that count certify. It is brought up to date only when it is asked for."""
+        if self._version != self.observations.version:
+            self._version = self.observations.version
+            self._proof: PointwiseCertificate | GpCertificate = (
+                PointwiseCertificate(self.observations, self._seeds)
+                if self._study.certificate == "measured"
+                else GpCertificate(self.observations)
+            )
+        if isinstance(self._proof, GpCertificate):
+            self._proof.catch_up()
+        return self._proof
 
-    @property
-    def notes(self) -> list[str]:
-        return self.ledger.notes
+    def add(self, observation: Observation) -> str | None:
+        """Take in a valid trial, and say why it halts the run, if it does."""
+        proof = self.proof
+        return self.observations.add(
+            observation, proof.surprise(observation) if isinstance(proof, GpCertificate) else None
+        )
 
-    def clear_halt(self) -> None:
-        """The barred setting stays barred."""
-        self.ledger.halt = None
-
-    def record(self, trial: Observation) -> None:
-        if self.study.block_trials is not None:
-            self.place(self.ledger.electrode(trial.index))
-        if self.bounded:
-            self._catch_up()
-        self.ledger.add(trial, self.bounded.surprise(trial) if self.bounded else None)
-
-    def screen(self, trial: Observation) -> None:
-        """Look at an invalid trial, whose readings may be absent or NaN. It certifies nothing, but it may halt."""
-        self.ledger.screen(trial)
-
-    def place(self, electrode: str | None) -> None:
-        """A person has moved the electrode. Its last position can never be found again exactly."""
-        if self.ledger.placed not in (None, electrode):
-            self.lapse(self.ledger.placed)
-        self.ledger.placed = electrode
-
-    def void(self, numbers: Collection[int]) -> None:
-        """Forget these trials."""
-        self.ledger.void(numbers)
-
-    def lapse(self, electrode: str | None = None) -> None:
-        """The readings so far, or those at one electrode, certify nothing any more."""
-        self.ledger.lapse(electrode)
-
-    def recheck(self) -> None:
-        """Put the certificates on hold. Each returns when a new reading, with the slopes, is within the limit there."""
-        if self.study.block_trials is not None:
-            self.place(None)
-        self.ledger.recheck()
+    def holds(self, index: int) -> bool:
+        if not self._study.space.allowed[index] or self.no_milder(index, self.barred):
+            return False
+        return index in self._seeds or (self.proof.holds(index) and self._borne_out(index))
 
     def witnesses(self, index: int) -> tuple[Witness, ...] | None:
         """One for each constraint, or None if the setting is not certified."""
-        self._catch_up()
-        constraints = self.study.constraints
-        if not self.study.space.allowed[index] or self._barred(index):
+        constraints = self._study.constraints
+        if not self.holds(index):
             return None
         if index in self._seeds:
             return tuple(Witness(str(constraint), "seed", "a seed of the study") for constraint in constraints)
-        found = []
-        for k in range(len(constraints)):
-            witness = self.bounded.witness(k, index) if self.bounded else self._proofs[k].witness(index)
-            if witness is None or not self._borne_out(k, index):
-                return None
-            found.append(witness)
-        return tuple(found)
+        found = tuple(filter(None, (self.proof.witness(k, index) for k in range(len(constraints)))))
+        return found if len(found) == len(constraints) else None
 
-    def _barred(self, index: int) -> bool:
-        """A barred setting takes with it those above it in its chain, and those that could be turned down to it."""
-        ledger, positions = self.ledger, self.study.space.positions
+    def no_milder(self, index: int, others: Iterable[int]) -> bool:
+        """Whether a setting is one of the others, lies above one in its chain, or could be turned down to one."""
+        chains, positions = self.observations.chains, self._study.space.positions
         return any(
-            (ledger.chains.foot(bar) == ledger.chains.foot(index) and index >= bar)
-            or any(slopes.cost(positions(index), positions(bar)) == 0 for slopes in ledger.slopes)
-            for bar in ledger.barred
+            (chains.foot(other) == chains.foot(index) and index >= other)
+            or any(slopes.cost(positions(index), positions(other)) == 0 for slopes in self.observations.slopes)
+            for other in others
         )
 
-    def _borne_out(self, k: int, index: int) -> bool:
-        ledger, constraint = self.ledger, self.study.constraints[k]
-        if ledger.rechecked_after is None:
+    def _borne_out(self, index: int) -> bool:
+        """Whether, for each constraint, a reading since the last resume is within the limit here by the slopes."""
+        if self.resumed_after is None:
             return True
-        positions = self.study.space.positions(index)
-        return any(
-            self.study.certificate == "gp"
-            or constraint.excess(entry.trial.readings[constraint.signal])
-            + ledger.slopes[k].cost(entry.positions, positions)
-            <= 0
-            for entry in reversed(ledger.entries)
-            if ledger.fresh(entry)
-        )
-
-    def _catch_up(self) -> None:
-        """Entries are taken in only when they are needed, so that replaying a journal redoes nothing."""
-        if self._version != self.ledger.version:
-            self._restart()
-        for entry in self.ledger.entries[self._taken :]:
-            self._take(entry)
-            self._taken += 1
-
-    def _restart(self) -> None:
-        measured = self.study.certificate == "measured"
-        self._version, self._taken = self.ledger.version, 0
-        self.bounded = None if measured else BoundedSet(self.ledger)
-        self._proofs = [MeasuredProof(self.ledger, k) for k in range(len(self.study.constraints)) if measured]
-
-    def _take(self, entry: Entry) -> None:
-        if self.bounded:
-            self.bounded.add(entry)
-        for proof in self._proofs:
-            proof.add(entry)
+        for k, constraint in enumerate(self._study.constraints):
+            numbers, positions, readings, _ = self.observations.columns(k)
+            bears_out = numbers > self.resumed_after
+            if self._study.certificate != "gp":  # which has no slopes
+                costs = self.observations.slopes[k].cost(positions, self._study.space.positions(index))
+                bears_out &= constraint.excess(readings) + costs <= 0
+            if not bears_out.any():
+                return False
+        return True

@@ -1,4 +1,6 @@
-"""Chains of settings that are certified in order, and how `risk` is shared among them."""
+"""Chains of settings that are certified in order, and their shares of `risk`: docs/guarantee.md, "Chains"."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -6,44 +8,33 @@ from safeopt_hil.domain.study import Study
 
 FAVOURED = 12
 """How many of the first chains to be tried share most of the risk. A run seldom has trials to climb more."""
+OPENING_SHARES, FAVOURED_SHARES, LATER_SHARES = 0.1, 0.8, 0.1
+"""The most of `risk` that each kind of share can sum to, however long the run."""
 
 
-def chain_axis(study: Study) -> int | None:
-    """The axis that is climbed, which is amplitude in most studies; None if no axis has a safe end to start from."""
-    space = study.space
-    found = []
-    for k, axis in enumerate(space.axes):
-        if not axis.ordered or len(axis) < 2 or any(axis.name not in c.slopes for c in study.constraints):
-            continue
-        if turns_down_freely(study, k) or _seeded(study, k):
-            found.append(k)
-    return max(found, key=lambda k: (space.names[k] == "amplitude", space.shape[k]), default=None)
-
-
-def turns_down_freely(study: Study, k: int) -> bool:
-    """Whether no constraint can be made worse by turning axis k down."""
-    return all(study.space.names[k] in constraint.worsens_with for constraint in study.constraints)
-
-
-def _seeded(study: Study, k: int) -> bool:
-    """Whether every chain would start at a seed. Except in amplitude, a seed apart may lie past unsafe settings."""
-    space, seeds = study.space, study.seeds
-    raised = seeds[space.positions_on(k, seeds) > 0]
-    feet = np.count_nonzero(space.allowed.reshape(space.shape).take(0, axis=k))
-    joined = space.names[k] == "amplitude" or np.isin(raised - space.strides[k], seeds).all()
-    return bool(joined and 0 < feet == len(seeds) - len(raised))
-
-
+@dataclass(frozen=True)
 class Chains:
-    """A chain is the settings that differ on the chain axis alone. With no such axis, each setting is its own chain."""
+    """A chain is the settings that differ on the chain axis alone. With no such axis, each setting is its own chain.
 
-    def __init__(self, study: Study) -> None:
-        self.axis = chain_axis(study)
-        self.length = 1 if self.axis is None else study.space.shape[self.axis]
-        self.stride = 1 if self.axis is None else study.space.strides[self.axis]
-        self.count = study.space.size // self.length
-        self.free_down = self.axis is not None and turns_down_freely(study, self.axis)
-        self._risk = study.risk
+    Attributes:
+        stride: How far apart in number two neighbours in a chain are.
+        free_down: Whether no constraint can be made worse by going down a chain.
+    """
+
+    axis: int | None
+    length: int
+    stride: int
+    count: int
+    free_down: bool
+    risk: float
+
+    @classmethod
+    def of(cls, study: Study) -> "Chains":
+        space, k = study.space, _chain_axis(study)
+        if k is None:
+            return cls(None, 1, 1, space.size, False, study.risk)
+        length = space.shape[k]
+        return cls(k, length, space.strides[k], space.size // length, turns_down_freely(study, k), study.risk)
 
     def level(self, index: int) -> int:
         return index // self.stride % self.length
@@ -56,13 +47,41 @@ class Chains:
         foot = self.foot(index)
         return slice(foot, foot + self.length * self.stride, self.stride)
 
-    def opening_share(self, start: int) -> float:
-        """What every chain holds when it starts from its seeds for the nth time. All these sum to 0.1 · risk."""
-        return (1.0 if self.axis is None else 0.1) * self._risk / (start * (start + 1) * self.count)
+    def opening_share(self, lapse: int) -> float:
+        """What a chain's e-values start at after the run's nth lapse; n is 0 before any."""
+        total = 1.0 if self.axis is None else OPENING_SHARES
+        return total * self.risk / (self.count * (lapse + 1) * (lapse + 2))
 
     def trial_share(self, order: int) -> float:
-        """What the nth chain to be tried gains before its first reading. All these sum to 0.9 · risk."""
+        """What the nth chain to be tried gains before its first reading."""
         if self.axis is None:
             return 0.0
         favoured = min(self.count, FAVOURED)
-        return self._risk * (0.8 / favoured if order <= favoured else 0.1 * favoured / (order * (order - 1)))
+        if order <= favoured:
+            return FAVOURED_SHARES * self.risk / favoured
+        return LATER_SHARES * self.risk * favoured / (order * (order - 1))
+
+
+def turns_down_freely(study: Study, k: int) -> bool:
+    """Whether no constraint can be made worse by turning axis k down."""
+    return all(study.space.names[k] in constraint.worsens_with for constraint in study.constraints)
+
+
+def _chain_axis(study: Study) -> int | None:
+    """The axis that is climbed, which is amplitude in most studies; None if no axis has a safe end to start from."""
+    space = study.space
+    found = []
+    for k, axis in enumerate(space.axes):
+        sloped = all(axis.name in constraint.slopes for constraint in study.constraints)
+        if axis.ordered and len(axis) > 1 and sloped and (turns_down_freely(study, k) or _seeded(study, k)):
+            found.append(k)
+    return max(found, key=lambda k: (space.names[k] == "amplitude", space.shape[k]), default=None)
+
+
+def _seeded(study: Study, k: int) -> bool:
+    """Whether every chain would start at a seed. Except in amplitude, a seed apart may lie past unsafe settings."""
+    space, seeds = study.space, study.seeds
+    raised = seeds[space.positions_on(k, seeds) > 0]
+    feet = np.count_nonzero(space.allowed.reshape(space.shape).take(0, axis=k))
+    joined = space.names[k] == "amplitude" or np.isin(raised - space.strides[k], seeds).all()
+    return bool(joined and 0 < feet == len(seeds) - len(raised))

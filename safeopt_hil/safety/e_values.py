@@ -1,8 +1,8 @@
-"""How much one reading counts against a mean that would be too high. docs/guarantee.md has the argument.
+"""How much one reading counts against a mean that would be too high: docs/guarantee.md, "E-values" and "shape".
 
-Each function gives ln e, where e ≥ 0 has expectation at most 1 whenever the true mean is at `null` or beyond it.
+An e-value is never negative, and its expectation is at most 1 whenever the true mean is at the null mean or beyond it.
 The bet is sized by a forecast made before the reading; a poor forecast loses evidence, and never validity.
-The formulas serve both arrays (`ops` is numpy) and plain floats (`ops` is SCALAR).
+The formulas serve both arrays (`ops` is numpy) and plain floats (`ops` is SCALAR, which is quicker for those).
 """
 
 import math
@@ -14,26 +14,44 @@ from safeopt_hil.domain.study import Noise
 SCALAR = SimpleNamespace(sqrt=math.sqrt, exp=math.exp, log=math.log, maximum=max, minimum=min)
 UNSTAKED = 0.03
 """The share of the evidence that is never bet, so that one surprise cannot erase it all."""
+LOWEST_FLOORS = 3
+"""A response is never negative, so a reading counts as no lower than this many noise floors below zero."""
+CAUTION = 1.5
+"""Under `shape: any`, how much the forecast's own variance holds the stake back."""
+BOLD_SHARE = 0.7
+"""Under `shape: lognormal`, the share of the bet that is as bold as the forecast suggests. The rest is half as bold."""
+BOLDEST, LARGEST_Z = 8.0, 40.0
+TINY, HUGE = 1e-100, 1e100
+"""These keep the arithmetic finite."""
 
 
-def log_evidence(ops: Any, noise: Noise, sign: int, reading: float, null: Any, forecast: float) -> Any:
-    """Against sign · mean ≥ sign · null. The forecast must lie on the safe side of `null`."""
+def log_e_value(ops: Any, noise: Noise, sign: int, reading: Any, null_mean: Any, forecast: Any) -> Any:
+    """ln e, against sign · mean ≥ sign · null_mean. The forecast must lie on the safe side of `null_mean`."""
     if noise.relative and sign > 0:
-        reading = max(reading, -3 * noise.floor)  # an impossible reading is no better than a silent one
-    if noise.shape == "lognormal" and (sign > 0 or not noise.relative):
-        expected = ops.minimum(ops.maximum(-sign * score(ops, noise, forecast, null), 0.0), 8.0)
-        seen = ops.minimum(-sign * score(ops, noise, reading, null), 40.0)
-        bold = ops.exp(expected * (seen - expected / 2))
-        wary = ops.exp(expected / 2 * (seen - expected / 4))
-        return ops.log(UNSTAKED + (1 - UNSTAKED) * (0.7 * bold + 0.3 * wary))
+        reading = ops.maximum(reading, -LOWEST_FLOORS * noise.floor)
+    tangents_hold = noise.shape == "lognormal" and (sign > 0 or not noise.relative)
+    bet = (_lognormal_bet if tangents_hold else _any_bet)(ops, noise, sign, reading, null_mean, forecast)
+    return ops.log(UNSTAKED + (1 - UNSTAKED) * bet)
+
+
+def _any_bet(ops: Any, noise: Noise, sign: int, reading: Any, null_mean: Any, forecast: Any) -> Any:
+    """max(1 + λ·(m − y), 0)² / (1 + λ²σ²), for the stake λ."""
     relative = math.sqrt(math.expm1(noise.relative**2)) if noise.shape == "lognormal" else noise.relative
-    variance = noise.floor**2 + (relative * null) ** 2
-    stake = sign * (null - forecast) / (variance + 1.5 * noise.variance(forecast) + 1e-300)
-    gain = ops.minimum(ops.maximum(1 + stake * sign * (null - reading), 0.0), 1e100)
-    return ops.log(UNSTAKED + (1 - UNSTAKED) * gain * gain / (1 + stake * stake * variance))
+    variance = noise.floor**2 + (relative * null_mean) ** 2
+    stake = sign * (null_mean - forecast) / (variance + CAUTION * noise.variance(forecast) + TINY)
+    gain = ops.minimum(ops.maximum(1 + stake * sign * (null_mean - reading), 0.0), HUGE)
+    return gain * gain / (1 + stake * stake * variance)
 
 
-def score(ops: Any, noise: Noise, reading: float, mean: Any) -> Any:
+def _lognormal_bet(ops: Any, noise: Noise, sign: int, reading: Any, null_mean: Any, forecast: Any) -> Any:
+    """A mixture of exp(θ·z − θ²/2) at two values of θ."""
+    theta = ops.minimum(ops.maximum(-sign * z_score(ops, noise, forecast, null_mean), 0.0), BOLDEST)
+    z = ops.minimum(-sign * z_score(ops, noise, reading, null_mean), LARGEST_Z)
+    bold, wary = ops.exp(theta * (z - theta / 2)), ops.exp(theta / 2 * (z - theta / 4))
+    return BOLD_SHARE * bold + (1 - BOLD_SHARE) * wary
+
+
+def z_score(ops: Any, noise: Noise, reading: Any, mean: Any) -> Any:
     """A z for lognormal noise, such that P(a reading this low or lower) ≤ Φ(z).
 
     The response, mean · exp(r·z − r²/2), lies above each of its tangents, and a tangent plus the floor's noise is
@@ -42,10 +60,11 @@ def score(ops: Any, noise: Noise, reading: float, mean: Any) -> Any:
     r, floor = noise.relative, noise.floor
     if not r:
         return (reading - mean) / floor
-    mean = ops.maximum(mean, 1e-100)
-    touch = ops.maximum(ops.minimum(floor / r, mean / 2), ops.maximum(reading, 1e-6 * mean))
+    mean = ops.maximum(mean, TINY)
+    lowest = 1e-6 * mean
+    touch = ops.maximum(ops.minimum(floor / r, mean / 2), ops.maximum(reading, lowest))
     for _ in range(2):  # towards touch · (touch − reading) = (floor / r)² · ln(mean / touch)
         pull = ops.maximum(ops.log(mean / touch), 0.0) * (floor / r) ** 2
-        touch = ops.sqrt(touch * ops.maximum((reading + ops.sqrt(reading * reading + 4 * pull)) / 2, 1e-6 * mean))
+        touch = ops.sqrt(touch * ops.maximum((reading + ops.sqrt(reading * reading + 4 * pull)) / 2, lowest))
     centre = touch * (1 - r * r / 2 - ops.log(touch / mean))
     return (reading - centre) / ops.sqrt((touch * r) ** 2 + floor * floor)

@@ -8,6 +8,9 @@ from safeopt_hil.domain.stimulus import charge_pc
 from safeopt_hil.domain.study import Limits
 from safeopt_hil.safety.refusal import Reason, Refused
 
+REST_MARGIN_S = 0.001
+"""Added to every rest, because the device's clock is not ours."""
+
 
 @dataclass(frozen=True)
 class Usage:

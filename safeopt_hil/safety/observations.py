@@ -1,136 +1,119 @@
-"""The readings that may certify, and what has been withdrawn. The fast and the plain certifier both read it."""
+"""The readings that count, each with its forecast and its share of `risk`: docs/guarantee.md, "Shares of the risk"."""
 
-import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from array import array
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
-from safeopt_hil.domain.observation import LARGEST_READING, Observation
-from safeopt_hil.domain.study import Noise, Study
-from safeopt_hil.safety.assumption_monitor import Record
+import numpy as np
+from immutabledict import immutabledict
+
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.domain.space import Floats, Indices
+from safeopt_hil.domain.study import Study
+from safeopt_hil.safety.assumption_monitor import AssumptionMonitor
 from safeopt_hil.safety.chains import Chains
+from safeopt_hil.safety.readings import ReadingsBySetting
 from safeopt_hil.safety.slopes import Slopes
 
-MARGIN = 1e-9
-"""The arrays over D ask for this much more than the plain check, so that rounding cannot set the two at odds."""
 
+class Entry(NamedTuple):
+    """A valid trial, with what was fixed before its readings came: each constraint's forecast, and its trial share."""
 
-@dataclass(frozen=True)
-class Entry:
-    """A trial, with what was fixed before its readings came: a forecast for each constraint, and its chain's share."""
-
-    trial: Observation
-    positions: tuple[int, ...]
+    observation: Observation
     forecasts: tuple[float, ...]
     share: float
 
 
-class Ledger:
-    """`version` changes whenever entries are dropped or read differently, so that all sums must be redone."""
+class Columns(NamedTuple):
+    """The entries as arrays, for one constraint. `positions` has an array for each axis."""
+
+    numbers: Floats
+    positions: tuple[Indices, ...]
+    readings: Floats
+    forecasts: Floats
+
+
+class Observations:
+    """Each reading meets the assumption monitors as it is entered.
+
+    Attributes:
+        version: Changes whenever entries are dropped or the noise is refuted, so that all e-values must be redone.
+        opening_shares: What the e-values start at, by electrode.
+        trial_shares: For each chain that has one, by its foot: the place in `entries` of the trial that brought it.
+        refutations: How often the readings have refuted a noise.
+    """
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.chains = Chains(study)
+        self.chains = Chains.of(study)
         self.slopes = [Slopes(study.space, constraint) for constraint in study.constraints]
-        self.records = [Record(study.space, *pair) for pair in zip(study.constraints, self.slopes, strict=True)]
+        self.monitors = [AssumptionMonitor(*pair) for pair in zip(study.constraints, self.slopes, strict=True)]
+        self.opening_shares: Mapping[str, float] = immutabledict.fromkeys(
+            study.space.electrodes, self.chains.opening_share(0)
+        )
+        self.version = self.refutations = self._lapses = self._chains_tried = 0
         self.entries: list[Entry] = []
-        self.version = 0
-        self.halt: str | None = None
-        self.notes: list[str] = []
-        self.barred: list[int] = []
-        self.rechecked_after: int | None = None
-        """After a resume: only the trials with a later number than this are fresh."""
-        self.placed: str | None = None
-        self.watched = True
-        """False only for `Optimizer`'s baselines, which are meant to cross limits and go on."""
-        self._tried: set[int] = set()
-        self._shares_given = 0
-        self._last_number = 0
-        self._lapses = 0
-        self._starts: dict[str | None, int] = {}
+        self._drop(lambda observation: False)
 
-    @property
-    def failures(self) -> int:
-        """How often the readings have contradicted the study."""
-        return len(self.barred) + len(self.notes)
-
-    def electrode(self, index: int) -> str | None:
-        space = self.study.space
-        return str(space.setting(index)["electrode"]) if "electrode" in space.names else None
-
-    def opening_share(self, electrode: str | None) -> float:
-        return self.chains.opening_share(1 + max(self._starts.get(None, 0), self._starts.get(electrode, 0)))
-
-    def add(self, trial: Observation, alarm: str | None = None) -> None:
-        """Enter a trial, or halt on it. `alarm` is a reason to halt that the caller has already found."""
-        index, measured = trial.index, self.study.certificate == "measured"
-        self._last_number = max(self._last_number, trial.number)
+    def add(self, observation: Observation, alarm: str | None) -> str | None:
+        """Enter a valid trial, and say why it halts the run, if it does. `alarm` is a reason that is already known."""
+        index, measured = observation.index, self.study.certificate == "measured"
         forecasts = []
-        for record in self.records:
-            reading, noise = trial.readings[record.constraint.signal], record.noise
-            alarm = record.past_limit(reading) or record.creeping(index, reading) or alarm
+        for monitor, earlier in zip(self.monitors, self._by_setting, strict=True):
+            reading, noise = observation.readings[monitor.constraint.signal], monitor.noise
+            forecasts.append(earlier.forecast(index, noise) if measured else 0.0)
+            alarm = monitor.past_limit(reading) or monitor.creeping(index, reading) or alarm
             if measured:
-                forecasts.append(record.forecast(index))
-                alarm = alarm or record.contradiction(index, reading)
-                record.add(index, reading)
-            if record.noise is not noise:
+                alarm = alarm or monitor.contradiction(earlier, index, reading)
+            if monitor.noise is not noise:
                 self.version += 1
-                self.notes.append(
-                    f"By trial {trial.number} the readings of {record.constraint.signal} had refuted its noise "
-                    f"({_words(noise)}). What rested on it was withdrawn. "
-                    f"The run went on with {_words(record.noise)}."
-                )
+                self.refutations += 1
         share = 0.0
-        if (foot := self.chains.foot(index)) not in self._tried:
-            self._tried.add(foot)
-            self._shares_given += 1
-            share = self.chains.trial_share(self._shares_given)
-        self.entries.append(Entry(trial, self.study.space.positions(index), tuple(forecasts), share))
-        if alarm is not None:
-            self._bar(trial, alarm)
-
-    def screen(self, trial: Observation) -> None:
-        """A trial that certifies nothing can still halt the run, on whichever of its readings are finite."""
-        for record in self.records:
-            reading = trial.readings.get(record.constraint.signal, math.nan)
-            if abs(reading) <= LARGEST_READING and (alarm := record.past_limit(reading)):
-                self._bar(trial, alarm)
+        if self.chains.foot(index) not in self.trial_shares:
+            self._chains_tried += 1
+            share = self.chains.trial_share(self._chains_tried)
+        self._enter(Entry(observation, tuple(forecasts), share))
+        return alarm
 
     def void(self, numbers: Collection[int]) -> None:
         gone = set(numbers)
-        self._drop(lambda trial: trial.number in gone)
+        self._drop(lambda observation: observation.number in gone)
 
     def lapse(self, electrode: str | None) -> None:
-        if any("electrode" in {*each.slopes, *each.worsens_with} for each in self.study.constraints):
-            electrode = None  # its readings have counted towards the other electrodes too
+        """The readings at this electrode, or at all if None, stop counting. Its chains start on a smaller share."""
+        space = self.study.space
+        joined = any("electrode" in {*each.slopes, *each.worsens_with} for each in self.study.constraints)
+        gone = set(space.electrodes) if electrode is None or joined else {electrode}
         self._lapses += 1
-        self._starts[electrode] = self._lapses
-        self._drop(lambda trial: electrode in (None, self.electrode(trial.index)))
+        smaller = dict.fromkeys(gone, self.chains.opening_share(self._lapses))
+        self.opening_shares = immutabledict({**self.opening_shares, **smaller})
+        self._drop(lambda observation: space.electrode_of(observation.index) in gone)
 
-    def recheck(self) -> None:
-        self.rechecked_after = self._last_number
-        self.version += 1
-
-    def fresh(self, entry: Entry) -> bool:
-        return self.rechecked_after is None or entry.trial.number > self.rechecked_after
-
-    def _bar(self, trial: Observation, alarm: str) -> None:
-        """An assumption has failed there, so nothing that was certified on that electrode stands."""
-        if not self.watched:
-            return
-        where = self.study.space.describe(trial.index)
-        self.halt = self.halt or f"At trial {trial.number} ({where}), {alarm}. That setting is barred."
-        self.barred.append(trial.index)
-        self.lapse(self.electrode(trial.index))
+    def columns(self, k: int) -> Columns:
+        numbers, indices, *pairs = np.array(self._table).reshape(-1, 2 + 2 * len(self.monitors)).T
+        positions = np.unravel_index(indices.astype(np.intp), self.study.space.shape)
+        return Columns(numbers, positions, pairs[2 * k], pairs[2 * k + 1])
 
     def _drop(self, gone: Callable[[Observation], bool]) -> None:
-        self.entries = [entry for entry in self.entries if not gone(entry.trial)]
-        self._tried = {self.chains.foot(entry.trial.index) for entry in self.entries if entry.share}
+        kept = [entry for entry in self.entries if not gone(entry.observation)]
         self.version += 1
-        for record in self.records:
-            record.clear()
-            for entry in self.entries:
-                record.add(entry.trial.index, entry.trial.readings[record.constraint.signal])
+        self.entries = []
+        self.trial_shares: dict[int, int] = {}
+        self._table = array("d")
+        self._by_setting = [ReadingsBySetting(*pair) for pair in zip(self.study.constraints, self.slopes, strict=True)]
+        for entry in kept:
+            self._enter(entry)
 
-
-def _words(noise: Noise) -> str:
-    return f"floor {noise.floor:.2g}, relative {noise.relative:.2g}, shape {noise.shape}"
+    def _enter(self, entry: Entry) -> None:
+        observation = entry.observation
+        if entry.share:
+            self.trial_shares[self.chains.foot(observation.index)] = len(self.entries)
+        self.entries.append(entry)
+        self._table.extend((observation.number, observation.index))
+        for constraint, earlier, forecast in zip(
+            self.study.constraints, self._by_setting, entry.forecasts, strict=True
+        ):
+            reading = observation.readings[constraint.signal]
+            self._table.extend((reading, forecast))
+            if self.study.certificate == "measured":
+                earlier.add(observation.index, reading)

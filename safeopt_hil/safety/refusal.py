@@ -18,6 +18,9 @@ class Reason(StrEnum):
     HALTED = "halted"
     CLOSED = "closed"
     VETOED = "vetoed"
+    RESTING = "resting"
+    NOT_PLACED = "not_placed"
+    REFERENCE = "reference"
 
 
 class Refused(Exception):

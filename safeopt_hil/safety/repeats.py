@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import NamedTuple
 
 from safeopt_hil.domain.study import Noise, Study
 
@@ -16,11 +17,18 @@ STUCK_ALL = 5
 STUCK_ONE = 8
 """This many equal readings in a row, of several signals or of one, are a fault in a sensor that is known to be fine."""
 COARSE = 1.75
-"""So many times more are needed of any other, and three more for each repeat in its longest run that has ended."""
+PER_PAST_REPEAT = 3
+"""Any other sensor needs COARSE times as many, and this many more for each repeat in its longest run that has ended."""
 NEIGHBOURS = 3
 """A sensor is known to be fine near a value if this many earlier readings on each side all differ."""
 NO_CHANCE = 5e-5
 """A single repeat of several signals that is less likely than this is a fault."""
+
+
+class Repeat(NamedTuple):
+    """`stuck` holds all the equal trials if they are too many for chance, and is otherwise empty."""
+
+    stuck: tuple[int, ...]
 
 
 @dataclass
@@ -34,8 +42,8 @@ class Watch:
     _longest: int = 0
     _earlier: dict[str, list[float]] = field(default_factory=dict)
 
-    def see(self, number: int, readings: Mapping[str, float]) -> tuple[bool, tuple[int, ...]]:
-        """Whether this trial repeats the one before, and all the equal trials if they are too many for chance."""
+    def see(self, number: int, readings: Mapping[str, float]) -> Repeat | None:
+        """None if this trial does not repeat the one before."""
         values = tuple(readings.get(signal, math.nan) for signal in self.signals)
         known = [
             (now, before) for now, before in zip(values, self._values, strict=False) if not math.isnan(now + before)
@@ -44,20 +52,22 @@ class Watch:
         if len(known) < min(len(values), 2) or any(now != before for now, before in known) or noiseless:
             self._end_run()
             self._values, self._trials = values, [number]
-            return False, ()
+            return None
         self._trials.append(number)
         if len(self._trials) < self._patience():
-            return True, ()
+            return Repeat(())
         stuck, self._trials = tuple(self._trials), []  # the values stay, so that a resume does not trust them anew
-        return True, stuck
+        return Repeat(stuck)
 
     def _end_run(self) -> None:
+        """Keep its values, twice if they were repeated, as evidence of how fine the sensor is near them."""
         self._longest = max(self._longest, len(self._trials) - 1)
         for signal, value in self._known():
             for _ in self._trials[:2]:
                 bisect.insort(self._earlier.setdefault(signal, []), value)
 
     def _patience(self) -> float:
+        """How many equal trials are a fault. A signal is fine here if the readings nearest in value all differed."""
         known = [(value, _nearest(self._earlier.get(signal, []), value)) for signal, value in self._known()]
         least = STUCK_ALL if len(known) > 1 else STUCK_ONE
         fine = [(value, near) for value, near in known if len({value, *near}) > len(near)]
@@ -65,7 +75,7 @@ class Watch:
             return 2
         if sum(len(near) > NEIGHBOURS for _, near in fine) >= min(len(known), 2):
             return least
-        return COARSE * least + 3 * self._longest
+        return COARSE * least + PER_PAST_REPEAT * self._longest
 
     def _known(self) -> list[tuple[str, float]]:
         return [pair for pair in zip(self.signals, self._values, strict=False) if not math.isnan(pair[1])]
@@ -86,9 +96,10 @@ def _chance(value: float, near: list[float]) -> float:
 
 def watches(study: Study) -> list[Watch]:
     """One for each constraint, each sensor and all the instruments. A person may well repeat a rating."""
+    if study.limits is None and study.certificate == "gp":  # a function or a table of ratings, and never a subject
+        return []
     rated = {name for sensor in study.sensors if sensor.rated for name in sensor.signal_names() or study.signals}
-    checks = [check.signal for check in (study.contact, study.reference) if check is not None]
-    measured = tuple(signal for signal in dict.fromkeys([*study.signals, *checks]) if signal not in rated)
+    measured = tuple(signal for signal in study.needed(in_reference=True) if signal not in rated)
     named = [tuple(each for each in measured if each in (sensor.signal_names() or ())) for sensor in study.sensors]
     groups: dict[tuple[str, ...], Noise | None] = {group: None for group in named if len(group) > 1}
     if any(signal not in rated for signal in study.signals):

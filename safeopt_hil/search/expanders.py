@@ -10,9 +10,9 @@ import numpy as np
 from safeopt_hil.domain.space import Floats, Indices, Mask
 from safeopt_hil.model.beliefs import Beliefs
 from safeopt_hil.model.gp import blocks
-from safeopt_hil.search.gp_expanders import Lift
+from safeopt_hil.search.gp_expanders import GpExpanders
 from safeopt_hil.search.ranking import descending
-from safeopt_hil.search.safe_set import Certifier
+from safeopt_hil.search.safe_set import SafeSet
 
 ALWAYS_EXACT = 50_000
 """On grids larger than this, the search for the first expander under `gp` is cut short after EFFORT."""
@@ -22,14 +22,14 @@ _Test = Callable[[Indices], Mask]
 
 
 class Expanders:
-    """Under `gp` a member must lift a setting outside S_t for every constraint, as in the `safeopt` package.
+    """Under `gp` a member must bring a setting outside S_t within the limit of every constraint.
 
-    Otherwise its slopes must reach, for some constraint, a setting that this constraint has yet to admit.
+    That is the `safeopt` package's rule. Otherwise its slopes must reach, for some constraint, a setting that this constraint has yet to admit.
     """
 
-    def __init__(self, certifier: Certifier, beliefs: Beliefs, certified: Mask) -> None:
-        self._certifier, self._beliefs, self._study = certifier, beliefs, certifier.study
-        self._outside = self._study.space.allowed > certified
+    def __init__(self, safe_set: SafeSet, beliefs: Beliefs, certified: Mask) -> None:
+        self._safe_set, self._beliefs, self._study = safe_set, beliefs, safe_set.study
+        self._outside = self._study.space.allowed & ~certified
         self._known: dict[int, bool] = {}
 
     def among(self, candidates: Indices) -> Indices:
@@ -63,22 +63,22 @@ class Expanders:
         space = self._study.space
         if self._study.certificate == "gp":
             beside = [z for stride in space.strides for z in (index - stride, index + stride) if 0 <= z < space.size]
-            return all(lift.one(index, beside) for lift in self._lifts(math.inf))
+            return all(test.one(index, beside) for test in self._gp_tests(math.inf))
         return any(
-            (self._waiting(k) & (slopes.costs_from(index) <= self._room(k, index))).any()
-            for k, slopes in enumerate(self._certifier.ledger.slopes)
+            self._waiting(k)[slopes.within(index, math.nextafter(self._room(k, index), math.inf))[0]].any()
+            for k, slopes in enumerate(self._safe_set.slopes)
         )
 
     def _tests(self, candidates: Indices, only_first: bool) -> tuple[Mask, _Test]:
         """Which candidates a cheap bound lets through, and the full test for a batch of those."""
         return self._by_gp(candidates, only_first) if self._study.certificate == "gp" else self._by_slopes(candidates)
 
-    def _lifts(self, effort: float) -> list[Lift]:
+    def _gp_tests(self, effort: float) -> list[GpExpanders]:
         constraints = self._study.constraints
-        return [Lift(self._beliefs[c.signal], c, self._outside, effort / len(constraints)) for c in constraints]
+        return [GpExpanders(self._beliefs[c.signal], c, self._outside, effort / len(constraints)) for c in constraints]
 
     def _by_gp(self, candidates: Indices, only_first: bool) -> tuple[Mask, _Test]:
-        lifts = self._lifts(EFFORT if only_first and self._study.space.size > ALWAYS_EXACT else math.inf)
+        gp_tests = self._gp_tests(EFFORT if only_first and self._study.space.size > ALWAYS_EXACT else math.inf)
 
         def narrowed(indices: Indices, tests: list[_Test]) -> Mask:
             passed = np.ones(len(indices), dtype=bool)
@@ -87,12 +87,12 @@ class Expanders:
                     passed[passed] = test(indices[passed])
             return passed
 
-        possible = narrowed(candidates, [lift.possible for lift in lifts])
-        last = partial(lifts[-1].many, only_first=only_first)
-        return possible, lambda batch: narrowed(batch, [*(lift.many for lift in lifts[:-1]), last])
+        possible = narrowed(candidates, [each.possible for each in gp_tests])
+        last = partial(gp_tests[-1].many, only_first=only_first)
+        return possible, lambda batch: narrowed(batch, [*(each.many for each in gp_tests[:-1]), last])
 
     def _by_slopes(self, candidates: Indices) -> tuple[Mask, _Test]:
-        nearest = [slopes.nearest for slopes in self._certifier.ledger.slopes]
+        nearest = self._safe_set.nearest
         possible = np.zeros(len(candidates), dtype=bool)
         for k, each in enumerate(nearest):
             possible |= each.at_least(self._waiting(k)).take(candidates) <= self._room(k, candidates)
@@ -102,7 +102,7 @@ class Expanders:
 
     def _waiting(self, k: int) -> Mask:
         """The settings outside S_t that constraint k has yet to admit."""
-        return self._outside > self._certifier.passed(k)
+        return self._outside & ~self._safe_set.passed(k)
 
     def _room(self, k: int, at: int | Indices) -> Any:
         """How far inside constraint k's limit some members could be."""

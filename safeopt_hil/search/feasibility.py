@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from itertools import takewhile
 
 import numpy as np
 
 from safeopt_hil.domain.study import Constraint, Study
 from safeopt_hil.model.distance_transform import spread
 from safeopt_hil.safety.chains import Chains
-from safeopt_hil.safety.e_values import SCALAR, log_evidence
-from safeopt_hil.safety.slopes import AxisCost, Slopes
+from safeopt_hil.safety.e_values import SCALAR, log_e_value
+from safeopt_hil.safety.slopes import ALL, AxisCost, Slopes
 
 HOPELESS = 1000
 """More trials than any lab would give to one step."""
@@ -34,7 +33,7 @@ def growth_problems(study: Study) -> list[str]:
         for k, axis in Slopes(space, constraint).varied:
             if math.isfinite(axis.rate):
                 starts = np.unique(space.positions_on(k, study.seeds))[:50].tolist()
-                steps[k] = min(float(np.partition(axis.distances(start), 1)[1]) for start in starts)
+                steps[k] = min(float(np.partition(axis.distance(start, ALL), 1)[1]) for start in starts)
         if not steps:
             problems.append(
                 f"{constraint.signal} has no slope on an axis that varies, so no certificate can climb from a seed. "
@@ -82,31 +81,31 @@ def fewest_trials(study: Study) -> int | None:
 
 def _climb(study: Study) -> Iterator[float]:
     """The silent readings that each move up the first chain takes."""
-    chains = Chains(study)
+    chains = Chains.of(study)
     if study.certificate != "measured" or chains.axis is None or any(math.isinf(_room(c)) for c in study.constraints):
         return
     seed = int(study.seeds[0])
     last = int(study.space.allowed[chains.members(seed)].nonzero()[0][-1])
     axes = [Slopes(study.space, constraint).axes[chains.axis] for constraint in study.constraints]
-    start = math.log(chains.opening_share(1) + chains.trial_share(1))
-    wealth = [[start] * (last + 1) for _ in axes]
+    start = math.log(chains.opening_share(0) + chains.trial_share(1))
+    log_e_values = [[start] * (last + 1) for _ in axes]
     top = chains.level(seed)
     while top < last:
         gains = [_silent_gains(c, axis, top, last) for c, axis in zip(study.constraints, axes, strict=True)]
         if any(not gained or gained[0] <= 1e-9 for gained in gains):
             yield math.inf
             return
-        repeats = max(math.ceil(-held[top + 1] / gained[0]) for held, gained in zip(wealth, gains, strict=True))
+        repeats = max(math.ceil(-log_e[top + 1] / gained[0]) for log_e, gained in zip(log_e_values, gains, strict=True))
         yield repeats
-        for held, gained in zip(wealth, gains, strict=True):
+        for log_e, gained in zip(log_e_values, gains, strict=True):
             for level, gain in enumerate(gained, top + 1):
-                held[level] += repeats * gain
+                log_e[level] += repeats * gain
         top += 1
-        while top < last and all(held[top + 1] >= 0 for held in wealth):
+        while top < last and all(log_e[top + 1] >= 0 for log_e in log_e_values):
             top += 1
 
 
 def _silent_gains(constraint: Constraint, axis: AxisCost, top: int, last: int) -> list[float]:
     """What one reading of zero at `top` earns for each level above it that it reaches."""
-    nulls = takewhile(lambda null: null > 0, (constraint.limit - axis.one(top, up) for up in range(top + 1, last + 1)))
-    return [log_evidence(SCALAR, constraint.noise, 1, 0.0, null, 0.0) for null in nulls]
+    null_means = constraint.limit - axis.cost(top, slice(top + 1, last + 1))
+    return [log_e_value(SCALAR, constraint.noise, 1, 0.0, mean, 0.0) for mean in null_means[null_means > 0].tolist()]

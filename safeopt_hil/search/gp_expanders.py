@@ -13,7 +13,7 @@ from safeopt_hil.model.threads import on_one_thread
 from safeopt_hil.search.ranking import descending
 
 
-class Lift:
+class GpExpanders:
     """Would a reading at x, as good as its interval allows, bring a setting z outside S_t within the limit?
 
     With s the SD of that reading, g its gain on mean(x) in units of s, and v the posterior covariance of x and z
@@ -33,8 +33,8 @@ class Lift:
         """One candidate against all of D, and first against some likely targets."""
         effect = self._gp.effect(index, self._belief.noise_variance(index))
         gain, change, outside = self._gain(index, effect.pivot), effect.change, self._outside
-        return any(self._lifted(z, change[z], gain) for z in likely if outside[z]) or any(
-            outside[part].any() and (self._lifted(part, change[part], gain) & outside[part]).any()
+        return any(self._admitted(z, change[z], gain) for z in likely if outside[z]) or any(
+            outside[part].any() and (self._admitted(part, change[part], gain) & outside[part]).any()
             for part in blocks(len(outside))
         )
 
@@ -62,14 +62,14 @@ class Lift:
             batch = targets[batch[needs[batch] <= reach[left].max()]]
             for rows, columns, covariance, effort in self._gp.covariances(candidates[left], batch):
                 at = left[rows]
-                passed[at] |= self._lifted(batch[columns], covariance / sd[at, None], gain[at, None]).any(axis=1)
+                passed[at] |= self._admitted(batch[columns], covariance / sd[at, None], gain[at, None]).any(axis=1)
                 self._allowance -= effort
                 if self._allowance < 0:
                     passed[left] = True
                     return passed
         return passed
 
-    def _lifted(self, targets: Any, change: Any, gain: Any) -> Any:
+    def _admitted(self, targets: Any, change: Any, gain: Any) -> Any:
         room = change * gain - self._constraint.excess(self._gp.mean[targets])
         return room * abs(room) >= self._belief.multiplier**2 * abs(self._gp.variance[targets] - change * change)
 

@@ -1,131 +1,133 @@
-"""The owner of S_t."""
+"""S_t as an array over the whole grid, for the strategy. It follows the supervisor's snapshots, and decides nothing."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from safeopt_hil.domain.frozen import frozen
-from safeopt_hil.domain.space import Indices, Mask
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.domain.space import Mask
 from safeopt_hil.domain.study import Study
-from safeopt_hil.model.beliefs import Beliefs
-from safeopt_hil.safety.certificate import PlainCertifier
-from safeopt_hil.safety.gp_certificate import BoundedSet
-from safeopt_hil.safety.observations import MARGIN, Entry
-from safeopt_hil.safety.witness import Witness
+from safeopt_hil.model.frontier import Nearest
+from safeopt_hil.safety.chains import Chains
+from safeopt_hil.safety.gp_certificate import MARGIN
+from safeopt_hil.safety.slopes import Slopes
+from safeopt_hil.safety.snapshot import GpBounds, Snapshot
 from safeopt_hil.search.measured_set import MeasuredSet
 
 
 class _Earlier(NamedTuple):
-    """S_t as it was before a lapse or a recheck. It is forgotten if its readings are voided or an assumption fails."""
+    """S_t as it was before a lapse or a resume. It is forgotten if its readings are voided or an assumption fails."""
 
     certified: Mask
     last_trial: int
     failures: int
 
 
-class Certifier(PlainCertifier):
-    """Adds the whole of S_t, as an array. A setting has witnesses only if the array and the plain check agree."""
+class SafeSet:
+    """Nothing is worked out until it is asked for, so reading a long run back does not pay for every step."""
 
-    _set: MeasuredSet | BoundedSet
-    _certified: Mask | None
-    _open: Mask
-    _fresh: list[Mask]
-
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, snapshots: Callable[[], Snapshot]) -> None:
+        self.study = study
+        self.chains = Chains.of(study)
+        self.slopes = [Slopes(study.space, constraint) for constraint in study.constraints]
+        self.nearest = [Nearest(slopes) for slopes in self.slopes]
+        self._snapshots = snapshots
+        self._followed: Snapshot | None = None
         self._earlier: list[_Earlier] = []
-        super().__init__(study)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The supervisor's latest. Reading it brings the arrays up to date."""
+        snapshot, before = self._snapshots(), self._followed
+        if snapshot is not before:
+            self._follow(snapshot, before if before and before.version == snapshot.version else None)
+            self._followed = snapshot
+        return snapshot
 
     @property
     def certified(self) -> Mask:
-        """S_t, as a snapshot that cannot be written."""
-        self._catch_up()
+        """S_t, as a copy that cannot be written."""
+        members = self._source.members
         if self._certified is None:
-            members = self._set.members & self._open
-            if self._fresh:
-                members &= np.logical_and.reduce(self._fresh)
-            self._certified = frozen(members)
+            members = members & self._unbarred
+            for borne_out in self._borne_out:
+                members &= borne_out
+            self._certified: Mask | None = frozen(members)
         return self._certified
 
     @property
+    def wanted(self) -> Mask:
+        """The settings within the hard limits that no halt has barred and no operator has vetoed."""
+        return self._wanted if self.snapshot.barred or self.snapshot.vetoed else self.study.space.allowed
+
+    @property
     def reached(self) -> Mask:
-        """S_t, and what left it only through a lapse or a recheck: where a recommendation may come from."""
+        """S_t, and what left it only through a lapse or a resume: where a recommendation may come from."""
         reached = self.certified
         for earlier in self._earlier:
-            if earlier.failures == self.ledger.failures:
+            if earlier.failures == self.snapshot.failures:
                 reached = reached | earlier.certified
         return reached
 
     @property
-    def beliefs(self) -> Beliefs | None:
-        """The GPs of the readings that certify, if the certificate trusts any."""
-        self._catch_up()
-        return self.bounded.beliefs if self.bounded else None
-
-    @property
-    def unbarred(self) -> Mask:
-        """The settings within the hard limits that no halt has barred."""
-        self._catch_up()
-        return frozen(self._open)
+    def measured(self) -> MeasuredSet:
+        assert isinstance(source := self._source, MeasuredSet), "only under certificate: measured"
+        return source
 
     def passed(self, k: int) -> Mask:
         """The settings that constraint k alone would admit."""
-        self._catch_up()
-        return frozen(self._set.passed[k] & self._fresh[k] if self._fresh else self._set.passed[k])
+        passed = self._source.passed[k]
+        return passed & self._borne_out[k] if self._borne_out else passed
 
-    def no_milder(self, index: int) -> Indices:
-        """This setting, those above it in its chain, and those that could be turned down to it."""
-        chains = self.ledger.chains
-        above = np.arange(index, chains.members(index).stop, chains.stride)
-        return np.concatenate([above, *(slopes.within(index, MARGIN, inward=True)[0] for slopes in self.ledger.slopes)])
+    def remember(self) -> None:
+        """Keep S_t for `reached`, because it is about to lapse."""
+        if entries := self.snapshot.entries:
+            self._earlier.append(_Earlier(self.certified, entries[-1].observation.number, self.snapshot.failures))
 
-    def wealth(self, k: int, index: int) -> float:
-        """Under `measured`: ln of the wealth for constraint k, which passes at 0."""
-        self._catch_up()
-        assert isinstance(self._set, MeasuredSet)
-        return float(self._set.log_wealth[k][index])
+    def forget(self, voided: Collection[int]) -> None:
+        self._earlier = [kept for kept in self._earlier if kept.last_trial < min(voided)]
 
-    def holds(self, index: int) -> bool:
-        return bool(self.certified[index])
+    @property
+    def _source(self) -> MeasuredSet | GpBounds:
+        return self.snapshot.gp or self._measured
 
-    def witnesses(self, index: int) -> tuple[Witness, ...] | None:
-        return super().witnesses(index) if self.holds(index) else None
+    def _follow(self, snapshot: Snapshot, before: Snapshot | None) -> None:
+        """Take in what is new since `before`; with None, start again."""
+        if before is None:
+            self._restart(snapshot)
+        if before is None or before.vetoed != snapshot.vetoed:
+            self._wanted = self._milder_than(snapshot.barred + snapshot.vetoed)
+        for entry in snapshot.entries[len(before.entries) if before else 0 :]:
+            self._certified = None
+            if snapshot.gp is None:
+                self._measured.add(entry)
+            if snapshot.resumed_after is not None and entry.observation.number > snapshot.resumed_after:
+                self._bear_out(entry.observation)
 
-    def void(self, numbers: Collection[int]) -> None:
-        self._earlier = [kept for kept in self._earlier if all(kept.last_trial < each for each in numbers)]
-        super().void(numbers)
-
-    def lapse(self, electrode: str | None = None) -> None:
-        self._remember()
-        super().lapse(electrode)
-
-    def recheck(self) -> None:
-        self._remember()
-        super().recheck()
-
-    def _remember(self) -> None:
-        if self.ledger.entries:
-            self._earlier.append(_Earlier(self.certified, self.ledger.entries[-1].trial.number, self.ledger.failures))
-
-    def _restart(self) -> None:
-        super()._restart()
-        ledger, study = self.ledger, self.study
-        self._set = self.bounded or MeasuredSet(ledger)
+    def _restart(self, snapshot: Snapshot) -> None:
+        study = self.study
+        if snapshot.gp is None:
+            self._measured = MeasuredSet(study, self.chains, self.slopes, snapshot)
         self._certified = None
-        self._open = study.space.allowed.copy()
-        for bar in ledger.barred:
-            self._open[self.no_milder(bar)] = False
-        held = ledger.rechecked_after is not None
-        self._fresh = [np.zeros(study.space.size, dtype=bool) for _ in study.constraints if held]
-        for fresh in self._fresh:
-            fresh[study.seeds] = True
+        self._unbarred = self._milder_than(snapshot.barred)
+        on_hold = study.constraints if snapshot.resumed_after is not None else ()
+        self._borne_out = [np.zeros(study.space.size, dtype=bool) for _ in on_hold]
+        for borne_out in self._borne_out:
+            borne_out[study.seeds] = True
 
-    def _take(self, entry: Entry) -> None:
-        super()._take(entry)
-        if self._set is not self.bounded:
-            self._set.add(entry)
-        self._certified = None
-        if self.ledger.fresh(entry):
-            for fresh, constraint, slopes in zip(self._fresh, self.study.constraints, self.ledger.slopes, strict=False):
-                room = -constraint.excess(entry.trial.readings[constraint.signal]) - MARGIN
-                fresh[... if self.study.certificate == "gp" else slopes.within(entry.trial.index, room)[0]] = True
+    def _bear_out(self, observation: Observation) -> None:
+        """After a resume, a certificate is on hold until a new reading is within the limit there, by the slopes."""
+        for borne_out, constraint, slopes in zip(self._borne_out, self.study.constraints, self.slopes, strict=True):
+            room = -constraint.excess(observation.readings[constraint.signal]) - MARGIN
+            borne_out[... if self.study.certificate == "gp" else slopes.within(observation.index, room)[0]] = True
+
+    def _milder_than(self, ruled_out: Iterable[int]) -> Mask:
+        """What the hard limits allow, less these, those above them in a chain, and those that turn down to them."""
+        milder = self.study.space.allowed.copy()
+        for index in ruled_out:
+            milder[index : self.chains.members(index).stop : self.chains.stride] = False
+            for slopes in self.slopes:
+                milder[slopes.within(index, MARGIN, inward=True)[0]] = False
+        return frozen(milder)

@@ -1,40 +1,43 @@
-"""The state of a search: the models, the certifier and the strategy. It knows of no device."""
+"""The state of a search: its models, its copy of S_t and its strategy. Nothing here can change what may fire."""
 
-from collections.abc import Collection, Mapping
-from types import MappingProxyType
+from collections.abc import Callable, Collection
+from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 
 from safeopt_hil.domain.errors import StrategyError
-from safeopt_hil.domain.frozen import frozen
 from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.study import Study
 from safeopt_hil.model.beliefs import Beliefs
-from safeopt_hil.search.safe_set import Certifier
+from safeopt_hil.safety.snapshot import Snapshot
+from safeopt_hil.search.safe_set import SafeSet
 from safeopt_hil.search.strategies import Strategy, load_strategy
 from safeopt_hil.search.view import View
 from safeopt_hil.study.priors import declared_scale
 
 
 class Search:
-    """Shared by `Optimizer` and the device loop. The same calls always give the same state.
+    """The same calls always give the same state.
 
     Attributes:
-        budget: The trials that may still be delivered. Each recorded trial takes one; the caller may also set it.
+        study: A copy without the devices, so that a strategy cannot reach the supervisor's own.
+        budget: The trials that may still be delivered.
+        trials_in_block: The valid trials since a person last moved the electrode.
         converged: Whether the last `propose` gave None because the stopping rule was met.
     """
 
-    def __init__(self, study: Study, seed: int = 0, strategy: Strategy | None = None) -> None:
-        self.study = study
-        self.certifier = Certifier(study)
+    def __init__(self, study: Study, snapshots: Callable[[], Snapshot], seed: int, strategy: Strategy | None) -> None:
+        immutable = {id(axis.values): axis.values for axis in study.space.axes}  # long, and safe to share
+        self.study = deepcopy(replace(study, stimulator=None, sensors=(), _source=""), immutable)
+        self.safe_set = SafeSet(self.study, snapshots)
         self.budget = study.trials
+        self.trials_in_block = 0
         self.converged = False
         self._strategy = strategy
         self._rng = np.random.default_rng(seed)
-        self._beliefs = Beliefs(study)
+        self._beliefs = Beliefs(self.study)
         self._view: View | None = None
-        self._block = 0
-        self._wanted = study.space.allowed
 
     @property
     def strategy(self) -> Strategy:
@@ -44,30 +47,21 @@ class Search:
         return self._strategy
 
     @property
-    def placed(self) -> str | None:
-        """The electrode in place, if a person moves it."""
-        return self.certifier.ledger.placed
-
-    @placed.setter
-    def placed(self, electrode: str | None) -> None:
-        if self.study.block_trials is not None and electrode != self.placed:
-            self.certifier.place(electrode)
-            self._block, self._view = 0, None
-
-    @property
     def beliefs(self) -> Beliefs:
-        """The models of every reading. They are the certifier's own, as long as every reading certifies."""
-        trusted = self.certifier.beliefs
-        return trusted if trusted and len(trusted.trials) == len(self._beliefs.trials) else self._beliefs
+        """The models of every reading. Where a GP certifies from those same readings, it is not fitted twice."""
+        gp = None if self.study.certificate == "measured" else self.safe_set.snapshot.gp
+        return gp.beliefs if gp and len(gp.beliefs.observations) == len(self._beliefs.observations) else self._beliefs
 
     @property
     def view(self) -> View:
-        if self._view is None or self._view.certified is not self.certifier.certified:
-            confined = self.placed is not None and self._block < (self.study.block_trials or 0)
-            wanted = frozen(self._wanted & self.certifier.unbarred) if self.certifier.ledger.barred else self._wanted
-            self._view = View(self.certifier, self.beliefs, wanted, self.budget, confined)
-        self._view.budget = self.budget
+        if self._view is None:
+            confined = self.trials_in_block < (self.study.block_trials or 0)
+            self._view = View(self.safe_set, self.beliefs, self._beliefs.observations, self.budget, confined)
         return self._view
+
+    def refresh(self, budget: int) -> None:
+        """The supervisor's state has changed, so the next view is a new one."""
+        self.budget, self._view = budget, None
 
     def propose(self) -> object | None:
         """Whatever the strategy proposes, unchecked; or None if there is nothing to try."""
@@ -91,48 +85,23 @@ class Search:
 
     def _lags(self, k: int, epsilon: float) -> bool:
         """Whether constraint k has yet to admit a setting that the slopes reach, with epsilon to spare."""
-        view, constraint, nearest = self.view, self.study.constraints[k], self.certifier.ledger.slopes[k].nearest
+        view, constraint, nearest = self.view, self.study.constraints[k], self.safe_set.nearest[k]
         belief, members = self.beliefs[constraint.signal], view.available.nonzero()[0]
         spare = epsilon * belief.prior.sd / self.beliefs[self.study.objective.name].prior.sd
         room = -constraint.excess(belief.gp.mean[members]) - spare
-        near = nearest.at_least(view.wanted > self.certifier.passed(k))[members] <= room
+        near = nearest.at_least(view.wanted & ~self.safe_set.passed(k))[members] <= room
         return bool(near.any() and (nearest.exactly(members[near]) <= room[near]).any())
 
-    def record(self, trial: Observation) -> None:
-        """Take in a valid trial. It may latch `certifier.halt`."""
-        trial = Observation(trial.number, trial.index, MappingProxyType(dict(trial.readings)))
-        if self.study.block_trials is not None:
-            self.placed = self.certifier.ledger.electrode(trial.index)
-        self.certifier.record(trial)
-        self._beliefs.trials.append(trial)
-        self.budget -= 1
-        self._block += 1
-        self._view = None
-
-    def guide(self, index: int, readings: Mapping[str, float]) -> None:
-        """Take in readings from an earlier run. They steer the search and certify nothing."""
-        self._beliefs.trials.append(Observation(0, index, MappingProxyType(dict(readings))))
-        self._view = None
+    def learn(self, observation: Observation) -> None:
+        """Take in a valid trial of this run, or of an earlier one. It steers the search, even after it has lapsed."""
+        self._beliefs.observations.append(observation)
+        self.trials_in_block += observation.number > 0
 
     def void(self, numbers: Collection[int]) -> None:
         """Forget these trials altogether."""
         gone = set(numbers)
-        self.certifier.void(gone)
-        self._beliefs = Beliefs(self.study, (trial for trial in self._beliefs.trials if trial.number not in gone))
-
-    def avoid(self, index: int) -> None:
-        """The operator does not want this setting, nor any that is no milder. Its certificate is untouched."""
-        wanted = self._wanted.copy()
-        wanted[self.certifier.no_milder(index)] = False
-        self._wanted, self._view = frozen(wanted), None
-
-    def lapse(self, electrode: str | None = None) -> None:
-        """The readings so far, or those at one electrode, stop certifying. They still steer."""
-        self.certifier.lapse(electrode)
-
-    def recheck(self) -> None:
-        """Hold every certificate until new readings, from the seeds up, bear it out."""
-        self.certifier.recheck()
+        self.safe_set.forget(gone)
+        self._beliefs = Beliefs(self.study, (each for each in self._beliefs.observations if each.number not in gone))
 
     def best(self) -> int | None:
         """The setting with the highest lower bound on the objective, of those that this run has certified."""

@@ -13,8 +13,8 @@ from safeopt_hil.domain.space import Floats, Indices, Mask, Setting, Space
 from safeopt_hil.model.beliefs import Belief, Beliefs
 from safeopt_hil.model.gp import blocks
 from safeopt_hil.search.expanders import Expanders
-from safeopt_hil.search.safe_set import Certifier
-from safeopt_hil.search.trials_to_certify import Pace, pace
+from safeopt_hil.search.safe_set import SafeSet
+from safeopt_hil.search.trials_to_certify import TrialsToCertify, trials_to_certify
 
 
 class Bounds(NamedTuple):
@@ -69,7 +69,7 @@ class _BoundsByName(Mapping[str, Bounds]):
 class View:
     """Arrays have one entry for each of `settings`. They are read-only copies, each made when it is first read.
 
-    Take a new view after every trial.
+    Nothing of a view can be set. Take a new one after every trial.
 
     Attributes:
         certified: S_t.
@@ -81,31 +81,39 @@ class View:
         placed: The electrode in place, if a person moves it.
     """
 
-    def __init__(self, certifier: Certifier, beliefs: Beliefs, wanted: Mask, budget: int, confined: bool) -> None:
-        self._certifier = certifier
-        self._beliefs = beliefs
-        self.study = certifier.study
+    _built = False
+
+    def __init__(
+        self, safe_set: SafeSet, beliefs: Beliefs, observations: list[Observation], budget: int, confined: bool
+    ) -> None:
+        self._safe_set, self._beliefs, self._observations = safe_set, beliefs, observations
+        self.study = safe_set.study
         self.space = space = self.study.space
-        self.chains = certifier.ledger.chains
+        self.chains = safe_set.chains
         self.settings = Settings(space)
         self.bounds: Mapping[str, Bounds] = _BoundsByName(beliefs)
         self.budget = budget
-        self.placed = certifier.ledger.placed
-        self.certified = certifier.certified
-        self._expanders = Expanders(certifier, beliefs, self.certified)
-        self.wanted = wanted
-        self.available = self.certified if wanted is space.allowed else frozen(self.certified & wanted)
+        self.placed = safe_set.snapshot.placed
+        self.certified = safe_set.certified
+        self.wanted = safe_set.wanted
+        self.available = self.certified if self.wanted is space.allowed else frozen(self.certified & self.wanted)
         self.confined = False
-        if confined:
+        if confined and self.placed is not None:
             here = np.array([name == self.placed for name in space.electrodes])
             grid = self.available.reshape(space.shape) & space.along(space.names.index("electrode"), here)
             if grid.any():
                 self.available, self.confined = frozen(grid), True
+        self._built = True
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if self._built:
+            raise AttributeError(f"A view is read-only, so {name} cannot be set.")
+        self.__dict__[name] = value
 
     @cached_property
     def reached(self) -> Mask:
         """The wanted settings that are certified, or were until a lapse, a resume or a move of the electrode."""
-        return frozen(self._certifier.reached & self.wanted)
+        return frozen(self._safe_set.reached & self.wanted)
 
     @property
     def scale(self) -> float:
@@ -113,20 +121,20 @@ class View:
         return self._beliefs.scale(self.study.objective.name)
 
     def is_placed(self, index: int) -> bool:
-        return self._certifier.ledger.electrode(index) == self.placed
+        return self.space.electrode_of(index) == self.placed
 
     def posterior(self, name: str, indices: Indices) -> tuple[Floats, Floats]:
         """A signal's mean and SD at some settings, without the copies that `bounds` makes."""
-        gp = self._beliefs[name].gp
+        gp, indices = self._beliefs[name].gp, np.asarray(indices)  # an array picks a copy, where a slice would not
         return gp.mean[indices], np.sqrt(gp.variance[indices])
 
     def forecast(self, k: int, index: int) -> float:
-        """Constraint k's next reading at a setting, from the readings nearest to it."""
-        return self._certifier.ledger.records[k].forecast(index)
+        """Under `measured`: constraint k's next reading at a setting, from the readings nearest to it."""
+        return self._safe_set.measured.forecast(k, index)
 
-    def pace(self, index: int) -> Pace:
+    def trials_to_certify(self, index: int) -> TrialsToCertify:
         """Under `measured`: the trials at this top of a chain that further levels are likely to take."""
-        return pace(self._certifier, index)
+        return trials_to_certify(self._safe_set, index)
 
     def hopeful(self) -> Mask:
         """The wanted settings that are certified, or that the GPs leave a chance of being safe."""
@@ -138,11 +146,11 @@ class View:
 
     def likeness(self, index: int) -> Floats:
         """The objective's kernel between a setting and each member of S_t."""
-        return self._objective.gp.kernel.row(index)[self.certified]
+        return self._objective.gp.kernel.row(int(index))[self.certified]
 
     @cached_property
     def history(self) -> tuple[Observation, ...]:
-        return tuple(self._beliefs.trials)
+        return tuple(self._observations)
 
     @cached_property
     def members(self) -> Indices:
@@ -170,6 +178,7 @@ class View:
         widths = self._widths.take(self.members)
         if self.available is not self.certified:
             widths[~self.available[self.certified]] = -np.inf
+        widths.flags.writeable = False
         return widths
 
     @cached_property
@@ -193,11 +202,16 @@ class View:
 
     def first_expander(self, candidates: Indices, priorities: Floats) -> int | None:
         """Of these members, the expander with the highest priority."""
-        return self._expanders.first(candidates, priorities)
+        return self._expanders.first(np.asarray(candidates), np.asarray(priorities))
 
     def highest_upper(self, among: Mask) -> int | None:
         """The setting, of these, with the highest upper bound on the objective."""
+        among = np.asarray(among)
         return int(np.where(among, self._objective.upper, -np.inf).argmax()) if among.any() else None
+
+    @cached_property
+    def _expanders(self) -> Expanders:
+        return Expanders(self._safe_set, self._beliefs, self.certified)
 
     @property
     def _objective(self) -> Belief:

@@ -72,7 +72,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
     file = validate(StudyFile, data)
     with at("trials"):
         size.require_at_most(file.trials, size.TRIALS, "trials", "Use fewer.")
-    if file.limits is None and (file.stimulator or file.sensor or file.router):
+    if file.limits is None and (file.stimulator or file.router):
         raise Problem(("limits",), "a study with a device needs limits: amplitude, charge_per_phase and rest. Add them")
     stimulator = None if file.stimulator is None else rig.build_config("stimulator", file.stimulator, ("stimulator",))
     if stimulator and not file.subject:

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from safeopt_hil import load_study
+from safeopt_hil.api import run_study
 from safeopt_hil.cli import main
 from safeopt_hil.cli.terminal.controls import Controls, Question
 from safeopt_hil.cli.terminal.layout import Layout, Moment
 from safeopt_hil.cli.terminal.picture import take_picture
-from safeopt_hil.runs.session import run_study
 from safeopt_hil.runs.state import read_run
 from tests.operator.studies import STUDY, write_study
 
@@ -45,7 +45,7 @@ def text(moment, **size):
 
 def test_each_ceiling_is_its_electrodes_highest_certified_amplitude(state, picture):
     highest = {}
-    for index in state.search.certifier.certified.nonzero()[0]:
+    for index in state.search.safe_set.certified.nonzero()[0]:
         setting = state.study.space.setting(index)
         highest[setting["electrode"]] = max(highest.get(setting["electrode"], 0), setting["amplitude"])
     assert max(highest.values()) > 100

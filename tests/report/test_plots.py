@@ -41,7 +41,7 @@ def test_growth_and_best_are_those_of_the_run_at_each_trial(simulated, report):
 
     def look(state):
         if state.last.type == "result":
-            sizes.append(state.search.certifier.certified.sum())
+            sizes.append(state.search.safe_set.certified.sum())
             bests.append(state.search.view.bounds["leg"].mean[state.search.best()])
 
     read_run(simulated.folder, look)

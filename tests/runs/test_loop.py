@@ -38,7 +38,7 @@ def test_a_run_climbs_and_its_folder_tells_the_same_story_as_the_stimulator(lab,
     assert [int(row["amplitude_uA"]) for row in table(out)] == lab.amplitudes
     assert [intent["train"]["amplitude_ua"] for intent in records(out, "intent")] == lab.amplitudes
     assert verify_run(out).passed == 60
-    assert int(read_run(out).search.certifier.certified.sum()) == summary["certified"]
+    assert int(read_run(out).search.safe_set.certified.sum()) == summary["certified"]
 
 
 def test_the_intent_is_synced_before_the_train_and_the_result_before_the_next(lab, out, monkeypatch):

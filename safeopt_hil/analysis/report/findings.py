@@ -124,5 +124,5 @@ def _estimate(state: RunState, index: int) -> Estimate:
 
 def _step(state: RunState) -> Step:
     best = state.search.best() if any(row.status == "valid" for row in state.rows) else None
-    certified = int(np.count_nonzero(state.search.certifier.certified))
+    certified = int(np.count_nonzero(state.search.safe_set.certified))
     return Step(len(state.rows), certified, None if best is None else _estimate(state, best))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from safeopt_hil.analysis.report.findings import Estimate, Findings
 from safeopt_hil.domain.space import Axis, Indices, Space
-from safeopt_hil.runs.history import Row
+from safeopt_hil.engine.history import Row
 
 
 @dataclass(frozen=True)

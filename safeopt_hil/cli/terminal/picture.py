@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safeopt_hil.domain.study import Study
-from safeopt_hil.runs.history import Row
+from safeopt_hil.engine.history import Row
 from safeopt_hil.runs.state import RunState
 from safeopt_hil.safety.witness import Witness
 
@@ -57,7 +57,7 @@ class Picture:
 
 def take_picture(state: RunState, upcoming: int | None) -> Picture:
     study, search = state.study, state.search
-    certified = search.certifier.certified
+    certified = search.safe_set.certified
     estimate = None
     if state.rows and (best := search.best()) is not None:
         belief = search.beliefs[study.objective.name]

@@ -44,7 +44,11 @@ def news(state: RunState, record: r.Record) -> str | None:
         case r.Note():
             return record.text
         case r.Refusal():
-            what = "a proposal" if record.setting is None else brief(state.study.space, state.index_of(record.setting))
+            what = (
+                "a proposal"
+                if record.setting is None
+                else brief(state.study.space, state.supervisor.index_of(record.setting))
+            )
             return f"Vetoed {what}." if record.reason == Reason.VETOED else f"Refused {what}. {record.detail}"
     return None
 

@@ -1,16 +1,12 @@
 """Strategies choose what to try next. None is trusted: whatever it proposes must still be certified."""
 
-from __future__ import annotations
-
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
+
+from numpy.random import Generator
 
 from safeopt_hil.domain.errors import StrategyError
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
-
-    from safeopt_hil.search.view import View
+from safeopt_hil.search.view import View
 
 _SHIPPED = {
     "safeopt-goal": f"{__name__}.goal:SafeOptGoal",
@@ -19,8 +15,6 @@ _SHIPPED = {
     "gp-ucb": f"{__name__}.paper:GpUcb",
     "ramp": f"{__name__}.ramp:Ramp",
 }
-MOST_REFUSALS = 20
-"""A strategy that is refused this many times in a row has stalled."""
 
 
 class Strategy(Protocol):

@@ -16,7 +16,7 @@ class SafeOptGoal:
     def propose(self, view: View, rng: Generator) -> int | None:
         if view.study.certificate != "measured" or view.chains.axis is None:
             return _towards_goal(view)
-        if self._climber is None or not self._climber.tally.follows(view):
+        if self._climber is None or not self._climber.ramps.follows(view):
             self._climber = Climber(view, view.chains.axis)
         return self._climber.propose(view)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from safeopt_hil.domain.space import Indices
-from safeopt_hil.search.strategies.ramp_history import Tally
+from safeopt_hil.search.strategies.ramp_history import RampHistory
 from safeopt_hil.search.view import View
 
 LEAP = 0.1
@@ -15,9 +15,9 @@ LEAD = 0.02
 class Interior:
     """A slow climb of amplitude from below threshold sees all that there is. Any other climb may pass over a peak."""
 
-    def __init__(self, view: View, tally: Tally, axis: int) -> None:
-        self._tally = tally
-        self._leap = max(LEAP * tally.length, 3)
+    def __init__(self, view: View, ramps: RampHistory, axis: int) -> None:
+        self._ramps = ramps
+        self._leap = max(LEAP * ramps.length, 3)
         levels = view.space.positions_on(axis, view.study.seeds)
         self._raised_seeds = view.study.seeds[levels > self._leap]
         self._highest = int(levels.max())
@@ -28,19 +28,19 @@ class Interior:
         """The highest upper bound under the tops, which are at `levels`, if it beats the tops of the chains tried."""
         if not len(tried) or not self._unexplored(view):
             return None
-        tally, chains = self._tally, (levels >= 0).nonzero()[0]
+        ramps, chains = self._ramps, (levels >= 0).nonzero()[0]
         among = view.available.copy()
-        among[tally.index(chains, levels[chains])] = False
+        among[ramps.index(chains, levels[chains])] = False
         if (leader := view.highest_upper(among)) is None:
             return None
-        mean, sd = view.posterior(view.study.objective.name, np.append(tally.index(tried, levels[tried]), leader))
+        mean, sd = view.posterior(view.study.objective.name, np.append(ramps.index(tried, levels[tried]), leader))
         upper = mean + 2 * sd
         return leader if upper[-1] > upper[:-1].max() + LEAD * view.scale else None
 
     def _unexplored(self, view: View) -> bool:
         """Whether a climb has leapt, or has started from a seed that was already above threshold."""
         for trial in view.history[self._seen :]:
-            level = self._tally.level(trial.index)
+            level = self._ramps.level(trial.index)
             self._passed_over |= level > self._highest + self._leap
             self._highest = max(self._highest, level)
         self._seen = len(view.history)

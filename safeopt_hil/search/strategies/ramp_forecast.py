@@ -18,7 +18,7 @@ NUGGET = 0.15
 """The share of the variance between chains that one climb leaves unexplained."""
 
 
-class Outlook:
+class RampForecast:
     """Kriging over the chains of two things: the best value that a chain gave, and the level at which its climb ended.
 
     Each reverts to this subject's own average where no chain nearby is known. Values are taken as square roots,

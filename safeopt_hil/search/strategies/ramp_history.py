@@ -11,7 +11,7 @@ from safeopt_hil.search.view import View
 Whole = TypeVar("Whole", int, Indices)
 
 
-class Tally:
+class RampHistory:
     """Chains are numbered in the grid's order, with the chain axis left out."""
 
     def __init__(self, view: View) -> None:
@@ -23,7 +23,7 @@ class Tally:
         self._seen: tuple[Observation, ...] = ()
 
     def follows(self, view: View) -> bool:
-        """Whether the view's history carries on from the one tallied, with nothing voided."""
+        """Whether the view's history carries on from the one taken in, with nothing voided."""
         seen = len(self._seen)
         return (
             view.study is self._study

@@ -1,0 +1,141 @@
+"""`run_study`: one run from its options to its folder. The `run` command is a thin shell around it."""
+
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event
+from typing import Any, Literal
+
+from threadpoolctl import threadpool_limits
+
+from safeopt_devices.host import Host, Operator
+from safeopt_devices.protocols import Router, Sensor, Stimulator
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.study import Study
+from safeopt_hil.engine.engine import Engine
+from safeopt_hil.runs import backends, earlier, session
+from safeopt_hil.runs.backends import OwnDevices
+from safeopt_hil.runs.observer import Observer
+from safeopt_hil.runs.outputs import summarise, write_outputs
+from safeopt_hil.runs.paths import Place
+from safeopt_hil.runs.plan import Options
+from safeopt_hil.runs.session import GoAhead
+from safeopt_hil.runs.signals import stop_on_signals
+from safeopt_hil.study.loader import load_study
+from safeopt_simulators.subject import Subject
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`summary` is what summary.json holds. `subject` is the simulated one, if there was one.
+
+    `no_report` says why report.html could not be written, if that failed.
+    """
+
+    folder: Path
+    summary: dict[str, Any]
+    state: Engine
+    subject: Subject | None
+    no_report: str | None = None
+
+
+def run_study(
+    study: Study | Place | Mapping[str, Any] | None = None,
+    *,
+    device: Literal["sim", "serial"] | None = None,
+    port: str | None = None,
+    sensor_ports: Sequence[str] = (),
+    router_port: str | None = None,
+    trials: int | None = None,
+    seed: int | None = None,
+    out: Place | None = None,
+    recording: Place | None = None,
+    after: Sequence[Place] | Place = (),
+    resume: Place | None = None,
+    reason: str | None = None,
+    stimulator: Stimulator | None = None,
+    sensors: Sequence[Sensor] = (),
+    router: Router | None = None,
+    host: Host | None = None,
+    operator: Operator | None = None,
+    abort: Event | None = None,
+    observer: Observer | None = None,
+    go_ahead: GoAhead | None = None,
+    report: bool = True,
+) -> Outcome:
+    """Run the closed loop, or resume one. The options up to `reason` are those of `safeopt-hil run`.
+
+    Before the run has begun, this raises InputError, DeviceError, Halted or Interrupted. After that it returns
+    however the run ended, and `summary["ended"]` says how. A signal is passed on once the folder is written.
+
+    Args:
+        stimulator, sensors, router: Your own devices, unopened, in place of the study's drivers.
+        host: The clock and the ports for the drivers, in place of the real ones. Give your own devices the same one.
+        operator: The person who answers prompts and gives the reason for clearing a halt, unless `host` has one.
+        abort: Setting it stops the run. A `host` has its own.
+        go_ahead: Called with the devices open and before any pulse. It raises to call the run off.
+        report: False leaves out report.html, for a batch of runs. `safeopt-hil report` writes it later.
+    """
+    own = OwnDevices(stimulator, tuple(sensors), router, host)
+    if host is not None and abort not in (None, host.abort):
+        raise InputError("A host has its own stop flag. Leave out abort, and set host.abort.")
+    host = host or Host(abort=abort or Event())
+    host.operator = host.operator or operator
+    if port == backends.VIRTUAL and {*sensor_ports, router_port} <= {port, None}:
+        sensor_ports, router_port = (), None
+    ports = r.Ports(stimulator=port, sensors=list(sensor_ports), router=router_port)
+    options = Options(
+        _backend(device, port, own),
+        ports,
+        trials,
+        seed,
+        None if recording is None else str(Path(recording).resolve()),
+        tuple(map(Path, [after] if isinstance(after, str | os.PathLike) else after)),
+    )
+    given = study if study is None or isinstance(study, Study) else load_study(study)
+    with stop_on_signals(host.abort) as caught, ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))  # the algebra is small, and the devices need a core at hand
+        path, plan, journal = session.prepare(stack, given, options, out, resume)
+        if (halt := plan.state.halt) is not None:
+            reason = earlier.reason_to_go_on(halt, reason, host)
+        connection, subject = session.connect(stack, plan, own, host)
+        state = session.run(stack, path, plan, journal, connection, reason, observer or Observer(), go_ahead, caught)
+        outcome = Outcome(path, summarise(state, subject), state, subject)
+        try:
+            write_outputs(path, state, outcome.summary)
+        except OSError as error:
+            outcome.summary["problems"].append(
+                f"Cannot write the tables in {path} ({error.strerror}). --resume makes them again from the journal."
+            )
+        if report:
+            outcome = replace(outcome, no_report=_report(path))
+    if caught:
+        signal.raise_signal(caught[0])
+    return outcome
+
+
+def _backend(device: str | None, port: str | None, own: OwnDevices) -> r.Backend | None:
+    if device not in (None, "sim", "serial"):
+        raise InputError(f"The device is sim or serial, not {device!r}.")
+    if own and (device == "sim" or port == backends.VIRTUAL):
+        raise InputError("The simulator has devices of its own. To use yours, leave out device and port.")
+    if own:
+        return "python"
+    if device == "sim":
+        return "sim"
+    return "virtual" if port == backends.VIRTUAL else "serial" if device else None
+
+
+def _report(path: Path) -> str | None:
+    """Why the report could not be written, if so. That must never hide how the run ended."""
+    try:
+        from safeopt_hil.analysis.report.documents import Report
+
+        Report(path).write()
+    except Exception as error:
+        return str(error) if isinstance(error, OSError | InputError) else repr(error)
+    return None
