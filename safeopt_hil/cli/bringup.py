@@ -105,7 +105,7 @@ def _bring_up(study: Study, connection: Connection, electrodes: tuple[str, ...],
     except Refused as refused:
         raise InputError(f"The interlock refused the next train: {refused} Check fewer electrodes at once.") from None
     finally:
-        problems = bringup.interlock.close() if bringup.halt is None else []
+        problems = bringup.interlock.close() if bringup.confirmed else []
         for problem in problems:
             console.say(problem)
         out.flush()

@@ -1,4 +1,7 @@
-"""`next` says what to do now, and `apply` takes in the record of what was done. The same records give the same state."""
+"""`next` says what to do now, and `apply` takes in the record of what was done.
+
+The same records always give the same state, which is how a run is resumed and read back.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple

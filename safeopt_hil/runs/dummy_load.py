@@ -80,13 +80,14 @@ def _most_current(train: Train) -> tuple[int, ...]:
 
 
 class DummyLoad:
-    """The chosen settings are the seeds of a study of their own, which begins once the operator says that nobody is there.
+    """The chosen settings are the seeds of a study of their own. No port opens until the operator has given the word.
 
     The sensors play no part, and nor does a router that is a person. It is the interlock's `Run`.
     """
 
     def __init__(self, study: Study, rig: Rig, host: Host, settings: Sequence[int]) -> None:
         self._space, self._host, self._settings = study.space, host, settings
+        self.confirmed = False
         self._clock = RunClock(host.clock, None)
         self.now_s = self._clock.now_s
         self._supervisor = Supervisor(replace(study, seeds=np.unique(settings), router=None, reference=None))
@@ -98,6 +99,7 @@ class DummyLoad:
         typed = operator.ask(f'If no animal or person is connected, type "{PHRASE}":', self._host.idle)
         if typed.strip('"').casefold().split() != PHRASE.split():
             raise InputError(f'Nothing was sent. Disconnect the subject, start again, and type "{PHRASE}".')
+        self.confirmed = True
         return self.interlock.open()
 
     def fire(self, report: Callable[[Shot], None]) -> None:

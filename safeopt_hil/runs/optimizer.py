@@ -156,7 +156,7 @@ class Optimizer:
     def tell(
         self, setting: Mapping[str, object], readings: Mapping[str, float], current_ua: float | None = None
     ) -> None:
-        """Report a trial, with its measured current if known. Raises Halted, after keeping it, if it is not safe to go on.
+        """Report a trial, and its current if measured. Raises Halted, after keeping it, if it is not safe to go on.
 
         Readings that are absent or not finite raise InputError. That trial's charge counts, and it certifies nothing.
         """

@@ -13,7 +13,7 @@ from safeopt_hil.safety.observations import Observations
 from safeopt_hil.safety.witness import Witness
 
 MARGIN = 1e-9
-"""An array over all settings asks for this much more than the check of one, so that rounding cannot set them at odds."""
+"""An array of settings asks for this much more than the check of one, so that rounding cannot set them at odds."""
 
 
 class GpCertificate:

@@ -24,7 +24,8 @@ _Test = Callable[[Indices], Mask]
 class Expanders:
     """Under `gp` a member must bring a setting outside S_t within the limit of every constraint.
 
-    That is the `safeopt` package's rule. Otherwise its slopes must reach, for some constraint, a setting that this constraint has yet to admit.
+    That is the `safeopt` package's rule. Under the other certificates its slopes must reach, for some constraint, a
+    setting that this constraint has yet to admit.
     """
 
     def __init__(self, safe_set: SafeSet, beliefs: Beliefs, certified: Mask) -> None:

@@ -73,7 +73,8 @@ class SafeSet:
 
     @property
     def measured(self) -> MeasuredSet:
-        assert isinstance(source := self._source, MeasuredSet), "only under certificate: measured"
+        source = self._source
+        assert isinstance(source, MeasuredSet), "only under certificate: measured"
         return source
 
     def passed(self, k: int) -> Mask:

@@ -111,7 +111,7 @@ class _Sample:
         """Only a refutation is told: the run itself tests the shape, and few runs could show it to be right."""
         k = self._study.constraints.index(self._constraint)
         declared = self._constraint.noise.shape
-        if self._found.state.search.certifier.ledger.records[k].noise.shape != declared:
+        if self._found.state.supervisor.snapshot().noises[k].shape != declared:
             yield self._check("noise shape", declared, "refuted; the run went on with shape any", "contradicted")
 
     def axes(self) -> Iterator[Check]:
@@ -137,7 +137,7 @@ class _Sample:
             for n, low in enumerate(line[:-1].tolist(), 1):
                 above = line[n:]
                 errors = np.sqrt(squared[above] + squared[low])
-                yield int(self._settings[low]), means[above] - means[low], errors, cost.distances(at[low], at[above])
+                yield int(self._settings[low]), means[above] - means[low], errors, cost.distance(at[low], at[above])
 
     def _slope(self, axis: Axis) -> Check:
         """The steepest change is the one that is steepest once two standard errors are taken off it."""

@@ -16,7 +16,7 @@ from safeopt_hil.domain.space import Floats, Indices, Mask
 from safeopt_hil.runs.backends import subject_of
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.outputs import summarise
-from safeopt_hil.runs.state import RunState, replay
+from safeopt_hil.engine.engine import Engine, replay
 from safeopt_simulators.reachable import safe
 
 MOST_STEPS = 100
@@ -62,6 +62,8 @@ class Findings:
         self.folder = folder
         self.name = folder.resolve().name
         self.study, records = open_run(folder)
+        if self.study.limits is None:
+            raise InputError(f"A report describes trains, and the study of {folder} has none. Read its trials.csv.")
         self.steps: list[Step] = []
         self.events: list[tuple[int, r.Record]] = []
         self._stride = -(-sum(isinstance(record, r.Intent) for record in records) // MOST_STEPS)
@@ -79,7 +81,7 @@ class Findings:
             self.subject = None
         self.summary = summarise(self.state, self.subject)
 
-    def _look(self, state: RunState) -> None:
+    def _look(self, state: Engine) -> None:
         match record := state.last:
             case r.Header():
                 self.steps.append(_step(state))
@@ -117,12 +119,12 @@ class Findings:
         return _estimate(self.state, index)
 
 
-def _estimate(state: RunState, index: int) -> Estimate:
+def _estimate(state: Engine, index: int) -> Estimate:
     belief = state.search.beliefs[state.study.objective.name]
     return Estimate(index, float(belief.gp.mean[index]), float(belief.lower[index]), float(belief.upper[index]))
 
 
-def _step(state: RunState) -> Step:
+def _step(state: Engine) -> Step:
     best = state.search.best() if any(row.status == "valid" for row in state.rows) else None
     certified = int(np.count_nonzero(state.search.safe_set.certified))
     return Step(len(state.rows), certified, None if best is None else _estimate(state, best))

@@ -47,7 +47,7 @@ def news(state: RunState, record: r.Record) -> str | None:
             what = (
                 "a proposal"
                 if record.setting is None
-                else brief(state.study.space, state.supervisor.index_of(record.setting))
+                else brief(state.study.space, state.study.space.index(record.setting))
             )
             return f"Vetoed {what}." if record.reason == Reason.VETOED else f"Refused {what}. {record.detail}"
     return None
