@@ -15,37 +15,37 @@ from safeopt_hil.study.tables import Table
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """`levels` are the distinct amplitudes in µA, rising, and `at` gives each reading's level.
+    """`levels` are the distinct amplitudes in µA, rising, and `level_of` gives each reading's level.
 
-    `site` is what the curve shares with those that differ from it in `fixed` (pulse width and so on) alone.
+    `site` is the table, electrode, polarity and subject. `fixed` holds the other numbers, such as the pulse width.
     """
 
     label: str
     site: tuple[str, ...]
     fixed: Mapping[str, float]
     levels: Floats
-    at: Indices
+    level_of: Indices
     readings: Floats
 
     @cached_property
     def counts(self) -> Indices:
-        return np.bincount(self.at)
+        return np.bincount(self.level_of)
 
     def average(self, values: Floats) -> Floats:
         """One value for each reading, averaged at each level."""
-        return np.bincount(self.at, values) / self.counts
+        return np.bincount(self.level_of, values) / self.counts
 
     @cached_property
     def means(self) -> Floats:
         return self.average(self.readings)
 
     @cached_property
-    def rising(self) -> Floats:
+    def isotonic(self) -> Floats:
         """The nearest curve to the means that never falls."""
         return np.asarray(isotonic_regression(self.means, weights=self.counts).x)
 
     @cached_property
-    def ln(self) -> Floats:
+    def log_levels(self) -> Floats:
         """ln(amplitude), with zero put far below the rest."""
         return np.log(np.maximum(self.levels, 1e-4 * max(self.levels[-1], 1e-9)))
 
@@ -59,7 +59,7 @@ class Curve:
                 number, held = number + 1, 0
         group = np.minimum(group, max(number - 1, 0))
         counts = np.bincount(group, self.counts).astype(float)
-        ln, means = (np.bincount(group, self.counts * each) / counts for each in (self.ln, self.means))
+        ln, means = (np.bincount(group, self.counts * each) / counts for each in (self.log_levels, self.means))
         return ln, means, counts
 
 
@@ -69,15 +69,14 @@ def curves_of(table: Table, header: str) -> list[Curve]:
     varied = [name for name, values in {**table.labels, **others}.items() if len(set(values)) > 1]
     rows: dict[tuple[tuple[str, ...], tuple[float, ...]], list[int]] = defaultdict(list)
     for row in np.flatnonzero(np.isfinite(readings)).tolist():
-        rows[tuple(each[row] for each in table.labels.values()), tuple(each[row] for each in others.values())].append(
-            row
-        )
+        site = tuple(each[row] for each in table.labels.values())
+        rows[site, tuple(each[row] for each in others.values())].append(row)
     curves = []
     for (site, numbers), members in sorted(rows.items()):
         fixed = dict(zip(others, numbers, strict=True))
         words = dict(zip(table.labels, site, strict=True))
         words |= {name: f"{value:.4g} {NUMERIC_AXES[name][0] or name}" for name, value in fixed.items()}
-        levels, at = np.unique(np.abs(table.numbers["amplitude"][members]), return_inverse=True)
+        levels, level_of = np.unique(np.abs(table.numbers["amplitude"][members]), return_inverse=True)
         label = ", ".join(words[name] for name in varied)
-        curves.append(Curve(label, (table.name, *site), fixed, levels, at, readings[members]))
+        curves.append(Curve(label, (table.name, *site), fixed, levels, level_of, readings[members]))
     return curves

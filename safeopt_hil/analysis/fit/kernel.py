@@ -17,7 +17,7 @@ MOST_POINTS = 150
 MOST_CURVES = 12
 MISFIT = 0.03
 """No smooth curve follows the flat part and the rise more closely than this share of the largest response."""
-APART = 100.0
+SITE_SPACING = 100.0
 """Sites are laid this far apart in ln(amplitude), which makes them independent."""
 
 
@@ -35,12 +35,12 @@ def fit_kernel(curves: Sequence[Curve], noise: Noise, largest: float) -> ModelSp
     for curve in curves:
         ln, means, counts = curve.pooled(len(curve.readings) * len(curves) // MOST_POINTS + 1)
         fixed = [np.full(len(ln), np.log(curve.fixed[name])) for name in others]
-        variances = noise.variance(np.interp(ln, curve.ln, curve.rising)) / counts / largest**2 + MISFIT**2
-        rows.append(np.column_stack([means / largest, variances, ln + APART * sites.index(curve.site), *fixed]))
+        variances = noise.variance(np.interp(ln, curve.log_levels, curve.isotonic)) / counts / largest**2 + MISFIT**2
+        rows.append(np.column_stack([means / largest, variances, ln + SITE_SPACING * sites.index(curve.site), *fixed]))
     data = np.vstack(rows)
     fits = {}
-    with warnings.catch_warnings(), threadpool_limits(1):
-        warnings.simplefilter("ignore", ConvergenceWarning)  # a lengthscale at its bound is an answer
+    # scikit-learn warns when a lengthscale ends at its bound, which is a valid result here.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
         for name, nu in SMOOTHNESS.items():
             kernel = ConstantKernel(0.25, (0.25**2, 1.0)) * Matern([0.3] * (1 + len(others)), (0.03, 1.0), nu)
             fits[name] = GaussianProcessRegressor(kernel, alpha=data[:, 1]).fit(data[:, 2:], data[:, 0])

@@ -1,7 +1,7 @@
 """The fit beside the readings that it came from."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.fit.curves import Curve
-from safeopt_hil.analysis.fit.pilot import TEN_PERCENT, PilotFit, SignalFit
-from safeopt_hil.analysis.fit.wording import digits
+from safeopt_hil.analysis.fit.estimate import TEN_PERCENT, SignalFit
+from safeopt_hil.analysis.fit.wording import round_up
 
 MOST_LABELS = 6
 
@@ -23,11 +23,8 @@ def _readings(axes: Axes, title: str, curves: Sequence[Curve]) -> None:
     factor, unit = _unit(curves)
     for k, curve in enumerate(curves):
         label = style.label(curve.label) if len(curves) <= MOST_LABELS else None
-        axes.plot(
-            curve.levels[curve.at] / factor, curve.readings, ".", color=f"C{k}", ms=4, alpha=0.6, label=label or None
-        )
-    axes.set(xlabel=f"Amplitude ({unit})", ylabel="Response")
-    axes.set_title(style.label(title, 60), loc="left")
+        axes.plot(curve.levels[curve.level_of] / factor, curve.readings, ".", c=f"C{k}", ms=4, alpha=0.6, label=label)
+    axes.set(title=style.label(title, 60), xlabel=f"Amplitude ({unit})", ylabel="Response")
 
 
 def _curves(axes: Axes, signal: str, fit: SignalFit) -> None:
@@ -36,37 +33,36 @@ def _curves(axes: Axes, signal: str, fit: SignalFit) -> None:
     for rise in fit.rises:
         for ln, fitted in rise.fitted:
             axes.plot(np.exp(ln) / factor, fitted, color=f"C{fit.curves.index(rise.curve)}", lw=1.2)
-    steepest = max(fit.rises, key=lambda rise: rise.likely)
+    steepest = max(fit.rises, key=lambda rise: rise.median)
     level = np.interp(steepest.steepest_at, *np.hstack(steepest.fitted))
-    heights = np.linspace(fit.scatter.rest, fit.largest, 20)
+    heights = np.linspace(fit.scatter.baseline, fit.largest, 20)
     amplitudes = np.exp(steepest.steepest_at + (heights - level) / fit.slope.rate)
-    axes.plot(
-        amplitudes / factor, heights, "k--", lw=1.2, label=f"Slope: {digits(fit.slope.rate * TEN_PERCENT)} per 10%"
-    )
-    axes.legend(edgecolor="none", loc="best" if sum(len(curve.at) for curve in fit.curves) < 2000 else "upper left")
+    label = f"Slope: {round_up(fit.slope.rate * TEN_PERCENT)} per 10%"
+    axes.plot(amplitudes / factor, heights, "k--", lw=1.2, label=label)
+    crowded = sum(len(curve.readings) for curve in fit.curves) >= 2000  # finding the best place would be slow
+    axes.legend(loc="upper left" if crowded else "best")
 
 
 def _noise(axes: Axes, fit: SignalFit) -> None:
-    found = fit.scatter.residuals
-    axes.plot(found.level, np.abs(found.value), ".", color="0.5", ms=4, alpha=0.6, label="Single deviations")
-    levels = np.linspace(0, found.level.max(initial=fit.largest), 50)
-    label = f"Floor {digits(fit.noise.floor)}, relative {digits(fit.noise.relative)}"
+    residuals = fit.scatter.residuals
+    axes.plot(residuals.level, np.abs(residuals.value), ".", color="0.5", ms=4, alpha=0.6, label="Single deviations")
+    levels = np.linspace(0, residuals.level.max(initial=fit.largest), 50)
+    label = f"Floor {round_up(fit.noise.floor)}, relative {round_up(fit.noise.relative)}"
     axes.plot(levels, np.sqrt(fit.noise.variance(levels)), "k--", lw=1.2, label=label)
-    axes.set(xlabel="Mean response", ylabel="Deviation")
-    axes.set_title(f"Noise, shape {fit.noise.shape}", loc="left")
-    axes.legend(frameon=False, loc="upper left")
+    axes.set(title=f"Noise, shape {fit.noise.shape}", xlabel="Mean response", ylabel="Deviation")
+    axes.legend(loc="upper left")
 
 
-def draw(pilot: PilotFit) -> Figure:
+def draw(signals: Mapping[str, SignalFit], silent: Mapping[str, Sequence[Curve]]) -> Figure:
     """Two panels for each fitted signal, and one for each silent one."""
-    panels = 2 * len(pilot.signals) + len(pilot.silent)
+    panels = 2 * len(signals) + len(silent)
     columns = min(panels, 4)
     rows = math.ceil(panels / columns)
     with style.figure(3.6 * columns, 2.7 * rows) as figure:
         places = (figure.add_subplot(rows, columns, k + 1) for k in range(panels))
-        for signal, fit in pilot.signals.items():
+        for signal, fit in signals.items():
             _curves(next(places), signal, fit)
             _noise(next(places), fit)
-        for signal, curves in pilot.silent.items():
+        for signal, curves in silent.items():
             _readings(next(places), f"{signal} (no clear rise)", curves)
     return figure

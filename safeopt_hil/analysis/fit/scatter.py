@@ -12,32 +12,34 @@ from safeopt_hil.domain.study import Noise
 
 CONFIDENCE = 0.95
 QUIET_SHARE = 0.05
-"""Readings count as resting while their curve is within this share of the way from rest to the largest response."""
-ENOUGH = 10
+"""A reading is quiet while its curve has risen less than this share of the way from baseline to its largest."""
+MIN_DOF = 10
 """Fewer degrees of freedom than this say little of a standard deviation."""
-ENOUGH_FOR_SHAPE = 60
+MIN_DOF_FOR_SHAPE = 60
 """Fewer could miss a response that fails once in twenty trials."""
+LOGNORMAL_MAX_SD, LOGNORMAL_MAX_KURTOSIS, OUTLIER_CHANCE = 0.6, 1.2, 0.005
+"""Noise is heavy-tailed if ln(reading) exceeds this SD or excess kurtosis, or has an outlier this unlikely."""
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """Each has the standard deviation of one reading.
+    """Deviations from the mean, each scaled to have the standard deviation of one reading.
 
     Attributes:
         level: The mean response there.
-        trend: The same from the rising fit, which one stray reading hardly moves.
-        ratio: The residual of ln(reading).
-        freedom: The degrees of freedom that each adds.
+        trend: The same from the isotonic fit, which one stray reading hardly moves.
+        log_value: The residual of ln(reading).
+        dof: The degrees of freedom that each adds.
     """
 
     level: Floats
     trend: Floats
     value: Floats
-    ratio: Floats
-    freedom: Floats
+    log_value: Floats
+    dof: Floats
 
 
-def _about_neighbours(x: Floats, means: Floats, counts: Floats) -> Floats:
+def _pseudo_residuals(x: Floats, means: Floats, counts: Floats) -> Floats:
     """Each inner mean's distance from the line through its neighbours. A bend in the curve only makes it larger."""
     right = (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
     left = 1 - right
@@ -48,76 +50,78 @@ def _about_neighbours(x: Floats, means: Floats, counts: Floats) -> Floats:
 def _residuals(curve: Curve, tiny: float, *, singles: bool) -> Floats:
     logs = np.log(np.maximum(curve.readings, tiny))
     means, log_means, counts = curve.means, curve.average(logs), curve.counts.astype(float)
-    at = curve.at[repeated := counts[curve.at] > 1]
+    at = curve.level_of[repeated := counts[curve.level_of] > 1]
     gain = np.sqrt(counts[at] / (counts[at] - 1))
-    value, ratio = gain * (curve.readings[repeated] - means[at]), gain * (logs[repeated] - log_means[at])
-    found = np.array([means[at], curve.rising[at], value, ratio, 1 / gain**2])
+    value, log_value = gain * (curve.readings[repeated] - means[at]), gain * (logs[repeated] - log_means[at])
+    residuals = np.array([means[at], curve.isotonic[at], value, log_value, 1 / gain**2])
     if not singles or len(means) < 3:
-        return found
+        return residuals
     level = (means[:-2] + means[1:-1] + means[2:]) / 3
-    value, ratio = (_about_neighbours(curve.levels, each, counts) for each in (means, log_means))
-    alone = np.array([level, curve.rising[1:-1], value, ratio, np.full(len(level), 0.5)])  # neighbours overlap
-    return np.hstack([found, alone[:, counts[1:-1] == 1]])
+    value, log_value = (_pseudo_residuals(curve.levels, each, counts) for each in (means, log_means))
+    # Neighbouring pseudo-residuals share readings, so each adds only half a degree of freedom.
+    alone = np.array([level, curve.isotonic[1:-1], value, log_value, np.full(len(level), 0.5)])
+    return np.hstack([residuals, alone[:, counts[1:-1] == 1]])
 
 
-def _sd(values: Floats, freedom: Floats) -> tuple[float, float]:
+def _sd(values: Floats, dofs: Floats) -> tuple[float, float]:
     """The root mean square, and its upper confidence bound."""
-    dof = max(float(freedom.sum()), 1.0)
+    dof = max(float(dofs.sum()), 1.0)
     sd = float(np.sqrt(np.mean(values**2))) if len(values) else 0.0
     return sd, sd * float(np.sqrt(dof / stats.chi2.ppf(1 - CONFIDENCE, dof)))
 
 
-def _relative(found: Residuals, part: Mask, floor: float) -> list[float]:
+def _relative(residuals: Residuals, part: Mask, floor: float) -> list[float]:
     """As `_sd`, for the share of the mean that the floor does not explain."""
-    explained = np.mean((floor / found.trend[part]) ** 2)
-    both = _sd(found.value[part] / found.trend[part], found.freedom[part])
+    explained = np.mean((floor / residuals.trend[part]) ** 2)
+    both = _sd(residuals.value[part] / residuals.trend[part], residuals.dof[part])
     return [float(np.sqrt(max(each**2 - explained, 0.0))) for each in both]
 
 
 @dataclass(frozen=True)
 class Scatter:
-    """`typical` is the best estimate and `cautious` its upper bound. `freedom` is that of the relative part."""
+    """`typical` is the best estimate and `cautious` its upper bound. `dof` counts for the relative part alone."""
 
-    rest: float
+    baseline: float
     largest: float
     typical: Noise
     cautious: Noise
-    freedom: float
+    dof: float
     heavy_tails: bool
     residuals: Residuals
 
 
-def _heavy_tails(found: Residuals, clear: Mask) -> bool:
+def _heavy_tails(residuals: Residuals, clear: Mask) -> bool:
     """Whether the logarithms of clear responses are far from normal, as they are if a response sometimes fails."""
-    ratios = found.ratio[clear]
-    if len(ratios) < ENOUGH or not ratios.std() > 1e-9:
+    logs = residuals.log_value[clear]
+    if len(logs) < MIN_DOF or not logs.std() > 1e-9:
         return False
-    extreme = stats.norm.isf(0.005 / len(ratios))
-    return bool(ratios.std() > 0.6 or np.abs(ratios).max() > extreme * ratios.std() or stats.kurtosis(ratios) > 1.2)
+    has_outlier = np.abs(logs).max() > stats.norm.isf(OUTLIER_CHANCE / len(logs)) * logs.std()
+    return bool(has_outlier or logs.std() > LOGNORMAL_MAX_SD or stats.kurtosis(logs) > LOGNORMAL_MAX_KURTOSIS)
 
 
 def fit_scatter(curves: Sequence[Curve]) -> Scatter:
-    """Relative noise is the larger of that of the smaller and of the larger responses: it peaks near threshold."""
+    """Relative noise peaks near threshold, so small and large responses are also fitted apart. The worst counts."""
     pooled = [curve.pooled(3)[1] for curve in curves]
-    rest = float(np.median([np.median(means[: max(len(means) // 8, 1)]) for means in pooled]))
+    baseline = float(np.median([np.median(means[: max(len(means) // 8, 1)]) for means in pooled]))
     largest = max(float(means.max()) for means in pooled)
-    tiny = max(1e-4 * max(abs(largest), abs(rest)), 1e-50)
-    quiet_below = max(rest, 0) + QUIET_SHARE * (largest - rest)
-    for singles in (False, True):  # repeats alone, if there are enough: no bend in the curve inflates them
-        found = Residuals(*np.hstack([_residuals(curve, tiny, singles=singles) for curve in curves]))
-        quiet = found.trend <= quiet_below
-        if found.freedom[quiet].sum() >= ENOUGH and found.freedom[~quiet].sum() >= 2 * ENOUGH:
+    tiny = max(1e-4 * max(abs(largest), abs(baseline)), 1e-50)
+    quiet_below = max(baseline, 0) + QUIET_SHARE * (largest - baseline)
+    # Use true repeats alone if there are enough: a bend in the curve inflates the residuals of single readings.
+    for singles in (False, True):
+        residuals = Residuals(*np.hstack([_residuals(curve, tiny, singles=singles) for curve in curves]))
+        quiet = residuals.trend <= quiet_below
+        if residuals.dof[quiet].sum() >= MIN_DOF and residuals.dof[~quiet].sum() >= 2 * MIN_DOF:
             break
-    flat = quiet & (found.level <= 2 * quiet_below)  # not the last level before a jump
-    floors = [max(each, tiny) for each in _sd(found.value[flat], found.freedom[flat])]
-    clear = ~quiet & (found.trend > 3 * floors[0])
+    flat = quiet & (residuals.level <= 2 * quiet_below)  # leaves out the last level before a jump
+    floors = [max(each, tiny) for each in _sd(residuals.value[flat], residuals.dof[flat])]
+    clear = ~quiet & (residuals.trend > 3 * floors[0])
     parts = [clear]
-    if found.freedom[clear].sum() >= 4 * ENOUGH:
-        small = found.trend <= np.median(found.trend[clear])
+    if residuals.dof[clear].sum() >= 4 * MIN_DOF:
+        small = residuals.trend <= np.median(residuals.trend[clear])
         parts += [clear & small, clear & ~small]
-    relatives = [_relative(found, part, floors[0]) for part in parts if part.any()]
+    relatives = [_relative(residuals, part, floors[0]) for part in parts if part.any()]
     typical = Noise(floors[0], relatives[0][0] if relatives else 0.0)
     bound = max((1.1 * sd if k else upper for k, (sd, upper) in enumerate(relatives)), default=0.0)
-    heavy = _heavy_tails(found, clear & (found.trend > 8 * floors[0]))
-    freedom = float(found.freedom[clear].sum())
-    return Scatter(rest, largest, typical, Noise(floors[1], bound), freedom, heavy, found)
+    heavy = _heavy_tails(residuals, clear & (residuals.trend > 8 * floors[0]))
+    dof = float(residuals.dof[clear].sum())
+    return Scatter(baseline, largest, typical, Noise(floors[1], bound), dof, heavy, residuals)

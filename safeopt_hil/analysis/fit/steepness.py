@@ -14,10 +14,12 @@ STEEPNESSES = np.geomspace(1.5, 90, 28)
 """Of a logistic in ln(amplitude). The last goes from a tenth to nine tenths within 5% of amplitude."""
 QUANTILE = 0.9
 MOST_POINTS = 80
-IN_CACHE = 12_000
-"""The fitted values that are worked on together."""
-SECOND_STAGE = 10.0
+BLOCK_VALUES = 12_000
+"""Candidate curves are fitted in blocks of this many values, which fit in the processor's cache."""
+SECOND_STAGE_GAIN = 10.0
 """The gain in log likelihood for which a second rise is believed."""
+JUMP_STEEPNESS, JUMP_CHANCE = STEEPNESSES[-4], 0.08
+"""The readings rule out a jump if curves steeper than this hold less than this share of the posterior."""
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,17 @@ class Rise:
     """One curve's steepest rise within the amplitudes that were tried.
 
     Attributes:
-        likely, upper: The median and a high quantile of the slopes of the curves that fit.
-        seen: What neighbouring readings show, whatever the curve's shape; rises and falls both count.
-        resolved: Whether the readings rule out a step.
+        median, upper: The median and a high quantile of the slopes of the curves that fit.
+        observed: The slope that neighbouring readings show, whatever the curve's shape; rises and falls both count.
+        resolved: Whether the readings rule out a jump.
         fitted: The best of them: ln(amplitude) and the response, for each stage of the rise.
         steepest_at: ln(amplitude) where that is steepest.
     """
 
     curve: Curve
-    likely: float
+    median: float
     upper: float
-    seen: float
+    observed: float
     resolved: bool
     falls: bool
     still_rising: bool
@@ -56,12 +58,12 @@ def _points(curve: Curve) -> tuple[Floats, Floats, Floats]:
 
 
 def _shape(x: Floats, straight: Floats) -> Floats:
-    """From 0 to 1: a logistic, or the straight rise that is as steep. A logistic alone makes too much of a corner."""
+    """From 0 to 1: a logistic, or the straight rise that is as steep. A logistic overstates a ramp's slope."""
     return np.where(straight, np.clip(0.5 + x / 4, 0, 1), expit(x))
 
 
 def _fit(shapes: Floats, means: Floats, counts: Floats, noise: Noise) -> Floats:
-    """Rows of the rest, the height and the score of each shape, by least squares weighted by their own result."""
+    """Rows of the baseline, the height and the score of each shape, by iteratively reweighted least squares."""
     variances = noise.variance(np.maximum(means, means.mean())) * np.ones_like(shapes)
     sums = np.column_stack([counts, counts * means])
     for _ in range(4):
@@ -71,10 +73,10 @@ def _fit(shapes: Floats, means: Floats, counts: Floats, noise: Noise) -> Floats:
         spread = shapes - centre[:, None]
         weighted = precisions * spread
         height = np.maximum(weighted @ sums[:, 1] / ((weighted * spread) @ counts + 1e-12 * total), 0.0)
-        rest = level - height * centre
-        fitted = rest[:, None] + height[:, None] * shapes
+        baseline = level - height * centre
+        fitted = baseline[:, None] + height[:, None] * shapes
         variances = noise.variance(fitted)
-    return np.array([rest, height, _quasi_likelihood(fitted, means, counts, noise)])
+    return np.array([baseline, height, _quasi_likelihood(fitted, means, counts, noise)])
 
 
 def _quasi_likelihood(fitted: Floats, means: Floats, counts: Floats, noise: Noise) -> Floats:
@@ -84,7 +86,7 @@ def _quasi_likelihood(fitted: Floats, means: Floats, counts: Floats, noise: Nois
     return np.asarray((each - np.log(noise.variance(fitted)) / (2 * relative**2)) @ counts)
 
 
-def _changes(curve: Curve, noise: Noise) -> tuple[float, bool]:
+def _observed_slope(curve: Curve, noise: Noise) -> tuple[float, bool]:
     """The steepest change from one window of readings to the next, less its noise; and whether any window falls."""
     ln, means, counts = _points(curve)
     steepest, falls = 0.0, False
@@ -101,41 +103,41 @@ def _changes(curve: Curve, noise: Noise) -> tuple[float, bool]:
     return float(steepest), falls
 
 
-class _Candidates:
+class _SlopePosterior:
     """A grid of rising curves, each weighed by how well it fits. With no evidence, every steepness is as likely."""
 
     def __init__(self, ln: Floats, means: Floats, counts: Floats, noise: Noise) -> None:
         low, high = max(ln[0], ln[1] - 0.5), ln[-1] + 0.15
         centres = np.linspace(low, high, int(np.clip((high - low) / 0.012, 20, 200)))
         grid = np.reshape(np.meshgrid(STEEPNESSES, centres, [0, 1]), (3, -1))
-        steepness, centre, straight = grid[:, grid[0] * (grid[1] - ln[-1]) < 1.8]  # those that have begun to rise
+        steepness, centre, straight = grid[:, grid[0] * (grid[1] - ln[-1]) < 1.8]  # drop those still flat at the top
 
         def shapes(at: slice) -> Floats:
             return _shape(steepness[at, None] * (ln - centre[at, None]), straight[at, None])
 
-        parts = blocks(len(centre), IN_CACHE // len(ln) + 1)
-        rest, height, scores = np.hstack([_fit(shapes(part), means, counts, noise) for part in parts])
+        parts = blocks(len(centre), BLOCK_VALUES // len(ln) + 1)
+        baseline, height, scores = np.hstack([_fit(shapes(part), means, counts, noise) for part in parts])
         best = int(scores.argmax())
         shape = shapes(slice(best, best + 1))[0]
-        self.score, self.ln, self.fitted = float(scores[best]), ln, rest[best] + height[best] * shape
+        self.score, self.ln, self.fitted = float(scores[best]), ln, baseline[best] + height[best] * shape
         misfit = float(counts @ ((means - self.fitted) ** 2 / noise.variance(self.fitted))) / max(len(ln) - 4, 1)
         weights = np.exp((scores - self.score) / max(misfit, 1.0))
         share = expit(steepness * np.minimum(ln[-1] - centre, 0))
         slopes = height * steepness * np.where(straight, 0.25, share * (1 - share))
-        self.likely, self.upper = np.quantile(slopes, [0.5, QUANTILE], weights=weights, method="inverted_cdf").tolist()
-        self.resolved = bool(weights[steepness > STEEPNESSES[-4]].sum() < 0.08 * weights.sum())
+        self.median, self.upper = np.quantile(slopes, [0.5, QUANTILE], weights=weights, method="inverted_cdf").tolist()
+        self.resolved = bool(weights[steepness > JUMP_STEEPNESS].sum() < JUMP_CHANCE * weights.sum())
         self.still_rising = bool(shape[-1] < 0.8)
         self.steepest_at = float(min(centre[best], ln[-1]))
 
 
-def _stages(ln: Floats, means: Floats, counts: Floats, noise: Noise) -> list[_Candidates]:
+def _stages(ln: Floats, means: Floats, counts: Floats, noise: Noise) -> list[_SlopePosterior]:
     """One rise, or two if they fit far better: a second group of fibres often joins in above a plateau."""
-    best = [whole := _Candidates(ln, means, counts, noise)]
-    score = whole.score + SECOND_STAGE
+    best = [whole := _SlopePosterior(ln, means, counts, noise)]
+    score = whole.score + SECOND_STAGE_GAIN
     begun = int(np.argmax(whole.fitted > whole.fitted[0] + 0.1 * np.ptp(whole.fitted)))
     for split in np.linspace(begun, len(ln), 5)[1:-1].astype(int).tolist():
         if min(split, len(ln) - split) >= 8:
-            parts = [_Candidates(ln[at], means[at], counts[at], noise) for at in (slice(split), slice(split, None))]
+            parts = [_SlopePosterior(ln[at], means[at], counts[at], noise) for at in (slice(split), slice(split, None))]
             if (both := parts[0].score + parts[1].score) > score:
                 best, score = parts, both
     return best
@@ -145,13 +147,13 @@ def fit_rise(curve: Curve, noise: Noise) -> Rise:
     noise = Noise(noise.floor, max(noise.relative, 0.03))
     ln, means, counts = _points(curve)
     stages = _stages(ln, means, counts, noise)
-    steepest = max(stages, key=lambda stage: stage.likely)
-    seen, falls = _changes(curve, noise)
+    steepest = max(stages, key=lambda stage: stage.median)
+    observed, falls = _observed_slope(curve, noise)
     return Rise(
         curve,
-        steepest.likely,
+        steepest.median,
         steepest.upper,
-        seen,
+        observed,
         steepest.resolved,
         falls,
         stages[-1].still_rising,
