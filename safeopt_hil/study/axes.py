@@ -1,7 +1,7 @@
 """From the `space` section to axes, and from a typed value to its place on one."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -12,8 +12,8 @@ from safeopt_devices.units import is_percentage, parse_number, parse_quantity, p
 from safeopt_hil.domain.errors import SettingError
 from safeopt_hil.domain.space import Axis, Floats
 from safeopt_hil.study import grids, size
-from safeopt_hil.study.problems import Problem, at, choose, folded, hint, spelled
-from safeopt_hil.study.schema import AxisPart, StudyFile
+from safeopt_hil.study.problems import Keys, Problem, at, choose, folded, hint, repeated, spelled
+from safeopt_hil.study.schema import AxisPart, Seed, StudyFile, as_list
 
 NUMERIC_AXES = {
     "amplitude": ("uA", "amplitude_ua"),
@@ -32,7 +32,7 @@ def amount(value: object, unit: str) -> float:
 
 
 def position(axis: Axis, value: object) -> int:
-    """Raises ValueError with the nearest values."""
+    """Where a typed value lies on an axis. Raises ValueError with the nearest values."""
     if not axis.ordered:
         with suppress(SettingError):
             return axis.position(str(value))
@@ -50,20 +50,20 @@ def _polarity(word: object) -> str:
     return folded(word).removesuffix("first")
 
 
-def _features(rows: Mapping[str, Any]) -> Floats:
-    with suppress(ValueError, TypeError):  # one call serves 10⁵ clean rows; the loop below finds what is wrong
+def _features(rows: Mapping[str, Any], keys: Keys) -> Floats:
+    with suppress(ValueError, TypeError):  # the fast path; the loop below reads other spellings and names any fault
         quick = np.array(list(rows.values()), dtype=float)
         if quick.ndim == 2 and quick.size and (np.abs(quick) < 1e100).all():
             return quick
     parsed: list[list[float]] = []
     for name, row in rows.items():
         try:
-            parsed.append([parse_number(each) for each in (row if isinstance(row, list) else [row])])
+            parsed.append([parse_number(each) for each in as_list(row)])
         except ValueError as error:
-            raise Problem((name,), f"features are plain numbers, such as [0, 1.5]: {error}") from None
+            raise Problem((*keys, name), f"features are plain numbers, such as [0, 1.5]: {error}") from None
         if len(parsed[-1]) != len(parsed[0]) or not parsed[0]:
             counts = f"it has {len(parsed[-1])} features, and the first option has {len(parsed[0])}"
-            raise Problem((name,), f"{counts}. Give every option the same number, at least one")
+            raise Problem((*keys, name), f"{counts}. Give every option the same number, at least one")
     return np.array(parsed)
 
 
@@ -79,18 +79,12 @@ def _options(name: str, typed: Any) -> Axis:
     _require_distinct(names)
     if isinstance(typed, list) or all(row is None for row in typed.values()):
         return Axis(name, names)
-    try:
-        return Axis(name, names, features=_features(typed))
-    except Problem as problem:
-        raise Problem(("space", name, "options", *problem.keys), problem.message) from None
+    return Axis(name, names, features=_features(typed, ("space", name, "options")))
 
 
-def _require_distinct(values: Any) -> None:
-    seen = set()
-    for value in values:
-        if value in seen:
-            raise ValueError(f"{value!s:.60} appears twice. Keep one")
-        seen.add(value)
+def _require_distinct(values: Iterable[object]) -> None:
+    if twice := repeated(values):
+        raise ValueError(f"{twice[0]:.60} appears twice. Keep one")
 
 
 def _generated(name: str, part: AxisPart, unit: str) -> tuple[Floats, float, float]:
@@ -111,14 +105,22 @@ def _generated(name: str, part: AxisPart, unit: str) -> tuple[Floats, float, flo
         return (grids.geometric if by_ratio else grids.stepped)(start, end, step), start, end
 
 
-def _ordered(
-    name: str, part: AxisPart, unit: str, device: grids.Resolution | None, seeded: Callable[[float], bool]
-) -> Axis:
+def _is_seeded(number: float, name: str, unit: str, seeds: list[Seed]) -> bool:
+    """Whether a seed names this number on this axis."""
+    for value in (value for seed in seeds for key, value in seed.items() if folded(key) == folded(name)):
+        for each in as_list(value):
+            with suppress(ValueError):
+                if amount(each, unit) == number:
+                    return True
+    return False
+
+
+def _ordered(name: str, part: AxisPart, unit: str, device: grids.Resolution | None, seeds: list[Seed]) -> Axis:
     aliases: dict[float, float] = {}
-    if (typed := _typed(part)) is None:
+    if (typed := _listed_values(part)) is None:
         numbers, start, end = _generated(name, part, unit)
         if device:
-            numbers, aliases = device.snap(numbers, start, end, seeded(start))
+            numbers, aliases = device.snap(numbers, start, end, _is_seeded(start, name, unit, seeds))
     else:
         grids.require_length(len(typed))
         made = []
@@ -134,9 +136,9 @@ def _ordered(
     return Axis(name, values, unit, aliases=aliases)
 
 
-def _typed(part: AxisPart) -> list[Any] | None:
+def _listed_values(part: AxisPart) -> list[Any] | None:
     typed = part.options if part.values is None else part.values
-    return typed if typed is None or isinstance(typed, list) else [typed]
+    return None if typed is None else as_list(typed)
 
 
 def _is_number(value: object) -> bool:
@@ -148,45 +150,28 @@ def _is_number(value: object) -> bool:
 
 
 def _axis(name: str, part: AxisPart, file: StudyFile, device: tuple[Capabilities, str] | None) -> Axis:
-    forms = [
-        part.values,
-        part.options,
-        next((x for x in (part.start, part.to, part.step, part.count) if x is not None), None),
-    ]
-    if sum(form is not None for form in forms) != 1 or (typed := _typed(part)) == []:
+    is_range = any(each is not None for each in (part.start, part.to, part.step, part.count))
+    forms = [part.values is not None, part.options is not None, is_range]
+    if sum(forms) != 1 or (typed := _listed_values(part)) == []:
         raise ValueError(
             "give it exactly one of: a value; values: [...]; options: [...]; or from and to with step or count"
         )
-
-    def seeded(start: float) -> bool:
-        for value in (value for seed in file.seeds for key, value in seed.items() if folded(key) == folded(name)):
-            for each in value if isinstance(value, list) else [value]:
-                with suppress(ValueError):
-                    if amount(each, unit) == start:
-                        return True
-        return False
-
     if device and name in NUMERIC_AXES:
         unit, steps = NUMERIC_AXES[name]
-        return _ordered(name, part, unit, grids.Resolution(getattr(device[0], steps), unit, device[1]), seeded)
+        return _ordered(name, part, unit, grids.Resolution(getattr(device[0], steps), unit, device[1]), file.seeds)
     if device and typed is None:
         raise ValueError("this axis takes names. List them, as in options: [a, b]")
     if device and name == "polarity" and typed:
-        return _options(
-            name, [choose(_polarity(each), device[0].polarities, f"polarity on {device[1]}") for each in typed]
-        )
+        polarities = [choose(_polarity(each), device[0].polarities, f"polarity on {device[1]}") for each in typed]
+        return _options(name, polarities)
     if part.options is not None:
         return _options(name, part.options)
-    if (
-        typed
-        and (device or folded(name) == "electrode" or not _is_number(typed[0]))
-        and (device or name not in NUMERIC_AXES)
-    ):
+    if typed and (device or folded(name) == "electrode" or not (name in NUMERIC_AXES or _is_number(typed[0]))):
         return _options(name, typed)
     unit = unit_of(typed[0] if typed else part.start) or ""
     if unit and name in NUMERIC_AXES:
         unit = NUMERIC_AXES[name][0]
-    return _ordered(name, part, unit, None, seeded)
+    return _ordered(name, part, unit, None, file.seeds)
 
 
 def build_axes(file: StudyFile, device: tuple[Capabilities, str] | None) -> list[Axis]:

@@ -62,35 +62,36 @@ class Resolution:
         nearest = " or ".join(f"{near:.7g} {self.unit}".rstrip() for near in self._around(value))
         return ValueError(f"{self.device} cannot make {f'{value:.10g} {self.unit}'.rstrip()}. Use {nearest}")
 
-    def _stands_for(self, typed: float, made: float) -> bool:
+    def _close_enough(self, typed: float, made: float) -> bool:
         return abs(made - typed) <= (FREQUENCY_TOLERANCE * typed if self.unit == "Hz" else 0)
 
     def exact(self, value: float) -> float:
         """What the device makes of a typed value. Raises ValueError with the nearest that work."""
         made = min(self._around(value), key=lambda near: abs(near - value))
-        if not self._stands_for(value, made):
+        if not self._close_enough(value, made):
             raise self._refusal(value)
         return made
 
     def snap(self, values: Floats, start: float, end: float, seeded: bool) -> tuple[Floats, dict[float, float]]:
         """Move each value to the nearest that the device makes from `start` to `end`; and give the axis's aliases.
 
-        If `start` is `seeded` and cannot be made, the grid begins just below it: what lies above was not declared safe.
+        If a seed names `start` and the device cannot make it, round down: a higher value was not declared safe.
         """
         low, high = sorted(self._native(each) for each in (self.steps.low, self.steps.high))
-        spare = 0 if self.unit == "Hz" else self.steps.step  # an isolator's 50 mA is the end, if 49.98 is the last step
+        # Accept an end within one step of the device's range, such as 50 mA where the last step is 49.98 mA.
+        spare = 0 if self.unit == "Hz" else self.steps.step
         for typed in (start, end):
             if not (low <= typed <= high or high < typed < high + spare):
                 self.exact(typed)
         first, last = self._around(start)[-1], self._around(end)[0]
         if first > last:
             first = last = self.exact(start)
-        top, bottom = self.steps.step.numerator, self.steps.step.denominator
+        top, bottom = self.steps.step.as_integer_ratio()
         natives = 1e6 / values if self.unit == "Hz" else values
         natives = np.maximum(np.rint(np.rint(natives * bottom / top) * top / bottom), self.steps.low)
         made = np.clip(1e6 / natives if self.unit == "Hz" else natives, first, last)
         pairs = zip(values.tolist(), made.tolist(), strict=True)
-        aliases = {typed: near for typed, near in pairs if typed != near and self._stands_for(typed, near)}
+        aliases = {typed: near for typed, near in pairs if typed != near and self._close_enough(typed, near)}
         if seeded and made[0] != start:
             made[0] = aliases[start] = self._around(start)[0]
         return made, aliases

@@ -1,7 +1,8 @@
 """A fault in a study, with the keys that lead to it. The loader turns those into a line number."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -17,7 +18,7 @@ class Problem(Exception):
 
 @contextmanager
 def at(*keys: str | int) -> Iterator[None]:
-    """Pin any ValueError to this place in the study."""
+    """Turn any ValueError into a Problem at these keys of the study."""
     try:
         yield
     except ValueError as error:
@@ -32,6 +33,10 @@ def folded(word: object) -> str:
 def listed(words: Collection[str], most: int = 20) -> str:
     shown = ", ".join(list(words)[:most])
     return shown if len(words) <= most else f"{shown} and {len(words) - most:,} more"
+
+
+def repeated(values: Iterable[object]) -> list[str]:
+    return [str(value) for value, count in Counter(values).items() if count > 1]
 
 
 def hint(word: str, known: Collection[str]) -> str:

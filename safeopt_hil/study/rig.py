@@ -13,7 +13,7 @@ from safeopt_devices.host import Host
 from safeopt_hil.domain.space import Axis, Space
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Contact, Limits, Study
-from safeopt_hil.study.problems import Keys, Problem, at, choose, hint, listed, spelled
+from safeopt_hil.study.problems import Keys, Problem, at, choose, hint, listed, repeated, spelled
 from safeopt_hil.study.schema import ContactPart, LimitsPart
 from safeopt_hil.study.validation import validate
 
@@ -77,11 +77,11 @@ def build_channels(space: Space, stimulator: StimulatorConfig | None, routed: bo
         raise Problem(("router",), "a router needs electrodes to choose from. Add electrode to space, or remove it")
     if stimulator is None:
         return {name: number for number, name in enumerate(electrodes)}
-    able, typed = stimulator.capabilities().channels, stimulator.channels
+    valid, typed = stimulator.capabilities().channels, stimulator.channels
     key = "channel" if typed is None else "channels"
     with at("stimulator", key):
         if typed is None:
-            channels = dict.fromkeys(electrodes, able.low if stimulator.channel is None else stimulator.channel)
+            channels = dict.fromkeys(electrodes, valid.low if stimulator.channel is None else stimulator.channel)
         elif stimulator.channel is not None:
             raise ValueError("give channel or channels, not both")
         elif not named and len(typed) != 1:
@@ -91,10 +91,10 @@ def build_channels(space: Space, stimulator: StimulatorConfig | None, routed: bo
             if missing := [name for name, found in keys.items() if found is None]:
                 raise ValueError(f"there is no channel for {listed(missing)}. Give every electrode one")
             channels = {name: typed[str(found)] for name, found in keys.items()}
-        if wrong := [channel for channel in channels.values() if channel not in able]:
+        if wrong := [channel for channel in channels.values() if channel not in valid]:
             raise ValueError(
-                f"the {stimulator.driver} has no channel {wrong[0]}: its channels are {able.low} to {able.high}. "
-                f"Use {able.around(wrong[0])[0]}, and a router if there are more electrodes than channels"
+                f"the {stimulator.driver} has no channel {wrong[0]}: its channels are {valid.low} to {valid.high}. "
+                f"Use {valid.around(wrong[0])[0]}, and a router if there are more electrodes than channels"
             )
         if len(set(channels.values())) < len(channels) and not routed:
             raise ValueError(
@@ -105,7 +105,7 @@ def build_channels(space: Space, stimulator: StimulatorConfig | None, routed: bo
 
 
 def check_evidence(study: Study) -> None:
-    """Silence is not safety: there must be a way to tell that current flowed, and a sensor for every signal."""
+    """Require a way to tell that current flowed, and a sensor for every signal."""
     stimulator = study.stimulator
     if stimulator and not (stimulator.capabilities().measures_current or study.contact or study.reference):
         raise Problem(
@@ -115,7 +115,7 @@ def check_evidence(study: Study) -> None:
         )
     lists = [sensor.signal_names() for sensor in study.sensors]
     given = [name for names in lists for name in names or ()]
-    if twice := [name for name in dict.fromkeys(given) if given.count(name) > 1]:
+    if twice := repeated(given):
         raise Problem(("sensor",), f"two sensors give {twice[0]}. Rename it in one of them")
     needed = [*study.signals, *(check.signal for check in (study.contact, study.reference) if check)]
     if lists and None not in lists and (missing := [name for name in needed if name not in given]):
@@ -123,7 +123,7 @@ def check_evidence(study: Study) -> None:
 
 
 def extreme_settings(study: Study) -> list[int]:
-    """The corners of D: each ordered axis at either end, on every channel, at the largest amplitude allowed there."""
+    """The corners of the grid: each ordered axis at either end, on every channel, up to the amplitude allowed there."""
     space = study.space
     one_per_channel = {channel: name for name, channel in study.channels.items()} if study.stimulator else {}
     grid = space.allowed.reshape(space.shape)
@@ -147,11 +147,11 @@ def _timings(study: Study) -> list[int]:
     """The lowest setting with each gap, and with each frequency: a device may refuse one in the middle of its range."""
     space = study.space
     timed = [k for k, name in enumerate(space.names) if name in ("gap", "frequency")]
-    return [at * space.strides[k] for k in timed for at in range(0, space.shape[k], 1 + space.shape[k] // 1000)]
+    return [n * space.strides[k] for k in timed for n in range(0, space.shape[k], 1 + space.shape[k] // 1000)]
 
 
 def check_trains(study: Study) -> None:
-    """Have the devices' pure checks judge the extreme trains and the electrodes' names. Nothing is opened."""
+    """Ask each driver whether it accepts the extreme trains and the electrodes' names. No port is opened."""
     if check_electrode := getattr(study.router, "check_electrode", None):
         for name in study.channels:
             with at("space", "electrode"):

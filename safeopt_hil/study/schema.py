@@ -22,12 +22,16 @@ def _kernel(value: Any) -> Any:
 
 
 def _shorthand(expand: Callable[[Any], Any], full: Any, short: Any) -> BeforeValidator:
-    """Lets anything but a mapping stand for one."""
+    """Accept a bare value in place of a section, as in `noise: 0.01` for `noise: {floor: 0.01}`."""
     return BeforeValidator(lambda value: value if isinstance(value, dict) else expand(value), full | short)
 
 
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def _one_or_more(item: Any) -> BeforeValidator:
-    return BeforeValidator(lambda value: value if isinstance(value, list) else [value], item | list[item])
+    return BeforeValidator(as_list, item | list[item])
 
 
 Typed = Annotated[Any, WithJsonSchema(_SCALAR)]

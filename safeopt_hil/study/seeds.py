@@ -11,7 +11,7 @@ from safeopt_hil.domain.study import Reference
 from safeopt_hil.study import size
 from safeopt_hil.study.axes import position
 from safeopt_hil.study.problems import Keys, Problem, at, choose, folded
-from safeopt_hil.study.schema import ReferencePart, Seed
+from safeopt_hil.study.schema import ReferencePart, Seed, as_list
 
 
 def by_axis(typed: Mapping[str, Any], space: Space, keys: Keys) -> dict[str, Any]:
@@ -41,9 +41,7 @@ def _settings(entry: Seed, space: Space, keys: Keys) -> Indices:
                 positions = np.arange(len(axis))
                 has_all |= axis.name in ("amplitude", "pulse_width")
             else:
-                positions = np.unique(
-                    [position(axis, each) for each in (value if isinstance(value, list) else [value])]
-                )
+                positions = np.unique([position(axis, each) for each in as_list(value)])
         indices = (indices[:, None] + stride * positions).ravel()
     allowed = space.allowed[indices]
     if not (allowed.any() if has_all else allowed.all()):

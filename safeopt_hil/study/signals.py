@@ -93,7 +93,7 @@ def _constraints(signal: str, part: ConstraintPart, space: Space, gp_noise: floa
         if len(made) == 2 and made[k].excess(part.stop_at) < 0:
             raise Problem((*keys, "stop_at"), "it lies between the two limits. Put it beyond the one that it guards")
         made[k] = replace(made[k], stop_at=part.stop_at)
-    if len(made) == 2:  # what helps one side harms the other: turning down is free only for the upper limit
+    if len(made) == 2:  # turning down moves the signal towards its lower limit, so worsens_with serves the upper
         made[1] = replace(made[1], worsens_with=frozenset())
     return made
 
@@ -143,7 +143,7 @@ def _model(part: ModelPart, space: Space, keys: Keys) -> ModelSpec:
 
 def build_models(file: StudyFile, space: Space, objective: Objective) -> dict[str, ModelSpec]:
     """Keyed by a constraint's signal or the objective's name. An objective of one signal answers to both names."""
-    modelled = require_few_signals(file.constraints, space, objective)
+    modelled = _modelled_names(file.constraints, space, objective)
     own = list(objective.weights) if len(objective.weights) == 1 else []
     models: dict[str, ModelSpec] = {}
     for typed, part in file.model.items():
@@ -162,16 +162,12 @@ def build_models(file: StudyFile, space: Space, objective: Objective) -> dict[st
 
 def _scaled(spec: ModelSpec, weight: float) -> ModelSpec:
     """The model of weight × the signal."""
-    mean, sd, noise = (
-        spec.mean and weight * spec.mean,
-        spec.sd and abs(weight) * spec.sd,
-        spec.noise and abs(weight) * spec.noise,
-    )
-    return replace(spec, mean=mean, sd=sd, noise=noise)
+    sd, noise = (each and abs(weight) * each for each in (spec.sd, spec.noise))
+    return replace(spec, mean=spec.mean and weight * spec.mean, sd=sd, noise=noise)
 
 
-def require_few_signals(constrained: Collection[str], space: Space, objective: Objective) -> list[str]:
-    """The names that get a GP, each of which keeps several arrays over the grid."""
+def _modelled_names(constrained: Collection[str], space: Space, objective: Objective) -> list[str]:
+    """The names that get a GP. Too many are refused, since each keeps several arrays over the grid."""
     modelled = list(dict.fromkeys([objective.name, *constrained]))
     with at("constraints"):
         if "objective" in constrained and objective.name == "objective" and dict(objective.weights) != {"objective": 1}:

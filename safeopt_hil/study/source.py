@@ -1,7 +1,7 @@
 """From YAML text, or a user's dict, to plain dicts and lists.
 
-YAML's scalars stay the text that was typed, and the schema says what each one is. So 3:4, 1e-3, 010 and `no` hold no
-surprise. The parser's events are read in a loop, which stops at a limit before anything large or deep is built.
+Scalars stay the text that was typed, and the schema gives each its type: YAML's own rules would read 3:4 as 184, 010
+as 8 and `no` as False. The parser's events are read in a loop, so that a size limit stops it before much is built.
 """
 
 import io
@@ -46,7 +46,7 @@ def _refuse(event: Any, message: str) -> YamlError:
 
 
 @dataclass(slots=True)
-class _Open:
+class _Collection:
     """A mapping or list that is being read: its items, and the event with which each began."""
 
     start: Any
@@ -55,8 +55,8 @@ class _Open:
     events: list[Any] = field(default_factory=list)
 
 
-def _gap(left: Any, right: Any) -> int | None:
-    """How many characters part two unquoted scalars on one line."""
+def _columns_between(left: Any, right: Any) -> int | None:
+    """How many characters lie between two unquoted scalars on one line; None for any other two events."""
     if type(left) is type(right) is yaml.ScalarEvent and not (left.style or right.style):
         end: Any = left.end_mark
         start: Any = right.start_mark
@@ -64,7 +64,7 @@ def _gap(left: Any, right: Any) -> int | None:
     return None
 
 
-def _mapping(done: _Open) -> dict[str, Any]:
+def _mapping(done: _Collection) -> dict[str, Any]:
     """YAML reads {at_most: 0,3} as 0 and a key 3 with no value. That can only be a decimal comma, so it is mended."""
     result: dict[str, Any] = {}
     lines: dict[str, int] = {}
@@ -74,7 +74,7 @@ def _mapping(done: _Open) -> dict[str, Any]:
         if type(event) is not yaml.ScalarEvent:
             raise _refuse(event, "a key must be a plain name. Put text with { or [ in quotes.")
         key, line = event.value, _line(event)
-        if value is None and _gap(last_event, event) == 1 and key[:1].isdigit() and result.get(last_key):
+        if value is None and _columns_between(last_event, event) == 1 and key[:1].isdigit() and result.get(last_key):
             result[last_key] += f",{key}"
             last_event = event
             continue
@@ -92,14 +92,14 @@ def _mapping(done: _Open) -> dict[str, Any]:
     return merged | result if merged else result
 
 
-def _list(done: _Open, commas_elsewhere: bool) -> list[Any]:
+def _list(done: _Collection, commas_elsewhere: bool) -> list[Any]:
     """[0,1,2] is three numbers. But [0,5 mA], [0,05] and [0,5, 1,5] may hold decimal commas, and are refused."""
     if done.start.flow_style:
-        pairs = [(left, right, _gap(left, right)) for left, right in pairwise(done.events)]
+        pairs = [(left, right, _columns_between(left, right)) for left, right in pairwise(done.events)]
         for left, right, gap in pairs:
             if gap == 1 and _WHOLE.fullmatch(left.value) and re.match(r"[0-9]+(?![0-9.])", right.value):
-                odd = not re.fullmatch(r"0|[1-9][0-9]*", right.value)
-                if odd or (commas_elsewhere and len(pairs) == 1) or any((gap or 0) > 1 for *_, gap in pairs):
+                not_an_integer = not re.fullmatch(r"0|[1-9][0-9]*", right.value)
+                if not_an_integer or (commas_elsewhere and len(pairs) == 1) or any((gap or 0) > 1 for *_, gap in pairs):
                     typed = f"{left.value:.30},{right.value:.30}"
                     raise _refuse(
                         left,
@@ -111,8 +111,8 @@ def _list(done: _Open, commas_elsewhere: bool) -> list[Any]:
 
 
 def _build(text: str) -> Any:
-    top = root = _Open(None, 0)
-    stack: list[_Open] = []
+    top = root = _Collection(None, 0)
+    stack: list[_Collection] = []
     anchors: dict[str, tuple[Any, int]] = {}
     values = aliased = 0
     commas_elsewhere = _DECIMAL_COMMA.search(text[:100_000]) is not None
@@ -125,7 +125,7 @@ def _build(text: str) -> Any:
             values += 1
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             stack.append(top)
-            top = _Open(event, values)
+            top = _Collection(event, values)
             values += 1
             if len(stack) > size.NESTING:
                 raise _refuse(event, _TOO_DEEP)
@@ -232,12 +232,12 @@ def line_of(text: str, keys: Keys) -> int:
     events = yaml.parse(text, _LOADER)
     start: Any = next(event for event in events if isinstance(event, yaml.MappingStartEvent))
     line = _line(start)
-    for key in keys:
+    for key in keys:  # a shorthand leaves out a level of the text, so a key of the wrong kind is skipped
         if isinstance(start, yaml.SequenceStartEvent if isinstance(key, int) else yaml.MappingStartEvent):
             if (found := _find(start, events, key)) is None:
                 break
             line, start = found
-    return line  # a key that does not suit its place was left out by a shorthand
+    return line
 
 
 def plain(data: Any) -> Any:

@@ -5,7 +5,6 @@ import io
 import math
 import re
 import unicodedata
-from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
@@ -17,7 +16,7 @@ from safeopt_devices.units import parse_number, parse_quantity, unit_of
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.space import Floats
 from safeopt_hil.study.axes import NUMERIC_AXES
-from safeopt_hil.study.problems import folded, hint, spelled
+from safeopt_hil.study.problems import folded, hint, repeated, spelled
 from safeopt_hil.study.source import read_text
 
 MOST_BYTES = 20_000_000
@@ -70,13 +69,13 @@ class Table:
         """The column of a signal, forgiving letter case and a suffix such as `_auc` or ` (uV)`. Raises InputError."""
         if found := spelled(signal, self.signals):
             return found
-        alike = [header for header in self.signals if folded(bare_signal(header)) == folded(signal)]
+        alike = [header for header in self.signals if folded(_without_unit(header)) == folded(signal)]
         if len(alike) != 1:
             raise InputError(f"{self.name} has no one column for {signal}. {hint(signal, alike or self.signals)}")
         return alike[0]
 
 
-def bare_signal(header: str) -> str:
+def _without_unit(header: str) -> str:
     """A header without the measure and the unit at its end: `R_APB_pkpk_uV` is `R_APB`."""
     return re.sub(r"([\s_]+(auc|pkpk|p2p|area|[uµμm]?v)|\s*[(\[][^(\[]*[)\]])+$", "", header, flags=re.I) or header
 
@@ -99,22 +98,23 @@ def _name_and_unit(header: str) -> tuple[str, str]:
 
 
 def _rows(text: str, name: str) -> tuple[list[tuple[int, list[str]]], str]:
-    """The header and the rows below it, with their lines; and the separator, which is the one that shows a header."""
-    best: tuple[int, str, int] = (0, "", 0)
+    """The header and the rows below it, with their lines; and the separator that splits the header best."""
+    candidates = [(0, "", 0)]
     try:
         for separator in ",;\t|":
             for k, row in enumerate(islice(csv.reader(io.StringIO(text[:100_000]), delimiter=separator), TITLE_ROWS)):
                 if any(_name_and_unit(cell)[0] in _AXIS_WORDS["amplitude"].split() for cell in row):
-                    best = max(best, (sum(bool(re.match(r"\s*[^\W\d]", cell)) for cell in row), separator, -k))
-        if best[0] < 2:
+                    candidates.append((sum(bool(re.match(r"\s*[^\W\d]", cell)) for cell in row), separator, -k))
+        names, separator, minus_row = max(candidates)  # the row with the most names, and the earliest of equals
+        if names < 2:
             raise InputError(
                 f"{name} has no header with an amplitude and a response in its first {TITLE_ROWS} rows. Name the "
                 "columns as in electrode, amplitude_uA, tibialis, and part them with commas, semicolons or tabs."
             )
-        reader = csv.reader(io.StringIO(text), delimiter=best[1], skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         rows: list[tuple[int, list[str]]] = []
         cells = 0
-        for row in islice(reader, -best[2], None):
+        for row in islice(reader, -minus_row, None):
             row = [cell.strip() for cell in row]
             if any(row) and not (rows and (row == rows[0][1] or row[0].startswith("#"))):
                 rows.append((reader.line_num, row))
@@ -122,10 +122,10 @@ def _rows(text: str, name: str) -> tuple[list[tuple[int, list[str]]], str]:
                     raise InputError(f"{name} has more than the limit of {MOST_CELLS:,} cells. Give one row per trial.")
     except csv.Error as error:
         raise InputError(f"{name} is not a table ({error}). Save it as CSV.") from None
-    return rows, best[1]
+    return rows, separator
 
 
-def _trials_alone(rows: list[tuple[int, list[str]]]) -> tuple[list[str], list[tuple[int, list[str]]]]:
+def _headers_and_trials(rows: list[tuple[int, list[str]]]) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """The headers and the trials: without a row of units, rows of totals, closing notes and discarded trials."""
     (_, headers), *body = rows
     if body and not any(re.match(r"[+-]?[.,]?[0-9]", cell) for cell in body[0][1]):
@@ -144,7 +144,7 @@ def _trials_alone(rows: list[tuple[int, list[str]]]) -> tuple[list[str], list[tu
 
 class _Reader:
     def __init__(self, name: str, rows: list[tuple[int, list[str]]], separator: str) -> None:
-        headers, body = _trials_alone(rows)
+        headers, body = _headers_and_trials(rows)
         self.name, self.separator = name, separator
         self.lines = [line for line, _ in body]
         if not body:
@@ -155,7 +155,7 @@ class _Reader:
                     f"{name}, line {line}: it has {len(row)} cells under {len(headers)} headers. If the numbers have "
                     "decimal commas, save the table with semicolons between the cells."
                 )
-        if twice := [header for header, count in Counter(headers).items() if header and count > 1]:
+        if twice := repeated(filter(None, headers)):
             raise InputError(f"{name} has two columns called {twice[0]}. Rename one.")
         self.columns = [
             _Column(header, [row[k] if k < len(row) else "" for _, row in body])
@@ -169,7 +169,7 @@ class _Reader:
             if (match := _DECIMAL.fullmatch(cell)) and not _THOUSANDS.match(cell)
         }
         self.decimal_mark = marks.pop() if len(marks) == 1 else None
-        """The mark of the numbers that can be read in only one way, if they agree."""
+        """The table's decimal point or comma, if all its unambiguous numbers use the same one."""
 
     def take(self, axis: str) -> _Column | None:
         """Remove and return an axis's column. A `contact` or `position` that holds decimals is a signal instead."""
@@ -182,7 +182,7 @@ class _Reader:
                 return found[0]
         return None
 
-    def _ungrouped(self, cell: str) -> str:
+    def _without_thousands(self, cell: str) -> str:
         """Without thousands separators. 1,234 and 1.234 are read as the rest of the table shows."""
         if (alone := _THOUSANDS.match(cell)) and cell[alone.end() : alone.end() + 1] not in (".", ","):
             if self.decimal_mark is None and alone[1] == "." and self.separator == ";":
@@ -201,7 +201,7 @@ class _Reader:
         for k, cell in enumerate(column.cells):
             if cell not in values:
                 try:
-                    number = self._ungrouped(cell)
+                    number = self._without_thousands(cell)
                     if not cell:
                         raise ValueError("it is empty. Give every trial its setting, or remove the row")
                     if unit and not unit_of(number):
@@ -221,7 +221,7 @@ class _Reader:
         for k, cell in enumerate(column.cells):
             if cell.lower() not in _MISSING:
                 try:
-                    values[k] = parse_number(self._ungrouped(cell))
+                    values[k] = parse_number(self._without_thousands(cell))
                 except ValueError as error:
                     faults.append((k, error.with_traceback(None)))
         numbers = int(np.isfinite(values).sum())

@@ -54,7 +54,7 @@ def _respell(kind: Any, data: Any, keys: Keys, known: dict[Keys, list[str]]) -> 
     return data
 
 
-def _words(error: Mapping[str, Any], keys: Keys, known: Mapping[Keys, list[str]]) -> str:
+def _message(error: Mapping[str, Any], keys: Keys, known: Mapping[Keys, list[str]]) -> str:
     kind, typed = error["type"], error["input"]
     if kind == "extra_forbidden":
         spacing = "Put a space after the colon. " if ":" in str(keys[-1]) else ""
@@ -77,4 +77,4 @@ def validate(model: type[Model], data: Any, keys: Keys = ()) -> Model:
     except ValidationError as failure:
         error = min(failure.errors(include_url=False), key=lambda each: each["type"] != "extra_forbidden")
         keys = (*keys, *error["loc"])
-        raise Problem(keys, _words(error, keys, known)) from None
+        raise Problem(keys, _message(error, keys, known)) from None
