@@ -82,9 +82,7 @@ def _bring_up(study: Study, connection: Connection, electrodes: tuple[str, ...],
 
     settings, console = choose_settings(study, electrodes), ConsoleOperator()
     bringup = DummyLoad(study, connection.rig, connection.host, settings)
-    places = dict.fromkeys(
-        _place(name, study.channels[name]) for name in (study.space.electrode_of(at) for at in settings)
-    )
+    places = dict.fromkeys(_place(name, study.channels[name]) for name in map(study.space.electrode_of, settings))
     top_ua = max(train_for(study, index).amplitude_ua for index in settings)
     console.say(
         f"Bring-up fires {len(settings)} trains, of up to {current(top_ua)}. NO READING CERTIFIES THEM.\n"
@@ -96,7 +94,7 @@ def _bring_up(study: Study, connection: Connection, electrodes: tuple[str, ...],
 
     def report(shot: Shot) -> None:
         shots.append(shot)
-        out.say(_words(shot, load_ohm))
+        out.say(_describe_shot(shot, load_ohm))
 
     try:
         for role, identity in bringup.open(console).items():
@@ -113,22 +111,16 @@ def _bring_up(study: Study, connection: Connection, electrodes: tuple[str, ...],
     if problems:
         raise DeviceError("The stimulator did not shut down cleanly. Do not connect a subject to it.")
     measured = all(shot.delivery.current_ua is not None for shot in shots)
-    click.echo(
-        f"\nAll {len(shots)} trains were sent, and the output is off. "
-        + (
-            "Each measured current was as asked."
-            if measured
-            else "The current was NOT measured: only a scope can tell."
-        )
-    )
+    unmeasured = "The current was NOT measured: only a scope can tell."
+    verdict = "Each measured current was as asked." if measured else unmeasured
+    click.echo(f"\nAll {len(shots)} trains were sent, and the output is off. {verdict}")
 
 
 def _place(electrode: str, channel: int) -> str:
     return f"{electrode} (channel {channel})" if electrode else f"channel {channel}"
 
 
-def _words(shot: Shot, load_ohm: int) -> str:
-
+def _describe_shot(shot: Shot, load_ohm: int) -> str:
     train, delivery = shot.train, shot.delivery
     volts = train.amplitude_ua * load_ohm / 1e6 * (-1 if train.polarity == "cathodic" else 1)
     pulses = f"{train.pulses} pulses, {train.period_us / 1e3:.5g} ms apart" if train.pulses > 1 else "1 pulse"

@@ -18,7 +18,7 @@ from safeopt_hil.domain.formatting import for_terminal
 
 
 def echo(text: str) -> None:
-    """Print a line where a wait does no harm."""
+    """Print a line that may hold a user's or a device's text. It can block, so never use it while the output is on."""
     click.echo(for_terminal(text))
 
 

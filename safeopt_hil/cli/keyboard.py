@@ -5,13 +5,13 @@ import os
 import re
 import sys
 import time
-from types import TracebackType
 from typing import Self
 
 END = "\x04"
 """What `Keyboard.read` gives at the end of input: Ctrl-D, or a terminal that has gone."""
 ESCAPE = "\x1b"
 ENTER = "\r\n"
+BACKSPACE, CTRL_U = "\b\x7f", "\x15"
 MAX_LINE = 200
 
 _SEQUENCES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O[A-Z])")
@@ -19,9 +19,9 @@ _SEQUENCES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O[A-Z])")
 
 def edit(line: str, key: str) -> str:
     """The line after one more key."""
-    if key in "\b\x7f":
+    if key in BACKSPACE:
         return line[:-1]
-    if key == "\x15":
+    if key == CTRL_U:
         return ""
     return line + key if key.isprintable() and len(line) < MAX_LINE else line
 
@@ -41,21 +41,19 @@ class Keyboard:
 
             self._fd = sys.stdin.fileno()
             self._saved = None
-            with contextlib.suppress(termios.error):  # a terminal that has gone: `read` says so
+            with contextlib.suppress(termios.error):  # if the terminal has closed, `read` returns END
                 self._saved = termios.tcgetattr(self._fd)
                 mode = termios.tcgetattr(self._fd)
                 mode[0] &= ~termios.IXON  # Ctrl-S would freeze the display while pulses go on
                 mode[3] &= ~(termios.ICANON | termios.ECHO)
                 mode[6][termios.VMIN], mode[6][termios.VTIME] = 1, 0
                 off = os.fpathconf(self._fd, "PC_VDISABLE")
-                mode[6][termios.VSUSP] = mode[6][termios.VQUIT] = off  # these would skip the stop command
-                termios.tcsetattr(self._fd, termios.TCSANOW, mode)  # the other modes wait for a blocked terminal
+                mode[6][termios.VSUSP] = mode[6][termios.VQUIT] = off  # Ctrl-Z and Ctrl-\ would leave the output on
+                termios.tcsetattr(self._fd, termios.TCSANOW, mode)  # TCSADRAIN would wait on a blocked terminal
         self.discard()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.discard()
         if sys.platform != "win32" and self._saved is not None:
             import termios

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
@@ -16,8 +17,6 @@ from safeopt_hil.cli.options import PATH, sensor_ports_option
 from safeopt_hil.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from safeopt_hil.domain.study import Study
 
 
@@ -70,7 +69,7 @@ def _monitor(study: Study, count: int, virtual: bool, sensor_ports: tuple[str, .
         else:
             host = Host(operator=ConsoleOperator(), abort=abort)
             sensors = backends.build_sensors(backends.with_ports(study, Ports(sensors=list(sensor_ports))), host)
-        # Nobody is asked to rate nothing, if there is more to see.
+        # With no stimulation there is nothing to rate, so skip the sensors that ask a person, unless all of them do.
         if not all(config.rated for config in study.sensors):
             sensors = [sensor for sensor, config in zip(sensors, study.sensors, strict=True) if not config.rated]
             rated = {name for config in study.sensors if config.rated for name in config.signal_names() or ()}
@@ -84,9 +83,8 @@ def _monitor(study: Study, count: int, virtual: bool, sensor_ports: tuple[str, .
                     names = list(dict.fromkeys([*needed, *readings]))
                     echo(_columns("", names, names))
                 rows.append({name: readings.get(name, math.nan) for name in names})
-                echo(
-                    _columns(len(rows), ("none" if math.isnan(it) else f"{it:.4g}" for it in rows[-1].values()), names)
-                )
+                cells = ("none" if math.isnan(value) else f"{value:.4g}" for value in rows[-1].values())
+                echo(_columns(len(rows), cells, names))
         finally:
             echo("")
             for name in rows[0] if rows else ():

@@ -27,10 +27,7 @@ def command() -> None:
     width = max(len(port.device) for port in ports)
     for port in ports:
         facts = [] if port.description in ("", "n/a") else [port.description]
-        if port.vid is None or port.pid is None:
-            facts.append("not USB")
-        else:
-            facts.append(f"USB {port.vid:04X}:{port.pid:04X}")
+        facts.append("not USB" if port.vid is None or port.pid is None else f"USB {port.vid:04X}:{port.pid:04X}")
         if port.serial_number:
             facts.append(f"serial number {port.serial_number}")
         echo(f"{port.device:{width}}  {', '.join(facts)}")

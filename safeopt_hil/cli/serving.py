@@ -44,7 +44,7 @@ def serve(
         reporter = _Reporter(bench, events, screen, file)
         with bench.serve(sockets=sockets):
             ports = [f"{link}: {port}" for link, port in bench.ports.items()]
-            run = f"run: {_run(path, loaded, bench)}"
+            run = f"run: {_run_command(path, loaded, bench)}"
             for line in (*ports, run, *subject.mapping, *_notes(loaded), "Ctrl-C ends the bench."):
                 screen.show(line)
             if bench.study.block_trials:
@@ -103,7 +103,7 @@ class _Reporter:
         self._screen.show(f"train {self.trains}: {event}{ratings}")
 
 
-def _run(path: Path, study: Study, bench: Bench) -> str:
+def _run_command(path: Path, study: Study, bench: Bench) -> str:
     """Every port that the study names is overridden, so that this command can reach no real device."""
     words = ["safeopt-hil", "run", str(path), "--device", "serial"]
     for link, port in bench.ports.items():

@@ -12,7 +12,7 @@ from rich.console import Console
 from safeopt_hil import load_study
 from safeopt_hil.cli import main
 from safeopt_hil.cli.terminal.controls import Controls, Question
-from safeopt_hil.cli.terminal.layout import Layout, Moment
+from safeopt_hil.cli.terminal.layout import Layout, ViewState
 from safeopt_hil.cli.terminal.picture import take_picture
 from safeopt_hil.runs.session import run_study
 from safeopt_hil.runs.state import read_run
@@ -34,13 +34,13 @@ def picture(state):
     return replace(take_picture(state, state.rows[-1].index), budget=150)
 
 
-def frame(moment, width=120, height=60, encoding="utf-8"):
+def frame(view, width=120, height=60, encoding="utf-8"):
     console = Console(file=io.TextIOWrapper(io.BytesIO(), encoding=encoding), width=width, height=height)
-    return Layout(moment, console).frame()
+    return Layout(view, console).frame()
 
 
-def text(moment, **size):
-    return "\n".join(line.plain for line in frame(moment, **size))
+def text(view, **size):
+    return "\n".join(line.plain for line in frame(view, **size))
 
 
 def test_each_ceiling_is_its_electrodes_highest_certified_amplitude(state, picture):
@@ -49,12 +49,12 @@ def test_each_ceiling_is_its_electrodes_highest_certified_amplitude(state, pictu
         setting = state.study.space.setting(index)
         highest[setting["electrode"]] = max(highest.get(setting["electrode"], 0), setting["amplitude"])
     assert max(highest.values()) > 100
-    words = [word for word in text(Moment(picture)).partition("Ceilings")[2].split() if word[0] not in "━┈"]
+    words = [word for word in text(ViewState(picture)).partition("Ceilings")[2].split() if word[0] not in "━┈"]
     assert {name: int(words[words.index(name) + 1]) for name in NAMES} == highest
 
 
 def test_it_shows_the_next_setting_its_witness_the_readings_the_best_and_the_charge(state, picture):
-    shown, row, best = text(Moment(picture)), state.rows[-1], state.study.space.setting(state.search.best())
+    shown, row, best = text(ViewState(picture)), state.rows[-1], state.study.space.setting(state.search.best())
     assert "Next      {electrode}, {amplitude} uA, {pulse_width} us".format(**row.intent.setting) in shown
     assert f"trunk at most 0.3: {state.witnesses(row.index)[0].words[:15]}" in shown
     assert f"{row.readings['trunk']:.3g}" in shown
@@ -67,8 +67,8 @@ def test_it_shows_the_next_setting_its_witness_the_readings_the_best_and_the_cha
 )
 def test_o1_a_reading_is_judged_in_its_constraints_direction(picture, sign, value, past):
     study = replace(picture.study, constraints=(replace(picture.study.constraints[0], sign=sign),))
-    moment = Moment(replace(picture, study=study, latest=replace(picture.latest, readings={"trunk": value})))
-    assert ("EXCEEDED" in text(moment)) == past
+    view = ViewState(replace(picture, study=study, latest=replace(picture.latest, readings={"trunk": value})))
+    assert ("EXCEEDED" in text(view)) == past
 
 
 def test_the_time_left_is_the_trials_or_the_duration_limit_whichever_ends_first(picture):
@@ -79,8 +79,8 @@ def test_the_time_left_is_the_trials_or_the_duration_limit_whichever_ends_first(
 
 @given(width=st.integers(1, 200), height=st.integers(1, 70), encoding=st.sampled_from(["utf-8", "ascii"]))
 def test_it_fits_any_terminal_and_keeps_the_way_to_stop_and_the_question(picture, width, height, encoding):
-    moment = Moment(picture, question=Question("Rate it:", typed="7"), news=["\x1b[2J\nnews"] * 4)
-    lines = frame(moment, width, height, encoding)
+    view = ViewState(picture, question=Question("Rate it:", typed="7"), notes=["\x1b[2J\nnews"] * 4)
+    lines = frame(view, width, height, encoding)
     assert len(lines) == height
     assert max(line.cell_len for line in lines) <= width
     assert all(line.plain.encode(encoding).decode(encoding).isprintable() for line in lines)
@@ -91,7 +91,7 @@ def test_it_fits_any_terminal_and_keeps_the_way_to_stop_and_the_question(picture
 
 def test_when_not_all_electrodes_fit_the_next_one_is_among_those_shown(picture):
     upcoming = picture.study.space.index({"electrode": "E39", "amplitude": 100, "pulse_width": 100})
-    shown = text(Moment(replace(picture, upcoming=upcoming)), width=60, height=16)
+    shown = text(ViewState(replace(picture, upcoming=upcoming)), width=60, height=16)
     assert "> E39" in shown
     assert " more" in shown
 

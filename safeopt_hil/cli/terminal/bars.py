@@ -11,13 +11,13 @@ SHORTEST_BAR = 6
 LONGEST_BAR = 24
 
 
-def plain(text: str, style: str = "") -> Text:
+def literal(text: str, style: str = "") -> Text:
     """One line in which neither markup nor a control character means anything."""
     return Text(for_terminal(text).replace("\n", " "), style)
 
 
 def bar(share: float, cells: int, colour: str, ascii_only: bool) -> Text:
-    """Followed by a gap. Empty if there is no room for one that could be read."""
+    """A bar and the gap after it, or nothing if it would be too short to read."""
     if (cells := min(cells, LONGEST_BAR)) < SHORTEST_BAR:
         return Text()
     full = round(min(max(share, 0), 1) * cells)
@@ -38,7 +38,7 @@ class CeilingGrid:
         self._bare_width = 2 + self._name_width + 2 + self._value_width
         self._most_columns = max((width + GAP) // (self._bare_width + GAP), 1)
         self.fewest_rows = -(-len(self._names) // self._most_columns)
-        """That show every electrode."""
+        """The fewest rows in which every electrode fits."""
 
     def lines(self, rows: int) -> list[Text]:
         """If not all fit, these show the next electrode, the best one and the highest of the others."""
@@ -59,7 +59,7 @@ class CeilingGrid:
 
     def _cell(self, at: int, bar_cells: int) -> Text:
         amplitudes, position, is_next = self._amplitudes, int(self._picture.ceilings[at]), at == self._upcoming
-        name = plain(self._names[at], "bold cyan" if is_next else "")
+        name = literal(self._names[at], "bold cyan" if is_next else "")
         name.truncate(self._name_width, overflow="crop" if self._ascii else "ellipsis", pad=True)
         value = "none" if position < 0 else amplitudes.label(amplitudes.values[position])
         share = 0 if position < 0 else amplitudes.numbers[position] / max(amplitudes.numbers[-1], 1)

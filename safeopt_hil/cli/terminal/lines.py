@@ -7,12 +7,12 @@ from safeopt_devices.host import Host
 from safeopt_devices.prompt import MAX_TRIES
 from safeopt_hil.cli.console import ConsoleOperator
 from safeopt_hil.cli.terminal.picture import take_picture
-from safeopt_hil.cli.terminal.view import RunView, dose_question, news
+from safeopt_hil.cli.terminal.view import RunView, dose_question, note_for
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.formatting import charge
 from safeopt_hil.runs.state import RunState
 
-REPORTS = 10
+PROGRESS_LINES = 10
 """How often in a run the progress is summed up."""
 
 
@@ -42,12 +42,11 @@ class LinesView(RunView):
         if isinstance(record, r.Result):
             if self._in_full(state):
                 readings = state.rows[record.trial - 1].readings
-                self._out.say(
-                    f"  read {', '.join(f'{name} {value:.3g}' for name, value in readings.items()) or 'nothing'}"
-                )
-            if record.trial % -(-state.budget // REPORTS) == 0 and state.end is None:
+                values = ", ".join(f"{name} {value:.3g}" for name, value in readings.items())
+                self._out.say(f"  read {values or 'nothing'}")
+            if record.trial % -(-state.budget // PROGRESS_LINES) == 0 and state.end is None:
                 self._progress(state)
-        elif (self._in_full(state) or isinstance(record, r.Note)) and (text := news(state, record)):
+        elif (self._in_full(state) or isinstance(record, r.Note)) and (text := note_for(state, record)):
             self._out.say(text)
 
     def close(self) -> None:

@@ -12,21 +12,22 @@ from rich.live import Live
 from safeopt_devices.host import POLL_S, Host
 from safeopt_hil.cli.console import ConsoleOperator
 from safeopt_hil.cli.keyboard import END, Keyboard
+from safeopt_hil.cli.terminal.bars import literal
 from safeopt_hil.cli.terminal.controls import Controls, Question
-from safeopt_hil.cli.terminal.layout import Layout, Moment
+from safeopt_hil.cli.terminal.layout import Layout, ViewState
 from safeopt_hil.cli.terminal.picture import Picture, take_picture
-from safeopt_hil.cli.terminal.view import RunView, dose_question, news
+from safeopt_hil.cli.terminal.view import RunView, dose_question, note_for
 from safeopt_hil.domain import records as r
 from safeopt_hil.runs.state import RunState
 
 FRAME_S = 0.25
 """The time between frames when nothing happens, and between pictures of a simulated run."""
-NEWS_TRIALS = 5
+NOTE_TRIALS = 5
 """A message stays in view for this many trials."""
 
 
 class ScreenView(RunView):
-    """It takes over the terminal from `started` to `ended`. Outside those, the console speaks."""
+    """It takes over the terminal from `started` to `ended`. Before and after, the plain console is used."""
 
     def __init__(self, console: ConsoleOperator, confirm: bool) -> None:
         super().__init__(console, confirm)
@@ -37,7 +38,7 @@ class ScreenView(RunView):
         self._due_s = 0.0  # on the real one
         self._current = False  # whether the picture shows the train that is about to fire
         self._fired = False
-        self._news: deque[tuple[int, str]] = deque(maxlen=4)
+        self._notes: deque[tuple[int, str]] = deque(maxlen=4)
         self._trial = 0
         self._warnings: list[str] = []
         self._changed, self._over = Event(), Event()
@@ -45,9 +46,9 @@ class ScreenView(RunView):
 
     def started(self, state: RunState, host: Host) -> None:
         self._host = host
-        self._look(state, None)
+        self._update_picture(state, None)
         listening = Event()
-        self._threads = [Thread(target=self._guard, args=(job, listening)) for job in (self._listen, self._draw)]
+        self._threads = [Thread(target=self._supervise, args=(job, listening)) for job in (self._listen, self._draw)]
         for thread in self._threads:
             thread.start()
 
@@ -56,12 +57,12 @@ class ScreenView(RunView):
         hurried = state.header.backend == "sim" and not (self._controls.paused or self._confirm)
         self._current = False
         if not hurried or time.monotonic() >= self._due_s:
-            self._look(state, index)
+            self._update_picture(state, index)
 
     def approve(self, state: RunState, index: int, host: Host) -> bool:
-        return (
-            not self._confirm or self._answer(Question(dose_question(state, index), yes_or_no=True), host.idle) == "y"
-        )
+        if not self._confirm:
+            return True
+        return self._answer(Question(dose_question(state, index), yes_or_no=True), host.idle) == "y"
 
     def paused(self) -> bool:
         held = self._controls.paused and self._current
@@ -71,8 +72,8 @@ class ScreenView(RunView):
         return held
 
     def recorded(self, state: RunState, record: r.Record) -> None:
-        if text := news(state, record):
-            self._tell(text)
+        if text := note_for(state, record):
+            self._add_note(text)
 
     def ended(self, state: RunState) -> None:
         if state.end is not None and state.end.output != "off":
@@ -80,7 +81,7 @@ class ScreenView(RunView):
         self._leave()
 
     def say(self, text: str) -> None:
-        (self._tell if self._live else super().say)(text)
+        (self._add_note if self._live else super().say)(text)
 
     def ask(self, question: str, idle: Callable[[], None]) -> str:
         return self._answer(Question(question), idle) if self._live else super().ask(question, idle)
@@ -99,14 +100,14 @@ class ScreenView(RunView):
         self._over.set()
         self._changed.set()
 
-    def _look(self, state: RunState, upcoming: int | None) -> None:
+    def _update_picture(self, state: RunState, upcoming: int | None) -> None:
         self._picture = take_picture(state, upcoming)
         self._taken_s, self._due_s = self._host.clock.now(), time.monotonic() + FRAME_S
         self._current, self._fired = True, False
         self._changed.set()
 
-    def _tell(self, text: str) -> None:
-        self._news.append((self._trial, text))
+    def _add_note(self, text: str) -> None:
+        self._notes.append((self._trial, text))
 
     def _answer(self, question: Question, idle: Callable[[], None]) -> str:
         self._controls.question = question
@@ -121,8 +122,8 @@ class ScreenView(RunView):
             self._controls.question = None
             self._changed.set()
 
-    def _guard(self, job: Callable[[Event], None], listening: Event) -> None:
-        """A run that the operator can no longer see or stop does not go on."""
+    def _supervise(self, job: Callable[[Event], None], listening: Event) -> None:
+        """Run a thread's job. If it ends before the run does, abort: the operator can no longer see or stop the run."""
         try:
             with contextlib.suppress(OSError):
                 job(listening)
@@ -149,23 +150,24 @@ class ScreenView(RunView):
         ) as live:
             while not self._over.is_set():
                 self._changed.clear()
-                moment = self._moment()
-                live.update(Group(*Layout(moment, console).frame()))
-                if moment.question is not None:
-                    moment.question.shown = True
+                view = self._view_state()
+                live.update(Group(*Layout(view, console).frame()))
+                if view.question is not None:
+                    view.question.shown = True
                 live.refresh()
                 self._over.wait(4 * POLL_S)  # however fast things change, drawing leaves the processor to the run
                 self._changed.wait(0 if self._over.is_set() else FRAME_S)
-        console.print(Group(*Layout(self._moment(), console).farewell(self._warnings)))
+        notes = [literal(text, "yellow") for text in self._view_state().notes]  # these stay once the view closes
+        console.print(Group(*notes, *(literal(text, "bold red") for text in self._warnings)))
 
-    def _moment(self) -> Moment:
+    def _view_state(self) -> ViewState:
         assert self._picture is not None
-        return Moment(
+        return ViewState(
             picture=self._picture,
             since_s=self._host.clock.now() - self._taken_s,
             fired=self._fired and self._picture.backend != "sim",
             paused=self._controls.paused,
             stopping=self._host.abort.is_set(),
             question=self._controls.question,
-            news=[text for trial, text in self._news.copy() if trial > self._trial - NEWS_TRIALS],
+            notes=[text for trial, text in self._notes.copy() if trial > self._trial - NOTE_TRIALS],
         )

@@ -28,7 +28,7 @@ class RunView(Observer):
         self._console.flush()
 
 
-def brief(space: Space, index: int) -> str:
+def short_setting(space: Space, index: int) -> str:
     """A setting in few words: an axis goes unnamed where its value or its unit tells which it is."""
     setting = space.setting(index)
     return ", ".join(
@@ -38,16 +38,20 @@ def brief(space: Space, index: int) -> str:
     )
 
 
-def news(state: RunState, record: r.Record) -> str | None:
+def note_for(state: RunState, record: r.Record) -> str | None:
     """What the operator should hear of a record, besides its readings."""
     match record:
         case r.Note():
             return record.text
         case r.Refusal():
-            what = "a proposal" if record.setting is None else brief(state.study.space, state.index_of(record.setting))
+            what = (
+                "a proposal"
+                if record.setting is None
+                else short_setting(state.study.space, state.index_of(record.setting))
+            )
             return f"Vetoed {what}." if record.reason == Reason.VETOED else f"Refused {what}. {record.detail}"
     return None
 
 
 def dose_question(state: RunState, index: int) -> str:
-    return f"New highest dose: {brief(state.study.space, index)}. Deliver it?"
+    return f"New highest dose: {short_setting(state.study.space, index)}. Deliver it?"
