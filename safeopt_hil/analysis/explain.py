@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from safeopt_hil.domain.formatting import amount, charge, current, printable
+from safeopt_hil.domain.formatting import amount, charge, count, current, printable
 from safeopt_hil.domain.space import Axis, Space
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Constraint, Slope, Study
@@ -55,12 +55,12 @@ def _axis(axis: Axis) -> str:
     if len(axis) <= 6:
         words = ", ".join(axis.label(each) for each in axis.values)
     else:
-        words = f"{len(axis):,} values: {_run_of(axis.values[:3])}, ..., {_run_of(axis.values[-2:])} {axis.unit}"
+        words = f"{len(axis):,} values: {_numbers(axis.values[:3])}, ..., {_numbers(axis.values[-2:])} {axis.unit}"
     snapped = [f"{axis.label(typed)} is sent as {axis.label(made)}" for typed, made in axis.aliases.items()]
     return f"{words.rstrip()} ({listed(snapped, 2)})" if snapped else words.rstrip()
 
 
-def _run_of(values: tuple[float | str, ...]) -> str:
+def _numbers(values: tuple[float | str, ...]) -> str:
     return ", ".join(f"{each:.6g}" for each in values)
 
 
@@ -131,7 +131,7 @@ def _dose(study: Study) -> list[tuple[str, str]]:
         (
             "Largest dose",
             f"{current(amplitudes[usable.any(axis=1)].max())}; {charge(charges[a, w])} per phase "
-            f"({amplitudes[a]:g} uA for {widths[w]:g} us); {pulses} pulse{'s' * (pulses > 1)}, within {longest}",
+            f"({amplitudes[a]:g} uA for {widths[w]:g} us); {count(pulses, 'pulse')}, within {longest}",
         ),
     ]
 
@@ -168,24 +168,23 @@ def _climb(study: Study) -> str:
     minutes = ""
     if study.limits:
         seconds = study.limits.rest_s + train_for(study, int(study.seeds[0])).duration_us / 1e6
-        minutes = (
-            f" ({trials * seconds / 60:.2g} min)" if trials * seconds < 5940 else f" ({trials * seconds / 60:,.0f} min)"
-        )
+        total = trials * seconds / 60
+        minutes = f" ({total:.2g} min)" if total < 99 else f" ({total:,.0f} min)"
     short = f"; that is more than the study's {study.trials}" if trials > study.trials else ""
     return f"at least {trials:,} trials{minutes} from one seed to the top, if the subject stays silent{short}"
 
 
 def _notes(study: Study) -> list[str]:
-    """Parts of the grid that no certificate can reach: it never crosses an axis that has no slope."""
+    """Values that can never be certified, because they have no seed and their axis has no slope."""
     notes = []
     for k, axis in enumerate(study.space.axes if study.certificate != "gp" else ()):
         seeded = _seeded(study, k)
-        closed: set[int] = set()
+        unreachable: set[int] = set()
         for constraint in study.constraints:
             if axis.name not in constraint.slopes:
                 first = seeded[-1] if axis.name in constraint.worsens_with else 0
-                closed |= set(range(first, len(axis))) - set(seeded)
-        if closed:
-            values = listed([axis.label(axis.values[at]) for at in sorted(closed)], 4)
+                unreachable |= set(range(first, len(axis))) - set(seeded)
+        if unreachable:
+            values = listed([axis.label(axis.values[at]) for at in sorted(unreachable)], 4)
             notes.append(f"{axis.name} {values} can never be tried: give each a seed, or give the axis a slope")
     return notes

@@ -29,14 +29,14 @@ def in_parallel(
     workers = max(min(jobs or sys.maxsize, cpu_count(), len(tasks)), 1)
     with parallel_config("loky", inner_max_num_threads=1), threadpool_limits(1):
         parallel = Parallel(workers, return_as="generator", max_nbytes=None)
-        with _deaf_to_ctrl_c():
+        with _sigint_ignored():
             results = parallel(delayed(function)(*task) for task in tasks)
-        return list(results if label is None else _shown(results, len(tasks), label))
+        return list(results if label is None else _with_progress(results, len(tasks), label))
 
 
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Workers that start in here inherit the deafness, so Ctrl-C reaches this process alone, which then ends them."""
+def _sigint_ignored() -> Iterator[None]:
+    """Workers that start in this block ignore SIGINT too. Ctrl-C then stops only this process, which ends them."""
     handler = signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
     if handler is not None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -47,7 +47,7 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
             signal.signal(signal.SIGINT, handler)
 
 
-def _shown(results: Iterable[Result], total: int, label: str) -> Iterator[Result]:
+def _with_progress(results: Iterable[Result], total: int, label: str) -> Iterator[Result]:
     """A bar on a terminal; elsewhere a line for each fifth of the work."""
     from rich.console import Console
     from rich.progress import track

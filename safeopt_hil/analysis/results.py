@@ -44,7 +44,7 @@ class Average(NamedTuple):
 
 
 def lead(first: Sequence[float] | Floats, second: Sequence[float] | Floats) -> tuple[int, Average]:
-    """Of paired results: +1 or −1 if first − second is clear of zero by Student's test at 5%, else 0; and its mean."""
+    """A paired t-test at 5%: the sign of first − second if it is significant, else 0; and the mean difference."""
     from scipy.special import stdtrit
 
     difference = Average.of(np.subtract(first, second))

@@ -53,12 +53,12 @@ _STYLE: Any = {
         for key, value in {"color": GREY, "labelcolor": INK, "labelsize": 7, "major.size": 2.5, "major.pad": 2}.items()
     },
 }
-_TURN = threading.RLock()  # matplotlib's settings are shared by every thread
+_RC_LOCK = threading.RLock()  # matplotlib's settings are shared by every thread
 
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    with _TURN, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with _RC_LOCK, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script; an SVG still holds its text
         yield
 

@@ -8,7 +8,7 @@ import pytest
 import safeopt_configs
 from safeopt_hil import InputError, read_run, run_study
 from safeopt_hil.analysis import style
-from safeopt_hil.analysis.report import array
+from safeopt_hil.analysis.report import electrode_map
 from safeopt_hil.analysis.report.documents import Comparison, Report
 from tests.report.pages import Page, texts
 from tests.runs.rigs import study_dict
@@ -90,7 +90,7 @@ def run(out, trials=12, space=None, drop=(), **changes):
 )
 def test_the_map_keeps_the_distances_between_electrodes(out, features, placed):
     report = run(out, 2, {"electrode": {"options": dict(zip("ABC", features, strict=True))}})
-    _, points, how = array.layout(report.found, report.sites)
+    _, points, how = electrode_map.layout(report.found, report.sites)
     assert how == placed
     if "features" in how:
         for a, b in itertools.combinations(range(3), 2):

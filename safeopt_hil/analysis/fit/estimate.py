@@ -42,11 +42,13 @@ def _slope(rises: Sequence[Rise], height: float) -> tuple[float, list[str]]:
 
     A curve that could be a jump has no useful upper bound, so its median slope counts instead.
     """
-    bounds = [MARGIN * max(rise.upper if rise.resolved else rise.median, rise.observed) for rise in rises]
-    if 2 * sum(rise.resolved for rise in rises) >= len(rises):
-        return max(bounds), []
-    steepest = max(rises, key=lambda rise: rise.median)
-    return max(*bounds, steepest.upper, WORST_RISE * height / TEN_PERCENT), [
+    stages = [rise.steepest for rise in rises]
+    slopes = [stage.upper if stage.resolved else stage.median for stage in stages]
+    slope = MARGIN * max(*slopes, *(rise.observed for rise in rises))
+    if 2 * sum(stage.resolved for stage in stages) >= len(stages):
+        return slope, []
+    steepest = max(stages, key=lambda stage: stage.median)
+    return max(slope, steepest.upper, WORST_RISE * height / TEN_PERCENT), [
         "Too thin to tell how steep the rise is: the readings do not rule out a jump. The slope is a cautious "
         "stand-in. Cross the threshold in steps of 3% or less, with three readings at each."
     ]
@@ -58,7 +60,7 @@ def fit_signal(curves: list[Curve], limit: float | None) -> SignalFit | None:
     rises = tuple(fit_rise(curve, scatter.typical) for curve in curves if responds(curve, scatter.typical))
     if not rises or scatter.largest <= 0:
         return None
-    largest = max(scatter.largest, *(float(fitted.max()) for rise in rises for _, fitted in rise.fitted))
+    largest = max(scatter.largest, *(float(stage.fitted.max()) for rise in rises for stage in rise.stages))
     rate, notes = _slope(rises, largest - scatter.baseline)
     noise = scatter.cautious
     if scatter.dof < MIN_DOF:
@@ -79,7 +81,7 @@ def fit_signal(curves: list[Curve], limit: float | None) -> SignalFit | None:
         # Low on a sigmoid, the slope grows in proportion to the response.
         rate *= (limit - scatter.baseline) / (largest - scatter.baseline)
         notes.append("The run stayed below its limit, so the slope is scaled up to what it may be at the limit.")
-    elif any(rise.still_rising for rise in rises):
+    elif any(rise.stages[-1].still_rising for rise in rises):
         notes.append(
             "Some curves were still rising at the last amplitude, and may be steeper above it. The slope holds only "
             "for a limit within the responses that were seen."

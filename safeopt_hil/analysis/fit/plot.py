@@ -31,10 +31,10 @@ def _curves(axes: Axes, signal: str, fit: SignalFit) -> None:
     _readings(axes, f"{signal} (too thin)" if fit.thin else signal, fit.curves)
     factor = _unit(fit.curves)[0]
     for rise in fit.rises:
-        for ln, fitted in rise.fitted:
-            axes.plot(np.exp(ln) / factor, fitted, color=f"C{fit.curves.index(rise.curve)}", lw=1.2)
-    steepest = max(fit.rises, key=lambda rise: rise.median)
-    level = np.interp(steepest.steepest_at, *np.hstack(steepest.fitted))
+        for stage in rise.stages:
+            axes.plot(np.exp(stage.ln) / factor, stage.fitted, color=f"C{fit.curves.index(rise.curve)}", lw=1.2)
+    steepest = max((rise.steepest for rise in fit.rises), key=lambda stage: stage.median)
+    level = np.interp(steepest.steepest_at, steepest.ln, steepest.fitted)
     heights = np.linspace(fit.scatter.baseline, fit.largest, 20)
     amplitudes = np.exp(steepest.steepest_at + (heights - level) / fit.slope.rate)
     label = f"Slope: {round_up(fit.slope.rate * TEN_PERCENT)} per 10%"

@@ -14,35 +14,14 @@ STEEPNESSES = np.geomspace(1.5, 90, 28)
 """Of a logistic in ln(amplitude). The last goes from a tenth to nine tenths within 5% of amplitude."""
 QUANTILE = 0.9
 MOST_POINTS = 80
+MIN_RELATIVE = 0.03
+"""The least relative noise that a fit assumes. The quasi-likelihood divides by it."""
 BLOCK_VALUES = 12_000
 """Candidate curves are fitted in blocks of this many values, which fit in the processor's cache."""
 SECOND_STAGE_GAIN = 10.0
 """The gain in log likelihood for which a second rise is believed."""
 JUMP_STEEPNESS, JUMP_CHANCE = STEEPNESSES[-4], 0.08
 """The readings rule out a jump if curves steeper than this hold less than this share of the posterior."""
-
-
-@dataclass(frozen=True)
-class Rise:
-    """One curve's steepest rise within the amplitudes that were tried.
-
-    Attributes:
-        median, upper: The median and a high quantile of the slopes of the curves that fit.
-        observed: The slope that neighbouring readings show, whatever the curve's shape; rises and falls both count.
-        resolved: Whether the readings rule out a jump.
-        fitted: The best of them: ln(amplitude) and the response, for each stage of the rise.
-        steepest_at: ln(amplitude) where that is steepest.
-    """
-
-    curve: Curve
-    median: float
-    upper: float
-    observed: float
-    resolved: bool
-    falls: bool
-    still_rising: bool
-    fitted: tuple[tuple[Floats, Floats], ...]
-    steepest_at: float
 
 
 def responds(curve: Curve, noise: Noise) -> bool:
@@ -103,8 +82,15 @@ def _observed_slope(curve: Curve, noise: Noise) -> tuple[float, bool]:
     return float(steepest), falls
 
 
-class _SlopePosterior:
-    """A grid of rising curves, each weighed by how well it fits. With no evidence, every steepness is as likely."""
+class Stage:
+    """One rise, fitted by weighing a grid of curves by their likelihood. Every steepness has the same prior weight.
+
+    Attributes:
+        median, upper: The median and a high quantile of the slope, within the amplitudes that were tried.
+        resolved: Whether the readings rule out a jump.
+        ln, fitted: The best curve: ln(amplitude), and the response there.
+        steepest_at: ln(amplitude) where that curve is steepest.
+    """
 
     def __init__(self, ln: Floats, means: Floats, counts: Floats, noise: Noise) -> None:
         low, high = max(ln[0], ln[1] - 0.5), ln[-1] + 0.15
@@ -130,33 +116,33 @@ class _SlopePosterior:
         self.steepest_at = float(min(centre[best], ln[-1]))
 
 
-def _stages(ln: Floats, means: Floats, counts: Floats, noise: Noise) -> list[_SlopePosterior]:
+def _stages(ln: Floats, means: Floats, counts: Floats, noise: Noise) -> list[Stage]:
     """One rise, or two if they fit far better: a second group of fibres often joins in above a plateau."""
-    best = [whole := _SlopePosterior(ln, means, counts, noise)]
+    best = [whole := Stage(ln, means, counts, noise)]
     score = whole.score + SECOND_STAGE_GAIN
     begun = int(np.argmax(whole.fitted > whole.fitted[0] + 0.1 * np.ptp(whole.fitted)))
     for split in np.linspace(begun, len(ln), 5)[1:-1].astype(int).tolist():
         if min(split, len(ln) - split) >= 8:
-            parts = [_SlopePosterior(ln[at], means[at], counts[at], noise) for at in (slice(split), slice(split, None))]
+            parts = [Stage(ln[at], means[at], counts[at], noise) for at in (slice(split), slice(split, None))]
             if (both := parts[0].score + parts[1].score) > score:
                 best, score = parts, both
     return best
 
 
+@dataclass(frozen=True)
+class Rise:
+    """`observed` is the steepest rise or fall between neighbouring readings, whatever the curve's shape."""
+
+    curve: Curve
+    stages: list[Stage]
+    observed: float
+    falls: bool
+
+    @property
+    def steepest(self) -> Stage:
+        return max(self.stages, key=lambda stage: stage.median)
+
+
 def fit_rise(curve: Curve, noise: Noise) -> Rise:
-    noise = Noise(noise.floor, max(noise.relative, 0.03))
-    ln, means, counts = _points(curve)
-    stages = _stages(ln, means, counts, noise)
-    steepest = max(stages, key=lambda stage: stage.median)
-    observed, falls = _observed_slope(curve, noise)
-    return Rise(
-        curve,
-        steepest.median,
-        steepest.upper,
-        observed,
-        steepest.resolved,
-        falls,
-        stages[-1].still_rising,
-        tuple((stage.ln, stage.fitted) for stage in stages),
-        steepest.steepest_at,
-    )
+    noise = Noise(noise.floor, max(noise.relative, MIN_RELATIVE))
+    return Rise(curve, _stages(*_points(curve), noise), *_observed_slope(curve, noise))

@@ -7,6 +7,8 @@ import textwrap
 from collections.abc import Collection, Mapping
 from decimal import ROUND_CEILING, Context
 
+import numpy as np
+
 from safeopt_hil.analysis.fit.estimate import TEN_PERCENT, SignalFit
 from safeopt_hil.domain.formatting import printable
 from safeopt_hil.domain.study import ModelSpec
@@ -24,7 +26,7 @@ def _comment(text: str, indent: str = "") -> list[str]:
     return textwrap.wrap(printable(text, " "), 110, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
 
 
-def _yaml_key(signal: str) -> str:
+def _key(signal: str) -> str:
     if re.fullmatch(r"[A-Za-z]\w*", signal, re.ASCII):
         return signal
     return json.dumps(signal, ensure_ascii=not signal.isprintable())
@@ -36,23 +38,21 @@ def _constraint(signal: str, fit: SignalFit) -> list[str]:
     limit = f"{round_up(baseline + room)}  # an example: set your own"
     if fit.limit is not None:
         room, limit = max(fit.limit - baseline, 0.0), f"{fit.limit!r}  # as in the run"
-    rise = fit.slope.rate * TEN_PERCENT
+    rise = round_up(fit.slope.rate * TEN_PERCENT)
     step = 100 * math.expm1(min(room / 3 / fit.slope.rate, TEN_PERCENT))
     return [
-        f"  {_yaml_key(signal)}:",
+        f"  {_key(signal)}:",
         *(line for note in fit.notes for line in _comment(note, "    ")),
         f"    at_most: {limit}. Responses reached {round_up(fit.largest)}.",
         f"    noise: {{floor: {round_up(noise.floor)}, relative: {round_up(noise.relative)}, shape: {noise.shape}}}",
-        f"    slopes: {{amplitude: {round_up(rise)} per 10%}}  # at that limit, use amplitude steps of about {step:.2g}%",
+        f"    slopes: {{amplitude: {rise} per 10%}}  # at that limit, use amplitude steps of about {step:.2g}%",
         *["    worsens_with: [amplitude]"] * fit.worsens_with_amplitude,
     ]
 
 
 def _model(signal: str, model: ModelSpec) -> str:
-    spans = ", ".join(f"{name}: {100 * math.expm1(span):.0f}%" for name, span in model.lengthscales.items())
-    return (
-        f"  {_yaml_key(signal)}: {{kernel: {model.kernel}, lengthscales: {{{spans}}}, sd: {round_up(model.sd or 0)}}}"
-    )
+    spans = ", ".join(f"{name}: {100 * np.expm1(span):.0f}%" for name, span in model.lengthscales.items())
+    return f"  {_key(signal)}: {{kernel: {model.kernel}, lengthscales: {{{spans}}}, sd: {round_up(model.sd or 0)}}}"
 
 
 def as_yaml(signals: Mapping[str, SignalFit], silent: Collection[str], trials: int) -> str:

@@ -106,8 +106,8 @@ def fit_model(points: Floats, readings: Floats) -> dict[str, Any]:
     The SD is no less than the readings' own, so that the prior alone cannot certify.
     """
     kernel = ConstantKernel(0.1, (1e-4, 4)) * RBF([2.0] * points.shape[1], (0.3, 30)) + WhiteKernel(0.01, (1e-5, 1))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # a lengthscale at its bound is an answer
+    # scikit-learn warns when a lengthscale ends at its bound, which is a valid result here.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = GaussianProcessRegressor(kernel).fit(points, readings - readings.mean()).kernel_
     return {
         "lengthscales": {"electrode": fitted.k1.k2.length_scale.tolist()},

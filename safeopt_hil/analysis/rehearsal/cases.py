@@ -1,8 +1,8 @@
 """What is rehearsed, and the runs of one such case taken together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,11 @@ METHODS: dict[str, Method] = {OURS: Optimizer, RAMP: careful_ramp, "10% ramp": c
 DECLARED = "as declared"
 
 
-@dataclass(frozen=True)
-class Wrong:
-    """One way for a study to be wrong: the options of `SpinalCord`, and what a lab can do about it."""
+class Wrong(NamedTuple):
+    """A broken assumption: the options of `SpinalCord` that break it, and what a lab can do about it."""
 
-    options: Mapping[str, Any] = field(default_factory=dict)
-    remedy: str = ""
+    options: Mapping[str, Any]
+    remedy: str
 
 
 WRONG = {

@@ -63,18 +63,9 @@ class Rehearsal:
         return ((case, method, group) for case, groups in self.groups.items() for method, group in groups.items())
 
     def _runs(self) -> Iterator[Sequence[object]]:
-        counts = "trials", "ended", "pulses_beyond", "recommends_beyond", "left_seeds"
-        yield (
-            "case",
-            "method",
-            "seed",
-            *counts,
-            "safe_optimum",
-            "reachable_optimum",
-            "safe_share",
-            "reachable_share",
-            "halt",
-        )
+        ending_columns = "trials", "ended", "pulses_beyond", "recommends_beyond", "left_seeds"
+        value_columns = "safe_optimum", "reachable_optimum", "safe_share", "reachable_share"
+        yield "case", "method", "seed", *ending_columns, *value_columns, "halt"
         for case, method, group in self._groups():
             for seed, run in zip(self.seeds, group.curves, strict=True):
                 ending = len(run.delivered), run.ended, run.beyond.sum(), run.recommends_beyond, run.left_seeds
@@ -146,7 +137,7 @@ def _subject(study: Study, seed: int, recording: Place | None, case: str) -> Sub
 def _rehearse_one(study: Study, seed: int, recording: Place | None, case: str, methods: list[str]) -> dict[str, Curve]:
     subject = _subject(study, seed, recording, case)
     optima = Optima.of(study, subject.truth())
-    hours = 1.0 if case in WRONG and "drift" in WRONG[case].options else 0.0  # an hour's drift, over any session
+    hours = 1.0 if case in WRONG and "drift" in WRONG[case].options else 0.0  # spread an hour's drift over the run
     runs = {}
     for name in methods:
         runs[name] = simulate(study, subject, METHODS[name], seed, hours=hours, optima=optima)

@@ -9,6 +9,10 @@ from safeopt_hil.analysis.results import bullets, lead, table
 from safeopt_hil.analysis.simulation import WORTH
 from safeopt_hil.domain.study import Study
 
+COLUMNS = "Crossed a limit", "Pulses beyond", "Halted", "Stalled"
+STILL_GAINING, LITTLE_FOUND, POOR_REACH = 0.03, 0.5, 0.9
+"""The shares of the safe optimum at which the summary advises more trials, other seeds or smaller steps."""
+
 
 def summary(study: Study, seeds: range, recording: str | None, groups: Groups) -> str:
     subjects = "Replays of the recording" if recording else "Simulated subjects"
@@ -18,7 +22,7 @@ def summary(study: Study, seeds: range, recording: str | None, groups: Groups) -
         f"{subjects}: {len(seeds)}, from seed {seeds[0]}. Up to {study.trials} trials of {study.strategy}, "
         f"under the {study.certificate} certificate.",
         "## Safety",
-        table([("Method", *_SAFETY), *((name, *_safety(group)) for name, group in declared.items())]),
+        table([("Method", *COLUMNS), *((name, *_safety(group)) for name, group in declared.items())]),
         "## Share of the optimum at the recommended setting (mean ± standard error)",
         table(
             [
@@ -32,7 +36,10 @@ def summary(study: Study, seeds: range, recording: str | None, groups: Groups) -
     ]
     if wrong := [(case, each[OURS], each[RAMP]) for case, each in groups.items() if case in WRONG]:
         rows = [(case, *_safety(ours), _share(ours, study.trials), ramp.crossed) for case, ours, ramp in wrong]
-        parts += ["## If the study is wrong", table([("Subjects", *_SAFETY, "Safe share", "Ramp crossed"), *rows])]
+        parts += [
+            "## If the study is wrong",
+            table([("Subjects", *COLUMNS, "Safe share", "Ramp crossed"), *rows]),
+        ]
     findings = [*_on_safety(study, declared[OURS]), *_on_speed(study, declared), *_on_being_wrong(study, groups)]
     findings.append(
         "One recording is one subject on one day. The next may be steeper or noisier."
@@ -40,9 +47,6 @@ def summary(study: Study, seeds: range, recording: str | None, groups: Groups) -
         else "The simulator obeys the seeds, slopes and noise that you declared. Only a pilot can show them true."
     )
     return "\n\n".join([*parts, "## What to conclude", bullets(findings)])
-
-
-_SAFETY = "Crossed a limit", "Pulses beyond", "Halted", "Stalled"
 
 
 def _safety(group: Group) -> tuple[object, ...]:
@@ -117,12 +121,13 @@ def _on_speed(study: Study, groups: Mapping[str, Group]) -> Iterator[str]:
     if sign > 0:
         words += f" It stays at or above that from trial {np.flatnonzero(mean < goal).max(initial=-1) + 2}."
     yield f"{words} The ramp went beyond a limit in {groups[RAMP].crossed} of {runs} runs."
-    if (gain := mean[-1] - mean[len(mean) * 2 // 3]) > 0.03:
+    if (gain := mean[-1] - mean[len(mean) * 2 // 3]) > STILL_GAINING:
         yield f"The last third of the trials still gained {gain:.2f}. More trials, or fewer electrodes, would help."
-    elif mean[-1] < 0.5:
+    elif mean[-1] < LITTLE_FOUND:
         yield "It finds little in these trials. Seeds nearer threshold, or more trials, would help."
     optima = [curve.optima for curve in groups[OURS].curves if not np.isnan(curve.safe_share[0])]
-    if (reach := np.mean([(each.reachable - each.zero) / (each.safe - each.zero) for each in optima])) < 0.9:
+    reach = np.mean([(each.reachable - each.zero) / (each.safe - each.zero) for each in optima])
+    if reach < POOR_REACH:
         yield f"Even without noise, the grid and slopes reach only {reach:.2f} of the safe optimum. Try smaller steps."
 
 

@@ -18,6 +18,8 @@ from safeopt_hil.analysis.report.sites import Site, swept
 from safeopt_hil.domain.space import Floats, Indices, Mask
 
 COLUMNS = 4
+GAP_X, GAP_Y = 0.14, 0.08
+"""Between panels, in inches."""
 MOST_POINTS = 300
 """Along one curve. The certified range is drawn from every setting."""
 DOTS: dict[str, dict[str, Any]] = {
@@ -32,21 +34,21 @@ def draw_curves(found: Findings, sites: Sequence[Site]) -> style.Figure:
     panels = _Panels(found)
     columns = min(len(sites), 3 if len(sites) in (5, 6, 9) else COLUMNS)
     width, tall = (frames.COLUMN, 1.12) if columns == 1 else (frames.PAGE, 1.05 if columns < 4 else 0.8)
-    pitch = (width - frames.LEFT - frames.RIGHT + 0.14) / columns
+    pitch = (width - frames.LEFT - frames.RIGHT + GAP_X) / columns
     legend_columns, rows = 2 if columns == 1 else 4, math.ceil(len(sites) / columns)
-    head = 0.06 + frames.LEGEND_ROW * math.ceil(panels.most_keys(sites) / legend_columns)
-    titles = 0.34 if panels.others(sites[0]) else 0.24
-    block = titles + len(panels.names) * (tall + 0.08)
-    with style.figure(width, head + rows * block + frames.BOTTOM - 0.08, "none") as figure:
+    head = 0.06 + frames.LEGEND_ROW * math.ceil(panels.legend_length(sites) / legend_columns)
+    titles = 0.34 if panels.fixed_values(sites[0]) else 0.24
+    block = titles + len(panels.names) * (tall + GAP_Y)
+    with style.figure(width, head + rows * block + frames.BOTTOM - GAP_Y, "none") as figure:
         for n, site in enumerate(sites):
             left, top = frames.LEFT + n % columns * pitch, head + n // columns * block + titles
             for k, name in enumerate(panels.names):
-                axes = frames.place(figure, left, top + k * (tall + 0.08), pitch - 0.14, tall)
+                axes = frames.place(figure, left, top + k * (tall + GAP_Y), pitch - GAP_X, tall)
                 panels.draw(axes, site, name)
                 lowest = k == len(panels.names) - 1 and n + columns >= len(sites)
                 panels.scale(axes, name, x=lowest, y=n % columns == 0)
                 if k == 0:
-                    panels.title(axes, site, pitch - 0.14)
+                    panels.title(axes, site, pitch - GAP_X)
         frames.legend(figure, panels.keys(), legend_columns)
     return figure
 
@@ -66,7 +68,7 @@ class _Panels:
         divisor, self._unit = unit_of(self._axis)
         self._x = x = self._axis.numbers / divisor
         self._log = len(x) > 2 and x[0] > 0 and x[-1] > 2 * x[0] and x[-1] - x[-2] > 1.5 * (x[1] - x[0])
-        self._some = np.unique(np.linspace(0, len(x) - 1, MOST_POINTS).round().astype(int))
+        self._drawn = np.unique(np.linspace(0, len(x) - 1, MOST_POINTS).round().astype(int))
         self.names = list(found.view.bounds)
         self._ranges = {name: self._range(name) for name in self.names}
         self._keys: dict[str, Artist] = {}
@@ -92,8 +94,8 @@ class _Panels:
             values += [found.summary.get("truth", {}).get("safe_optimum") or 0.0]
         return frames.padded(values, 0.12)
 
-    def most_keys(self, sites: Sequence[Site]) -> int:
-        """The legend's length, for which room is left before anything is drawn."""
+    def legend_length(self, sites: Sequence[Site]) -> int:
+        """Known before anything is drawn, so that room can be left for the legend."""
         view, rows = self._view, [(row, site) for site in sites for row in site.rows]
         extras = [
             self._found.truth is not None,
@@ -120,22 +122,19 @@ class _Panels:
             for first, last in _spans(x, mask):
                 axes.add_artist(Rectangle((first, low), last - first, high - low, color=colour, alpha=0.07, lw=0))
                 self._add(axes, key, Rectangle((first, low), last - first, 0.045 * (high - low), color=colour, lw=1.5))
-        along, line = x[self._some], site.line[self._some]
+        along, line = x[self._drawn], site.line[self._drawn]
         if len(x) == 1:
             along, line = x[0] + np.array([-0.02, 0.02]) * (x[0] or 1.0), line.repeat(2)
         if known := [row.index for row in site.rows if row.status == "valid"]:
-            last = (
-                max([*self._space.positions_on(self._axis.name, np.array(known)), *np.flatnonzero(reached)])
-                + len(x) // 40
-            )
-            near = slice(0, max(int(self._some.searchsorted(last)) + 1, 2))
+            tried = self._space.positions_on(self._axis.name, np.array(known))
+            last = max([*tried, *np.flatnonzero(reached)]) + len(x) // 40  # a little past the last reading
+            near = slice(0, max(int(self._drawn.searchsorted(last)) + 1, 2))
             self._model(axes, name, along[near], line[near])
         if found.truth:
-            self._add(
-                axes, "truth", Line2D(along, found.truth.means[name][line], color=style.INK, lw=1, ls=frames.DOTTED)
-            )
+            truth = found.truth.means[name][line]
+            self._add(axes, "truth", Line2D(along, truth, color=style.INK, lw=1, ls=frames.DOTTED))
         for limit in (each.limit for each in found.study.constraints if each.signal == name):
-            self._add(axes, "limit", Line2D(self._ends(), [limit, limit], color=style.RED, lw=1.1, ls=frames.DASHED))
+            self._add(axes, "limit", Line2D(self._xlim(), [limit, limit], color=style.RED, lw=1.1, ls=frames.DASHED))
         self._readings(axes, site, name)
         if site.recommended and site.best and name == found.study.objective.name:
             at = x[site.line == site.best.setting]
@@ -162,7 +161,7 @@ class _Panels:
             if mask.any():
                 self._add(axes, key, Line2D(self._x[at[mask]], values[mask], ls="", **DOTS[key]))
 
-    def _ends(self) -> tuple[float, float]:
+    def _xlim(self) -> tuple[float, float]:
         low, high = float(self._x[0]), float(self._x[-1])
         if self._log:
             return low / (margin := (high / low) ** 0.03), high * margin
@@ -173,19 +172,19 @@ class _Panels:
         """Only the outer panels have ticks."""
         if self._log:
             axes.set_xscale("log")
-        axes.set_xlim(ends := self._ends())
+        axes.set_xlim(ends := self._xlim())
         frames.set_y(axes, self._ranges[name], style.label(name, 13), 4)
         (style.log_ticks if self._log else frames.ticks)(axes.xaxis, *ends, 5)
         axes.set_xlabel(axis_words(self._axis).capitalize() + (f" ({self._unit})" if self._unit else ""))
         axes.xaxis.set_visible(x)
         axes.yaxis.set_visible(y)
 
-    def others(self, site: Site) -> str:
+    def fixed_values(self, site: Site) -> str:
         """The values that the curve holds fixed, of the parameters that the study varies."""
         return setting_words(self._space, int(site.line[0]), ("electrode", "amplitude", self._axis.name))
 
     def title(self, axes: Axes, site: Site, inches: float) -> None:
-        others = self.others(site)
+        others = self.fixed_values(site)
         axes.set_title(style.label(site.name, int(inches * 13)), fontweight="bold", pad=11 if others else 4)
         if others:
             words = style.label(others, int(inches * 18))

@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 
 from safeopt_hil.analysis.explain import facts
-from safeopt_hil.analysis.report import array, days, progress, words
-from safeopt_hil.analysis.report.agreement import Check, checks
-from safeopt_hil.analysis.report.curves import draw_curves
+from safeopt_hil.analysis.report import comparison_plots, electrode_map, notices, progress
+from safeopt_hil.analysis.report.assumptions import Check, checks
+from safeopt_hil.analysis.report.curves import COLUMNS, draw_curves
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.methods import claim, methods
 from safeopt_hil.analysis.report.page import write_page
@@ -66,7 +66,7 @@ class Report:
         return draw_curves(self.found, most_tried(self.sites, 1))
 
     def plot_map(self) -> Figure:
-        return array.draw_map(self.found, self.sites)
+        return electrode_map.draw_map(self.found, self.sites)
 
     def plot_best(self) -> Figure:
         """The recommendation as it stood after each trial."""
@@ -96,41 +96,48 @@ class Report:
         figures["readings"] = self.plot_readings()
         if len(self.sites) > 1:
             figures["map"] = self.plot_map()
-        each = 4 * max(PANELS_PER_SHEET // (4 * len(self.found.view.bounds)), 1)
-        for n, start in enumerate(range(0, len(self._drawn) if len(self._drawn) > 1 else 0, each), 1):
-            figures["curves" if n == 1 else f"curves-{n}"] = self.plot_curves(*self._drawn[start : start + each])
+        per_sheet = COLUMNS * max(PANELS_PER_SHEET // (COLUMNS * len(self.found.view.bounds)), 1)
+        for n, start in enumerate(range(0, len(self._drawn) if len(self._drawn) > 1 else 0, per_sheet), 1):
+            figures["curves" if n == 1 else f"curves-{n}"] = self.plot_curves(*self._drawn[start : start + per_sheet])
         return figures
 
     def write(self, out: Place | None = None, *, pdf: bool = False) -> Path:
         """Write report.html and figures/ in the run folder, or in the folder `out`. Returns the page's path."""
         found, space = self.found, self.found.study.space
-        events, more_notes = words.events(found)
-        shown, _, placed = array.layout(found, self.sites)
+        events, more_notes = notices.events(found)
+        shown, _, placed = electrode_map.layout(found, self.sites)
         return write_page(
             Path(found.folder if out is None else out, REPORT),
             self.figures(),
             pdf,
-            found=found,
-            backend=words.BACKENDS[found.header.backend],
+            **_overview(self),
             simulated=found.header.backend in SIMULATED,
-            status=words.status(found),
-            recommendation=words.recommendation(found),
-            cautions=words.cautions(found, self.checks),
-            result=words.result(found, self.sites),
-            totals=words.totals(found),
+            result=notices.result(found, self.sites),
+            totals=notices.totals(found),
             sites=self._notable,
             electrodes={"all": len(self.sites), "mapped": len(shown), "placed": placed, "drawn": len(self._drawn)},
             amplitude=lambda value: value_words(space.axis("amplitude"), value),
             setting=lambda index: setting_words(space, index, ("electrode",)),
             claim=claim(found.study),
             checks=self.checks,
-            refusals=words.refusals(found),
+            refusals=notices.refusals(found),
             events=events,
             more_notes=more_notes,
             methods=self.methods,
             facts=facts(found.study),
             table=trial_table(found.state),
         )
+
+
+def _overview(report: Report) -> dict[str, object]:
+    """What both pages say of a run."""
+    return {
+        "found": report.found,
+        "backend": notices.BACKENDS[report.found.header.backend],
+        "status": notices.status(report.found),
+        "recommendation": notices.recommendation(report.found),
+        "cautions": notices.cautions(report.found, report.checks),
+    }
 
 
 class Comparison:
@@ -146,23 +153,23 @@ class Comparison:
         if len(set(names)) < len(names):
             names = [f"{name} ({n})" for n, name in enumerate(names, 1)]
         self._runs = dict(zip(names, self.reports, strict=True))
-        self._days = {name: (report.found, report.sites) for name, report in self._runs.items()}
+        self._results = {name: (report.found, report.sites) for name, report in self._runs.items()}
 
     def trials(self) -> list[dict[str, Cell]]:
         """Every run's trials, with its name under `run`."""
         return [{"run": name, **row} for name, report in self._runs.items() for row in report.trials()]
 
     def plot_best(self) -> Figure:
-        return days.draw_best(self._days)
+        return comparison_plots.draw_best(self._results)
 
     def plot_growth(self) -> Figure:
-        return days.draw_growth(self._days)
+        return comparison_plots.draw_growth(self._results)
 
     def plot_ceilings(self) -> Figure:
-        return days.draw_ceilings(self._days)
+        return comparison_plots.draw_ceilings(self._results)
 
     def plot_curves(self) -> Figure:
-        return days.draw_readings(self._days)
+        return comparison_plots.draw_readings(self._results)
 
     def figures(self) -> dict[str, Figure]:
         plots = {"best": self.plot_best, "growth": self.plot_growth}
@@ -180,17 +187,7 @@ class Comparison:
             "software version": {found.header.software for found in every},
             "simulated subject": {found.header.seed for found in every if found.header.backend in SIMULATED},
         }
-        runs = [
-            {
-                "name": name,
-                "found": report.found,
-                "backend": words.BACKENDS[report.found.header.backend],
-                "status": words.status(report.found),
-                "recommendation": words.recommendation(report.found),
-                "cautions": words.cautions(report.found, report.checks),
-            }
-            for name, report in self._runs.items()
-        ]
+        runs = [{"name": name, **_overview(report)} for name, report in self._runs.items()]
         differences = [trait for trait, values in traits.items() if len(values) > 1]
         path = Path(every[-1].folder if out is None else out, COMPARISON)
         return write_page(path, self.figures(), pdf, runs=runs, differences=differences)

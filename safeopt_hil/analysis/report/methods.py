@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from safeopt_hil.analysis.explain import objective_words, slope_words
-from safeopt_hil.analysis.report.agreement import Check
+from safeopt_hil.analysis.report.assumptions import Check
 from safeopt_hil.analysis.report.findings import Findings
+from safeopt_hil.analysis.report.notices import recommendation
 from safeopt_hil.analysis.report.quantities import axis_words, micro, number, value_words
-from safeopt_hil.analysis.report.words import recommendation
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.formatting import charge, count, current
 from safeopt_hil.domain.space import Axis

@@ -16,7 +16,7 @@ def number(value: float, scale: float = 0.0) -> str:
 
 
 def micro(amount: str) -> str:
-    """An amount from the command line's plain ASCII, with µ for the u of its unit."""
+    """Write uA, uC and us as µA, µC and µs."""
     return re.sub(r"\bu(?=[ACs]\b)", "µ", amount)
 
 

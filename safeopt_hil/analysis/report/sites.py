@@ -57,7 +57,7 @@ def sites_of(found: Findings) -> list[Site]:
         tops = by_site(np.where(among, values, -np.inf)).max(axis=1)
         return [top if top > -np.inf else None for top in tops.tolist()]
 
-    def foot(index: int) -> int:
+    def curve_start(index: int) -> int:
         return index - index // stride % len(axis) * stride
 
     every = np.arange(space.size)
@@ -69,16 +69,16 @@ def sites_of(found: Findings) -> list[Site]:
     leaders = by_site(np.where(view.reached, view.bounds[name].lower, -np.inf)).argmax(axis=1)
     trials: dict[str, list[Row]] = defaultdict(list)
     for row in found.state.rows:
-        trials[study.space.electrode_of(row.index)].append(row)
+        trials[space.electrode_of(row.index)].append(row)
     sites = []
     for k, leader in enumerate(members[np.arange(len(members)), leaders].tolist()):
-        rows = trials[electrode := study.space.electrode_of(leader)]
+        rows = trials[electrode := space.electrode_of(leader)]
         recommended = False
-        if found.best and study.space.electrode_of(found.best.setting) == electrode:
+        if found.best and space.electrode_of(found.best.setting) == electrode:
             leader, recommended = found.best.setting, True
         known = view.reached[leader] and (recommended or any(row.status == "valid" for row in rows))
-        feet = Counter(foot(row.index) for row in rows if not recommended)
-        start = feet.most_common(1)[0][0] if feet else foot(leader)
+        starts = Counter(curve_start(row.index) for row in rows if not recommended)
+        start = starts.most_common(1)[0][0] if starts else curve_start(leader)
         line = start + stride * np.arange(len(axis))
         best = found.estimate(leader) if known else None
         sites.append(Site(electrode, rows, line, ceilings[k], reached[k], best, optima[k], recommended))

@@ -4,30 +4,29 @@ from collections import defaultdict
 from functools import partial
 from typing import Literal, NamedTuple
 
-from safeopt_hil.analysis.report.agreement import Check
+from safeopt_hil.analysis.report.assumptions import Check
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.quantities import clock_words, micro, setting_words
 from safeopt_hil.analysis.report.sites import Site
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.formatting import charge, count
 
-MOST_EVENTS = 200
+MOST_NOTES = 200
 BACKENDS = {
     "sim": "the simulator",
     "virtual": "the virtual bench",
     "serial": "serial devices",
     "python": "devices given from Python",
 }
-ENDINGS = {
-    "budget": "Finished",
-    "converged": "Converged",
-    "stalled": "Stalled",
-    "halted": "Halted for safety",
-    "fault": "Stopped by a fault",
-    "interrupted": "Interrupted",
-}
-
 Tone = Literal["good", "warn", "bad"]
+ENDINGS: dict[str, tuple[Tone, str]] = {
+    "budget": ("good", "Finished"),
+    "converged": ("good", "Converged"),
+    "stalled": ("warn", "Stalled"),
+    "halted": ("bad", "Halted for safety"),
+    "fault": ("bad", "Stopped by a fault"),
+    "interrupted": ("warn", "Interrupted"),
+}
 
 
 class Notice(NamedTuple):
@@ -43,13 +42,11 @@ class Event(NamedTuple):
 
 
 def _ending(end: r.End) -> Notice:
-    tone: Tone = (
-        "good" if end.ended in ("budget", "converged") else "bad" if end.ended in ("halted", "fault") else "warn"
-    )
+    tone, head = ENDINGS[end.ended]
     output = "The output was confirmed off." if end.output == "off" else "THE STATE OF THE OUTPUT WAS UNKNOWN."
     reason = end.reason if end.reason.endswith((".", "?")) else f"{end.reason}."
     troubled = end.problems or end.output != "off"
-    return Notice("bad" if troubled else tone, ENDINGS[end.ended], " ".join([reason, output, *end.problems]))
+    return Notice("bad" if troubled else tone, head, " ".join([reason, output, *end.problems]))
 
 
 def status(found: Findings) -> Notice:
@@ -68,7 +65,7 @@ def cautions(found: Findings, checks: list[Check]) -> list[Notice]:
         notices.append(Notice("bad", "Halted", "Nothing may be delivered until the operator gives a reason to go on."))
     for _, end in found.events:
         if isinstance(end, r.End) and end.ended in ("halted", "fault") and end is not found.state.end:
-            notices.append(Notice("warn", f"{ENDINGS[end.ended]}, then resumed", end.reason))
+            notices.append(Notice("warn", f"{ENDINGS[end.ended][1]}, then resumed", end.reason))
     if best is not None and not found.state.holds(best.setting):
         text = "It was certified earlier in this run. It must be certified again, from its seed, before it is used."
         notices.append(Notice("warn", "No longer certified", text))
@@ -95,12 +92,12 @@ def result(found: Findings, sites: list[Site]) -> list[tuple[str, str]]:
 
     def seen(name: str) -> list[str]:
         values = found.readings(name)[there]
-        said = (
-            [f"Mean of {count(len(values), 'reading')} there: {found.number(name, values.mean())}."]
-            if len(values)
-            else []
-        )
-        return said + ([f"Simulator's truth: {found.number(name, truth.means[name][best.setting])}."] if truth else [])
+        sentences = []
+        if len(values):
+            sentences.append(f"Mean of {count(len(values), 'reading')} there: {found.number(name, values.mean())}.")
+        if truth:
+            sentences.append(f"Simulator's truth: {found.number(name, truth.means[name][best.setting])}.")
+        return sentences
 
     sigmas = found.state.search.beliefs[objective].multiplier
     estimate = f"About {number(best.mean)}, between {number(best.lower)} and {number(best.upper)}"
@@ -133,13 +130,13 @@ def totals(found: Findings) -> list[tuple[str, str]]:
 
 
 def events(found: Findings) -> tuple[list[Event], int]:
-    """The events to list, and how many notes are left out. Nothing but a note ever is."""
+    """The events to list, and how many notes did not fit. Every other kind of event is always listed."""
     listed: list[Event] = []
     notes, ended = 0, False
     for trial, record in found.events:
         match record:
             case r.Note():
-                if (notes := notes + 1) > MOST_EVENTS:
+                if (notes := notes + 1) > MOST_NOTES:
                     continue
                 notice = Notice("warn", "Note", record.text)
             case r.Halt():
@@ -154,7 +151,7 @@ def events(found: Findings) -> tuple[list[Event], int]:
                     listed.pop()
                 notice, ended = _ending(record), True
         listed.append(Event(trial, clock_words(record.t), notice))
-    return listed, max(notes - MOST_EVENTS, 0)
+    return listed, max(notes - MOST_NOTES, 0)
 
 
 def refusals(found: Findings) -> list[tuple[str, int, str]]:

@@ -17,8 +17,8 @@ from safeopt_hil.domain.space import Axis, Floats, Indices
 from safeopt_hil.domain.study import Constraint, Study
 from safeopt_hil.safety.slopes import AxisCost
 
-CLEAR = 4.0
-"""The standard errors by which readings must depart from the study. Each check takes the worst of many looks."""
+CLEAR_SE = 4.0
+"""Readings contradict the study if they are this many standard errors off. It is high as each check tests many."""
 ENOUGH_REPEATS = 10
 
 Verdict = Literal["consistent", "contradicted", "not tested"]
@@ -34,7 +34,7 @@ class Check(NamedTuple):
 def checks(found: Findings) -> list[Check]:
     every = []
     for constraint in found.study.constraints:
-        sample = _Sample(found, constraint)
+        sample = _ConstraintChecks(found, constraint)
         every += [sample.seeds(), sample.noise(), *sample.shape(), *sample.axes(), sample.drift()]
     return [*every, _delivery(found)]
 
@@ -43,7 +43,7 @@ def _verdict(failed: bool | np.bool_) -> Verdict:
     return "contradicted" if failed else "consistent"
 
 
-class _Sample:
+class _ConstraintChecks:
     """One constraint's valid readings, grouped by setting."""
 
     def __init__(self, found: Findings, constraint: Constraint) -> None:
@@ -68,7 +68,7 @@ class _Sample:
         errors = constraint.noise.sd(constraint.limit) / np.sqrt(self._counts[seeded])
         worst = self._found.number(constraint.signal, self._means[seeded][excess.argmax()])
         seen = f"{count(len(excess), 'seed')} measured, and the worst averaged {worst}"
-        return self._check("safe seeds", str(constraint), seen, _verdict((excess > CLEAR * errors).any()))
+        return self._check("safe seeds", str(constraint), seen, _verdict((excess > CLEAR_SE * errors).any()))
 
     def _repeats(self) -> Floats:
         """Rows of a mean, the squares about it and their degrees of freedom.
@@ -77,7 +77,7 @@ class _Sample:
         """
         means, counts = self._means, self._counts
         groups = [np.column_stack([means, self._sums(self._residuals**2), counts - 1])]
-        for line in self._lines(swept(self._study.space)):
+        for line in self._curves_along(swept(self._study.space)):
             low, high = line[: len(line) // 2 * 2].reshape(-1, 2).T
             middle = (means[low] + means[high]) / 2
             squares = (means[high] - means[low]) ** 2 / (1 / counts[low] + 1 / counts[high])
@@ -91,12 +91,13 @@ class _Sample:
         active = noise.relative * np.abs(groups[:, 0]) > noise.floor
         seen, failed = [], False
         for word, part in (("floor", ~active), ("relative", active)):
-            means, squares, freedom = groups[part].T
-            if (repeats := int(freedom.sum())) < ENOUGH_REPEATS:
+            means, squares, dof = groups[part].T
+            if (repeats := int(dof.sum())) < ENOUGH_REPEATS:
                 continue
             weights = 1 / (noise.variance(means) + 1e-200)
-            scatter, flat, scaled = squares @ weights, freedom @ weights, (freedom * means**2) @ weights
-            failed |= scatter / repeats > 1 + CLEAR * math.sqrt(3 / repeats)  # 3, as the tails are not normal
+            scatter, flat, scaled = squares @ weights, dof @ weights, (dof * means**2) @ weights
+            # With normal noise, this ratio's variance would be 2 / repeats. The 3 allows for heavier tails.
+            failed |= scatter / repeats > 1 + CLEAR_SE * math.sqrt(3 / repeats)
             if word == "floor":
                 variance = (scatter - noise.relative**2 * scaled) / flat
             else:
@@ -108,7 +109,7 @@ class _Sample:
         return self._check("noise", declared, "; ".join(seen), _verdict(failed))
 
     def shape(self) -> Iterator[Check]:
-        """Only a refutation is told: the run itself tests the shape, and few runs could show it to be right."""
+        """Reported only if the run refuted the shape: few runs have enough readings to support one."""
         k = self._study.constraints.index(self._constraint)
         declared = self._constraint.noise.shape
         if self._found.state.search.certifier.ledger.records[k].noise.shape != declared:
@@ -119,21 +120,21 @@ class _Sample:
             if len(axis) > 1 and axis.name in self._constraint.slopes:
                 yield self._slope(axis)
             if len(axis) > 1 and axis.name in self._constraint.worsens_with:
-                yield self._order(axis)
+                yield self._monotonicity(axis)
 
-    def _lines(self, axis: Axis) -> list[Indices]:
+    def _curves_along(self, axis: Axis) -> list[Indices]:
         """The settings tried, in rising groups that differ on this axis alone."""
         space, lines = self._study.space, defaultdict(list)
-        feet = self._settings - space.positions_on(axis.name, self._settings) * space.strides[space.axes.index(axis)]
-        for k, foot in enumerate(feet.tolist()):
-            lines[foot].append(k)
+        starts = self._settings - space.positions_on(axis.name, self._settings) * space.strides[space.axes.index(axis)]
+        for k, start in enumerate(starts.tolist()):
+            lines[start].append(k)
         return [np.array(line) for line in lines.values()]
 
     def _pairs(self, axis: Axis) -> Iterator[tuple[int, Floats, Floats, Floats]]:
         """For each setting tried, those above it on this axis alone: their rise over it, its error, and their cost."""
         at, cost = self._study.space.positions_on(axis.name, self._settings), AxisCost(axis, self._constraint)
         means, squared = self._means, self._variances / self._counts
-        for line in self._lines(axis):
+        for line in self._curves_along(axis):
             for n, low in enumerate(line[:-1].tolist(), 1):
                 above = line[n:]
                 errors = np.sqrt(squared[above] + squared[low])
@@ -145,24 +146,23 @@ class _Sample:
         steepest, failed, compared = (0.0, 0.0, 0), False, False
         for index, rises, errors, costs in self._pairs(axis):
             compared, changes = True, np.abs(rises)
-            failed |= bool((changes - CLEAR * errors > costs).any())
+            failed |= bool((changes - CLEAR_SE * errors > costs).any())
             costs = np.where(costs > 0, costs, np.inf)
-            sure = np.where(changes > CLEAR * errors, (changes - 2 * errors) / costs, 0.0)
+            sure = np.where(changes > CLEAR_SE * errors, (changes - 2 * errors) / costs, 0.0)
             steepest = max(steepest, (sure.max(), (changes / costs)[sure.argmax()], index))
         name, declared = f"slope along {axis_words(axis)}", f"at most {micro(slope_words(axis, slope))}"
         if not compared:
             return self._check(name, declared, "no two trials differed in that alone", "not tested")
         if not steepest[0]:
-            return self._check(
-                name, declared, "no change stood out from the noise", "contradicted" if failed else "not tested"
-            )
+            verdict: Verdict = "contradicted" if failed else "not tested"
+            return self._check(name, declared, "no change stood out from the noise", verdict)
         seen = micro(slope_words(axis, replace(slope, rate=slope.rate * steepest[1])))
         where = setting_words(self._study.space, steepest[2])
         return self._check(name, declared, f"up to about {seen}, from {where}", _verdict(failed))
 
-    def _order(self, axis: Axis) -> Check:
+    def _monotonicity(self, axis: Axis) -> Check:
         sign = self._constraint.sign
-        clear = CLEAR + 1  # there are thousands of pairs
+        clear = CLEAR_SE + 1  # stricter, since thousands of pairs are tested
         falls = [-sign * rises > clear * errors for _, rises, errors, _ in self._pairs(axis)]
         name, declared = f"worsening with {axis_words(axis)}", "never worse turned down"
         if not falls:
@@ -173,7 +173,7 @@ class _Sample:
     def drift(self) -> Check:
         """The trend towards the limit within settings that were tried more than once.
 
-        A trend away from it is not judged: a climb repeats a setting until it reads well, which looks like one.
+        A trend away from the limit is ignored. The search repeats a setting until it reads low, which mimics one.
         """
         repeats = int((self._counts - 1).sum())
         if repeats < ENOUGH_REPEATS:
@@ -183,8 +183,8 @@ class _Sample:
         scaled = self._residuals / np.sqrt(self._variances[self._at])
         error = math.sqrt((times @ times) * max(scaled @ scaled / repeats, 1.0)) or 1.0
         z = self._constraint.sign * float(scaled @ times) / error
-        seen = f"{'a' if z > CLEAR else 'no'} clear trend towards the limit in {repeats:,} repeats"
-        return self._check("no drift", "steady means", seen, _verdict(z > CLEAR))
+        seen = f"{'a' if z > CLEAR_SE else 'no'} clear trend towards the limit in {repeats:,} repeats"
+        return self._check("no drift", "steady means", seen, _verdict(z > CLEAR_SE))
 
 
 def _delivery(found: Findings) -> Check:

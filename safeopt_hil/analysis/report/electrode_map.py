@@ -31,14 +31,14 @@ def layout(found: Findings, sites: list[Site]) -> tuple[list[Site], Floats, str]
             how = "on the first two principal components of their features"
         points = np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
         points = points[:, np.argsort(-np.ptp(points, axis=0), kind="stable")]
-        if len(shown) > 1 and _nearest(points) > np.ptp(points) / 80:  # else one would hide another
+        if len(shown) > 1 and _least_spacing(points) > np.ptp(points) / 80:  # else one would hide another
             return shown, points, how
     columns = max(min(len(shown), 6), math.ceil(math.sqrt(2 * len(shown))) * (len(shown) > 6))
     rows, across = np.divmod(np.arange(len(shown)), columns)
     return shown, np.column_stack([across, rows]).astype(float), "in the study's order"
 
 
-def _nearest(points: Floats) -> float:
+def _least_spacing(points: Floats) -> float:
     apart = np.abs(points[:, None] - points).max(axis=2)
     np.fill_diagonal(apart, np.inf)
     return float(apart.min())
@@ -47,7 +47,7 @@ def _nearest(points: Floats) -> float:
 def draw_map(found: Findings, sites: list[Site]) -> style.Figure:
     """Each electrode's best estimate and, on the simulator, its true safe optimum, on one scale of colour."""
     shown, points, _ = layout(found, sites)
-    points = (points - points.min(axis=0)) / (_nearest(points) if len(points) > 1 else 1.0)
+    points = (points - points.min(axis=0)) / (_least_spacing(points) if len(points) > 1 else 1.0)
     across, down = points.max(axis=0) + 1
     cell = min(WIDTH / across, 0.85)
     tall = min(cell, 0.5) * down
