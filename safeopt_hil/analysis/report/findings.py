@@ -13,10 +13,10 @@ from safeopt_hil.analysis.report.quantities import number
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.space import Floats, Indices, Mask
+from safeopt_hil.engine.engine import Engine, replay
 from safeopt_hil.runs.backends import subject_of
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.outputs import summarise
-from safeopt_hil.engine.engine import Engine, replay
 from safeopt_simulators.reachable import safe
 
 MOST_STEPS = 100
