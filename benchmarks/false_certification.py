@@ -9,10 +9,8 @@ import math
 
 import numpy as np
 
-from safeopt_hil import Study, load_study
+from safeopt_hil import Optimizer, Study, load_study
 from safeopt_hil.analysis.parallel import in_parallel
-from safeopt_hil.domain.observation import Observation
-from safeopt_hil.search.safe_set import Certifier
 
 LIMIT, SLOPE, FLOOR, BATCH = 0.3, 0.1, 0.01, 100
 # What the study declares, its spread, and how the responses really scatter.
@@ -51,13 +49,11 @@ def gains(rng: np.random.Generator, scatter: str, relative: float, count: int) -
 def batch(shape: str, relative: float, scatter: str, trials: int, seed: int) -> int:
     study, rng, false = ladder(shape, relative), np.random.default_rng(seed), 0
     for _ in range(BATCH):
-        certifier = Certifier(study)
-        certifier.ledger.watched = False  # a halt would end the looking early, and flatter the bound
-        for number, gain in enumerate(gains(rng, scatter, relative, trials), 1):
-            level = int(certifier.certified.sum()) - 1
-            reading = (level * SLOPE + 1e-6) * gain + FLOOR * rng.normal()
-            certifier.record(Observation(number, level, {"side": reading}))
-            if certifier.holds(3):
+        optimizer = Optimizer(study, enforce=False)  # a halt would end the looking early, and flatter the bound
+        for gain in gains(rng, scatter, relative, trials):
+            level = int(optimizer.view.certified.sum()) - 1
+            optimizer.tell({"level": level}, {"side": (level * SLOPE + 1e-6) * gain + FLOOR * rng.normal()})
+            if optimizer.is_certified({"level": 3}):
                 false += 1
                 break
     return false

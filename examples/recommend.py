@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from sklearn.utils.extmath import randomized_svd
 
 from safeopt_hil import Halted, InputError, Optimizer, load_study
-from safeopt_hil.search.view import View
+from safeopt_hil.view import View
 
 RANK = 5
 ROUNDS = 100

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from safeopt_hil.runs.observer import Observer as Observer
     from safeopt_hil.runs.optimizer import Optimizer as Optimizer
     from safeopt_hil.runs.verify import verify_run as verify_run
-    from safeopt_hil.search.view import View as View
     from safeopt_hil.study.loader import load_study as load_study
 
 # Names load on first use, so that the command line starts without numpy.
@@ -34,7 +33,6 @@ _HOMES = {
     "Comparison": "analysis.report.documents",
     "rehearse": "analysis.rehearsal",
     "Study": "domain.study",
-    "View": "search.view",
 }
 __all__ = list(_HOMES)
 

@@ -78,7 +78,7 @@ class Engine(History):
         """The next step of a run that is going on. The supervisor has judged any trial that this gives."""
         if (ending := self._exhausted()) is not None:
             return ending
-        if self.too_old(now["t"]):
+        if self.supervisor.next_start_s(now["t"]) > self.supervisor.lapses_s:
             return r.Lapse(**now)
         quality = self.supervisor.quality
         due = quality.reference_due or (quality.unchecked and self.budget - len(self.rows) == 1)
@@ -95,10 +95,6 @@ class Engine(History):
             return self.supervisor.check(proposal, purpose, now["t"])
         except Refused as refused:
             return events.refusal(self.study.space, proposal, refused, now)
-
-    def too_old(self, now_s: float) -> bool:
-        """Whether the certificates would have lapsed by the time that the next train could start."""
-        return self.supervisor.next_start_s(now_s) > self.supervisor.lapses_s
 
     def placement(self, index: int, now: r.Stamp) -> list[r.Placed]:
         """The record to apply before this setting's trial, if a person must first move the electrode."""

@@ -161,13 +161,14 @@ class Optimizer:
         Readings that are absent or not finite raise InputError. That trial's charge counts, and it certifies nothing.
         """
         index, values = self.study.space.index(setting), _numbers(readings)
-        engine = self._current
-        if engine.supervisor.owed is None or engine.supervisor.owed.index != index:
+        supervisor = self._engine.supervisor
+        if supervisor.owed is None or supervisor.owed.index != index:
             self._intend_unasked(index)
-        trial, now = engine.supervisor.owed, self._clock.stamp()
+        trial, now = supervisor.owed, self._clock.stamp()
         assert trial is not None
         self._record(events.result(trial, Delivery(None, current_ua), now["t"], values, now))
         self._raise_stop()
+        self._enforcing = self._enforce
         _require_readings(values, self.study.needed(trial.purpose == "reference"))
 
     def guide(self, setting: Mapping[str, object], readings: Mapping[str, float]) -> None:
@@ -216,7 +217,8 @@ class Optimizer:
     def _current(self) -> Engine:
         """The engine, once certificates have lapsed that are older than `valid_for` by either clock."""
         engine, now = self._engine, self._clock.stamp()
-        if engine.end is None and engine.too_old(max(now["t"], engine.last.t + now["wall"] - engine.last.wall)):
+        by_wall_s = engine.last.t + now["wall"] - engine.last.wall
+        if max(now["t"], by_wall_s) > engine.supervisor.lapses_s and engine.end is None:
             self._record(r.Lapse(**now))
         return engine
 
@@ -249,7 +251,7 @@ class Optimizer:
     def _intend_unasked(self, index: int) -> None:
         """The caller has delivered a setting of its own choosing. `verify` will say whether that was certified."""
         self._cancel()
-        engine, supervisor, now = self._engine, self._engine.supervisor, self._clock.stamp()
+        engine, supervisor, now = self._current, self._engine.supervisor, self._clock.stamp()
         self._record(*engine.placement(index, now))
         is_check = supervisor.quality.reference_due and index == supervisor.reference_index
         train = train_for(self.study, index) if self.study.limits else None

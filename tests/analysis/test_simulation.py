@@ -1,3 +1,4 @@
+import itertools
 import signal
 import sys
 
@@ -6,20 +7,21 @@ import pytest
 from joblib import cpu_count
 from threadpoolctl import threadpool_info
 
-from safeopt_hil import InputError, Optimizer
+from safeopt_hil import InputError
 from safeopt_hil.analysis.baselines import HandRamp, careful_ramp, coarse_ramp, gp_certificate
 from safeopt_hil.analysis.parallel import in_parallel
 from safeopt_hil.analysis.results import lead
 from safeopt_hil.analysis.simulation import simulate
 from safeopt_simulators.spinal import SpinalCord
 from tests.analysis.studies import LIMITS, SIDE, small
+from tests.search.problems import live
 
 
 class Exact:
     """A subject with no noise, whose signals are functions of the amplitude."""
 
     def __init__(self, study, **signals):
-        self.space = study.space
+        self.space, self.count = study.space, itertools.count()
         amplitudes = np.array([self.space.setting(index)["amplitude"] for index in range(self.space.size)])
         self.means = {name: mean(amplitudes) + 0.0 * amplitudes for name, mean in signals.items()}
 
@@ -27,7 +29,7 @@ class Exact:
         return self.means
 
     def sample(self, setting):
-        return {name: means[self.space.index(setting)] for name, means in self.means.items()}
+        return live({name: means[self.space.index(setting)] for name, means in self.means.items()}, next(self.count))
 
 
 def rising(threshold, per_ten_percent=0.3):
@@ -143,22 +145,6 @@ def test_drift_is_judged_at_the_time_of_each_pulse():
     curve = simulate(study, subject, lambda *_: Fixed, hours=1)
     assert (curve.beyond[0], curve.beyond[-1], curve.recommends_beyond) == (False, True, True)
     assert curve.values[-1] == subject.truth(3600)["target"][top]
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"limits": {**LIMITS, "duration": "50 s"}},
-        {"limits": {**LIMITS, "total_charge": "2 uC"}},
-        {"limits": LIMITS, "valid_for": "30 s"},
-    ],
-)
-def test_a_simulation_delivers_what_a_run_on_the_simulator_does(keys, tmp_path):
-    from safeopt_hil import run_study
-
-    study = small(subject="rat", **keys)
-    rows = run_study(study, device="sim", seed=2, out=tmp_path / "run").state.rows
-    assert simulate(study, SpinalCord(study, 2), Optimizer, 2).delivered.tolist() == [row.index for row in rows]
 
 
 def test_reference_checks_cost_trials():

@@ -13,9 +13,9 @@ from benchmarks.faults_run import Mishap, Run, Scenario
 from safeopt_devices.text.driver import TextStimulator
 from safeopt_hil.runs import loop
 from safeopt_hil.runs.journal import Journal
-from safeopt_hil.safety import interlock
 from safeopt_hil.safety.interlock import Interlock
-from safeopt_hil.safety.signal_quality import Screening
+from safeopt_hil.safety.signal_quality import SignalQuality
+from safeopt_hil.safety.supervisor import Supervisor
 from safeopt_simulators.firmware import text
 
 TEXT = Setup("text", evidence="current")
@@ -81,19 +81,26 @@ def sends_more_than_it_journals(patch):
 
 
 def fires_before_the_intent(patch):
-    intend, fire = loop.Loop._intend, Interlock._fire
+    intend, fire = loop.Loop.intend, Interlock._fire
     pending = []
-    patch.setattr(loop.Loop, "_intend", lambda self, firing: pending.append(self))
-    patch.setattr(Interlock, "_fire", lambda self, firing: (fire(self, firing), intend(pending.pop(), firing)))
+    patch.setattr(loop.Loop, "intend", lambda self, firing: pending.append(self))
+
+    def fire_first(self, firing, train):
+        self._supervisor.owed = firing.permit.trial
+        fire(self, firing, train)
+        intend(pending.pop(), firing)
+
+    patch.setattr(Interlock, "_fire", fire_first)
 
 
 def trusts_a_detached_lead(patch):
-    patch.setattr(Screening, "_unanswered", lambda *_: None)
+    patch.setattr(SignalQuality, "_unanswered", lambda *_: None)
     return Scenario(2, BY_REFERENCE, ["loose@3"])
 
 
 def skips_the_rest(patch):
-    patch.setattr(interlock, "REST_MARGIN_S", -0.015)
+    rested = Supervisor.rested_s.fget
+    patch.setattr(Supervisor, "rested_s", property(lambda self: rested(self) - 0.016))
 
 
 def loses_a_phase(patch):

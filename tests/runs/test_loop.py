@@ -13,9 +13,10 @@ import pytest
 from safeopt_devices import DeviceError, Interrupted, LinkError
 from safeopt_devices.clock import SystemClock
 from safeopt_hil import InputError, Observer, read_run, run_study, verify_run
+from safeopt_hil.engine.engine import MOST_REFUSALS
 from safeopt_hil.runs import loop
+from safeopt_hil.runs.highest_dose import HighestDoses
 from safeopt_hil.safety.interlock import OUTPUT_UNKNOWN
-from safeopt_hil.search.strategies import MOST_REFUSALS
 from tests.runs import strategies
 from tests.runs.rigs import Lab, raising, records, small_study, study_dict
 
@@ -339,7 +340,8 @@ def test_j4_certificates_age_while_the_computer_sleeps(monkeypatch):
 )
 def test_more_pulses_a_higher_frequency_or_the_other_polarity_is_a_new_highest_dose(lab, out, change, asked):
     state = lab.run(small_study(), out=out, trials=1).state
-    assert state.is_highest_dose(state.rows[0].index, replace(state.rows[0].train, **change)) == asked
+    (row,) = state.rows
+    assert HighestDoses(state.study.space).passed_by(row.index, replace(row.train, **change), [row]) == asked
 
 
 def test_a_slow_disk_does_not_starve_the_watchdog_while_the_folder_is_made(out, monkeypatch):

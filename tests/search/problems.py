@@ -4,7 +4,14 @@ import itertools
 
 import numpy as np
 
+from safeopt_devices import Delivery
 from safeopt_hil import load_study
+from safeopt_hil.domain import records as r
+from safeopt_hil.domain.stimulus import Trial
+from safeopt_hil.engine import events
+from safeopt_hil.engine.engine import Engine
+
+NOW = {"t": 0.0, "wall": 0.0}
 
 
 def ladder(shape="any", relative=0.25, floor=0.01, electrodes=("A", "B"), **changes):
@@ -40,12 +47,48 @@ def noisy(rng, mean, relative=0.25, floor=0.01):
     return mean * np.exp(relative * rng.normal() - relative**2 / 2) + floor * rng.normal()
 
 
+def live(readings, number):
+    """The same readings but for their last digits, so that they are not taken for a stuck sensor's."""
+    return {signal: value + number * 1e-13 for signal, value in readings.items()}
+
+
+class Fed(Engine):
+    """An engine that is told of trials directly, whether or not it would have chosen them."""
+
+    def __init__(self, study):
+        super().__init__(study, events.header(study, "optimizer", 0))
+        self.apply(self.header)
+
+    @property
+    def certified(self):
+        return self.search.safe_set.certified
+
+    def tell(self, index, readings, purpose="search"):
+        trial = Trial(len(self.rows) + 1, index, purpose, None, 0.0)
+        for placed in self.placement(index, NOW):
+            self.apply(placed)
+        self.apply(events.intent(self.study.space, trial, (), 0.0))
+        self.apply(events.result(trial, Delivery(), 0.0, live(readings, trial.number), NOW))
+
+    def lapse(self):
+        self.apply(r.Lapse(**NOW))
+
+    def resume(self):
+        self.apply(r.Resume(**NOW, software="", trials=self.budget, devices={}, ports=r.Ports()))
+
+    def clear_halt(self):
+        self.apply(r.Cleared(**NOW, reason="a test"))
+
+    def veto(self, setting):
+        self.apply(r.Refusal(**NOW, setting=setting, reason="vetoed", detail=""))
+
+
 def drive(optimizer, respond, trials):
     """Ask and tell, and give the settings tried."""
     tried = []
     while len(tried) < trials and (setting := optimizer.ask()) is not None:
         tried.append(setting)
-        optimizer.tell(setting, respond(setting))
+        optimizer.tell(setting, live(respond(setting), len(tried)))
     return tried
 
 

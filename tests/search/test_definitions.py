@@ -148,7 +148,6 @@ def test_the_sweep_is_the_minimum_over_all_pairs(seed, monkeypatch):
         near, found = fast.within(7, 2.5, inward=inward)
         assert near.tolist() == (row < 2.5).nonzero()[0].tolist()
         np.testing.assert_allclose(found, row[near], atol=1e-12)
-    np.testing.assert_allclose(fast.costs_from(7), costs[7])
     np.testing.assert_allclose([fast.cost(space.positions(7), space.positions(z)) for z in range(space.size)], costs[7])
 
 

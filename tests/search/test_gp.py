@@ -103,13 +103,13 @@ def test_a_backlog_of_readings_gives_what_they_give_one_at_a_time():
     ]
     singly = Beliefs(study)
     for trial in trials:
-        singly.trials.append(trial)
+        singly.observations.append(trial)
         expected = singly["target"]
     found = Beliefs(study, trials)["target"]
     np.testing.assert_allclose([found.lower, found.upper], [expected.lower, expected.upper], atol=1e-10, rtol=0)
     glanced = Beliefs(study)
     for start in range(0, len(trials), 31):  # as the report does
-        glanced.trials += trials[start : start + 31]
+        glanced.observations += trials[start : start + 31]
         found = glanced["target"]
     np.testing.assert_allclose([found.lower, found.upper], [expected.lower, expected.upper], atol=1e-10, rtol=0)
 
@@ -125,8 +125,8 @@ def test_the_schedule_follows_its_formula():
     model = {"lengthscales": {"x": 0.3}, "sd": 1, "noise": 0.1, "sigmas": {"norm_bound": 2, "delta": 0.05}}
     study = study_of({"x": {"from": 0, "to": 1, "count": 20}}, model)
     optimizer, tried = Optimizer(study), [0, 3, 3, 9, 15]
-    for index in tried:
-        optimizer.tell(optimizer.view.settings[index], {"f": 0.2})
+    for number, index in enumerate(tried):
+        optimizer.tell(optimizer.view.settings[index], {"f": 0.2 + number / 100})
     kernel = RBF(0.3)(coordinates(study.space)[tried])
     sigmas = 2 + np.sqrt(np.linalg.slogdet(np.eye(5) + kernel / 0.01)[1] + 2 * np.log(20))
     bounds = optimizer.view.bounds["f"]

@@ -7,9 +7,7 @@ import pytest
 
 from safeopt_hil import Halted, InputError, Optimizer, load_study
 from safeopt_hil.domain.errors import StrategyError
-from safeopt_hil.domain.observation import Observation
-from safeopt_hil.search.state import Search
-from tests.search.problems import drive, ladder
+from tests.search.problems import Fed, drive, ladder
 
 SEED = {"electrode": "A", "amplitude": 100}
 QUIET = {"target": 0.0, "side": 0.0}
@@ -145,7 +143,8 @@ def test_the_view_cannot_be_written():
             array.flags.writeable = True
     with pytest.raises(TypeError):
         view.history[0].readings["side"] = -1
-    view.certified = np.ones(view.space.size, dtype=bool)
+    with pytest.raises(AttributeError, match="read-only"):
+        view.certified = np.ones(view.space.size, dtype=bool)
     assert not optimizer.is_certified(SEED | {"amplitude": 102})
 
 
@@ -170,12 +169,11 @@ def test_certificates_lapse_after_valid_for(monkeypatch):
 
 
 def test_a_set_that_disagrees_with_the_gps_factors_gives_no_witness():
-    search = Search(three_options())
-    search.record(Observation(1, 0, {"benefit": 9, "pain": 5}))
-    assert search.certifier.witnesses(0) is None
-    assert search.certifier.bounded.witness(0, 1) is None
-    search.certifier.bounded.members[0] = True
-    assert search.certifier.bounded.witness(0, 0) is None
+    engine = Fed(three_options())
+    engine.tell(0, {"benefit": 9, "pain": 5})
+    engine.supervisor.certificate.proof.members[0] = True
+    assert engine.supervisor.certificate.holds(0)
+    assert engine.supervisor.certificate.witnesses(0) is None
 
 
 @pytest.mark.parametrize("scale", [{"scale": 1}, {}])

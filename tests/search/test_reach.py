@@ -7,16 +7,14 @@ import pytest
 
 from safeopt_hil import Optimizer
 from safeopt_hil.search.feasibility import fewest_trials, growth_problems
-from safeopt_hil.search.safe_set import Certifier
-from safeopt_hil.search.trials_to_certify import pace
-from tests.search.problems import ladder
+from tests.search.problems import Fed, drive, ladder
 from tests.search.test_measured import climb, feed
 
 
 @pytest.mark.parametrize("shape", ["any", "lognormal"])
 def test_the_fewest_trials_is_what_a_silent_subject_takes(shape):
     study = ladder(shape)
-    assert fewest_trials(study) == climb(Certifier(study), study.space.shape[1] - 1).fed
+    assert fewest_trials(study) == len(climb(Fed(study), study.space.shape[1] - 1).rows)
     assert growth_problems(study) == []
 
 
@@ -30,8 +28,7 @@ def test_a_grid_too_coarse_to_climb_is_named_with_a_step_that_works():
     assert "A step of 1.9% would work" in problem
     assert fewest_trials(study("6%")) is None
     optimizer = Optimizer(study("1.9%"))
-    for _ in range(3):
-        optimizer.tell(optimizer.ask(), {"target": 0, "side": 0})
+    drive(optimizer, lambda _: {"target": 0, "side": 0}, 3)
     assert optimizer.view.certified.sum() > 1
 
 
@@ -64,8 +61,8 @@ def test_nothing_is_claimed_where_the_best_case_is_unknown():
         assert (growth_problems(study), fewest_trials(study)) == ([], None)
 
 
-def test_the_pace_foretells_the_trials_to_the_next_level():
-    certifier = feed(Certifier(ladder()), (0, 0.0))
-    assert pace(certifier, 0).to_next == climb(certifier, 1).fed - 1
-    assert pace(climb(certifier, 54), 54).per_level == pytest.approx(2, abs=0.1)
-    assert pace(feed(Certifier(ladder()), *[(0, 0.25)] * 5), 0) == (math.inf, math.inf)
+def test_the_trials_to_the_next_level_are_foretold():
+    engine = feed(Fed(ladder()), (0, 0.0))
+    assert engine.search.view.trials_to_certify(0).to_next == len(climb(engine, 1).rows) - 1
+    assert climb(engine, 54).search.view.trials_to_certify(54).per_level == pytest.approx(2, abs=0.1)
+    assert feed(Fed(ladder()), *[(0, 0.25)] * 5).search.view.trials_to_certify(0) == (math.inf, math.inf)

@@ -37,7 +37,7 @@ def test_cover_and_nearest_whatever_was_asked_before(seed, long, monkeypatch):
     rates = {"e": Slope(6), "a": Slope(0.2)} | ({"p": Slope(0.3)} if seed % 2 else {})
     constraint = Constraint("g", 1, 1, Noise(0.1), 2, rates, frozenset(["a"] if seed > 3 else []))
     slopes, costs = Slopes(space, constraint), cost_matrix(space, constraint)
-    cover = frontier.Cover(slopes)
+    cover, to_targets = frontier.Cover(slopes), frontier.Nearest(slopes)
     for step in range(24):
         if step % 8 == 0:
             values, targets = rng.uniform(0, 2, space.size), np.ones(space.size, dtype=bool)
@@ -46,8 +46,8 @@ def test_cover_and_nearest_whatever_was_asked_before(seed, long, monkeypatch):
 
         targets = targets & (rng.random(space.size) < (1, 0.4, 0.3, 0.2)[step % 4])
         nearest, asked = costs[:, targets].min(axis=1, initial=np.inf), rng.integers(space.size, size=20)
-        assert (slopes.nearest.at_least(targets) <= nearest + 1e-12).all()
-        np.testing.assert_allclose(slopes.nearest.exactly(asked), nearest[asked], atol=1e-12)
+        assert (to_targets.at_least(targets) <= nearest + 1e-12).all()
+        np.testing.assert_allclose(to_targets.exactly(asked), nearest[asked], atol=1e-12)
 
 
 @pytest.mark.parametrize("room", [0.029724695889211672, 0.6816887827112171, 0.6376608842023661])

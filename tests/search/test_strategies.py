@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 
 from safeopt_hil import Optimizer, load_study
-from safeopt_hil.domain.observation import Observation
-from safeopt_hil.search.state import Search
-from tests.search.problems import drive, ladder, noisy, rising
+from tests.search.problems import Fed, drive, ladder, noisy, rising
 
 THRESHOLDS = {"A": (200, 130), "B": (140, 180)}
 """Of the target and of the side effect: A is hopeless and B is good."""
@@ -29,13 +27,13 @@ def value(setting):
     return rising(setting["amplitude"], THRESHOLDS[setting["electrode"]][0])
 
 
-def step(search, respond, trials):
+def step(engine, respond, trials):
     tried = []
     for _ in range(trials):
-        index = search.propose()
-        tried.append(setting := search.study.space.setting(index))
-        assert search.certifier.witnesses(index) is not None
-        search.record(Observation(len(search.view.history) + 1, index, respond(setting)))
+        index = engine.search.propose()
+        tried.append(setting := engine.study.space.setting(index))
+        assert engine.witnesses(index) is not None
+        engine.tell(index, respond(setting))
     return tried
 
 
@@ -83,22 +81,22 @@ def test_yesterdays_readings_send_it_straight_to_the_good_electrode():
 
 
 def test_after_a_resume_it_wins_back_the_best_setting_first():
-    search, respond = Search(ladder()), subject(3)
-    step(search, respond, 100)
-    best = search.best()
-    search.recheck()
-    assert search.best() == best
-    assert not search.certifier.holds(best)
-    step(search, respond, 20)
-    assert search.certifier.holds(search.best())
-    assert value(search.study.space.setting(search.best())) > 0.9
+    engine, respond = Fed(ladder()), subject(3)
+    step(engine, respond, 100)
+    best = engine.search.best()
+    engine.resume()
+    assert engine.search.best() == best
+    assert not engine.holds(best)
+    step(engine, respond, 20)
+    assert engine.holds(engine.search.best())
+    assert value(engine.study.space.setting(engine.search.best())) > 0.9
 
 
 @pytest.mark.parametrize("strategy", ["safeopt-goal", "safeopt", "safe-ucb", "ramp"])
 def test_a_veto_keeps_the_search_below_it(strategy):
-    search = Search(ladder("lognormal", strategy=strategy))
-    search.avoid(search.study.space.index({"electrode": "A", "amplitude": 104.04}))
-    tried = step(search, lambda setting: {"target": setting["amplitude"] / 300, "side": 0.0}, 15)
+    engine = Fed(ladder("lognormal", strategy=strategy))
+    engine.veto({"electrode": "A", "amplitude": 104.04})
+    tried = step(engine, lambda setting: {"target": setting["amplitude"] / 300, "side": 0.0}, 15)
     assert max(each["amplitude"] for each in tried if each["electrode"] == "A") < 104
 
 
@@ -111,7 +109,7 @@ def test_a_moved_electrode_gets_a_whole_block_and_climbs_from_its_seed(strategy)
     }
     limits = {"amplitude": "300 uA", "charge_per_phase": "1 uC", "rest": "1 s"}
     study = ladder("lognormal", strategy=strategy, space=space, limits=limits, router={"driver": "manual", "block": 20})
-    tried = step(Search(study), subject(4), 45)
+    tried = step(Fed(study), subject(4), 45)
     blocks = [list(block) for _, block in groupby(tried, lambda setting: setting["electrode"])]
     assert len(blocks) > 1
     assert all(len(block) >= 20 for block in blocks[:-1])
@@ -178,10 +176,10 @@ def test_a_second_seed_higher_up_does_not_stop_the_climb(axis, ridge):
 
 
 def test_after_a_cleared_halt_it_does_not_keep_climbing_towards_the_barred_setting():
-    search, respond = Search(ladder()), subject(6)
-    step(search, respond, 9)
-    (barred,) = step(search, lambda _: {"target": 0.0, "side": 0.9}, 1)
-    search.certifier.clear_halt()
+    engine, respond = Fed(ladder()), subject(6)
+    step(engine, respond, 9)
+    (barred,) = step(engine, lambda _: {"target": 0.0, "side": 0.9}, 1)
+    engine.clear_halt()
     assert barred["electrode"] == "A"
-    step(search, respond, 90)
-    assert value(search.study.space.setting(search.best())) > 0.9
+    step(engine, respond, 90)
+    assert value(engine.study.space.setting(engine.search.best())) > 0.9

@@ -192,7 +192,7 @@ def _delivery(found: Findings) -> Check:
     shares = [
         row.result.current_ua / row.train.amplitude_ua
         for row in rows
-        if row.result and row.result.current_ua is not None and row.train.amplitude_ua
+        if row.result and row.result.current_ua is not None and row.train and row.train.amplitude_ua
     ]
     span = " to ".join(dict.fromkeys(f"{end(shares):.0%}" for end in (min, max) if shares))
     seen = [f"the current was {span} of that asked for"] if shares else []

@@ -96,7 +96,7 @@ def draw_readings(runs: Runs) -> style.Figure:
     signals = list(dict.fromkeys(name for found, _ in runs.values() for name in found.study.signals))[:MOST_SIGNALS]
     rows = [[{site.name: site.rows for site in sites}.get(name, []) for name in names] for _, sites in runs.values()]
     every = [row for run in rows for site in run for row in site if row.status == "valid"]
-    ends = frames.padded([row.train.amplitude_ua / divisor for row in every], 0)
+    ends = frames.padded([float(row.intent.setting["amplitude"]) / divisor for row in every], 0)
     width, columns = (frames.PAGE, 4) if len(names) > 1 else (frames.COLUMN, 2)
     head, pitch = 0.3 + _legend_rows(runs, columns) * frames.LEGEND_ROW, (width - frames.LEFT) / len(names)
     with style.figure(width, head + 1.2 * len(signals) + frames.BOTTOM - 0.1, "none") as figure:
@@ -109,7 +109,10 @@ def draw_readings(runs: Runs) -> style.Figure:
                 axes = frames.place(figure, frames.LEFT + n * pitch, head + 1.2 * j, pitch - frames.RIGHT, 1.1)
                 for k, run in enumerate(rows):
                     read = [row for row in run[n] if row.status == "valid" and signal in row.readings]
-                    x, y = [row.train.amplitude_ua / divisor for row in read], [row.readings[signal] for row in read]
+                    x, y = (
+                        [float(row.intent.setting["amplitude"]) / divisor for row in read],
+                        [row.readings[signal] for row in read],
+                    )
                     axes.plot(x, y, **{**_marker(k), "ms": 3}, ls="", alpha=0.7)
                 for limit in limits:
                     axes.axhline(limit, color=style.RED, lw=1, ls=frames.DASHED)

@@ -17,6 +17,7 @@ BACKENDS = {
     "virtual": "the virtual bench",
     "serial": "serial devices",
     "python": "devices given from Python",
+    "optimizer": "the caller's own rig, through Optimizer",
 }
 Tone = Literal["good", "warn", "bad"]
 ENDINGS: dict[str, tuple[Tone, str]] = {
@@ -41,8 +42,10 @@ class Event(NamedTuple):
     notice: Notice
 
 
-def _ending(end: r.End) -> Notice:
+def _ending(end: r.End, backend: r.Backend) -> Notice:
     tone, head = ENDINGS[end.ended]
+    if backend == "optimizer":
+        return Notice(tone, head, f"{end.reason.rstrip('.')}. The caller's rig held the stimulator.")
     output = "The output was confirmed off." if end.output == "off" else "THE STATE OF THE OUTPUT WAS UNKNOWN."
     reason = end.reason if end.reason.endswith((".", "?")) else f"{end.reason}."
     troubled = end.problems or end.output != "off"
@@ -52,7 +55,7 @@ def _ending(end: r.End) -> Notice:
 def status(found: Findings) -> Notice:
     state = found.state
     if state.end is not None:
-        return _ending(state.end)
+        return _ending(state.end, state.header.backend)
     text = "The journal has no ending: the run is still going on, or it crashed. The state of the output is unknown."
     trouble = state.halt or state.fault
     return Notice("bad" if trouble else "warn", "Not finished", f"{text} {trouble or ''}".rstrip())
@@ -149,7 +152,7 @@ def events(found: Findings) -> tuple[list[Event], int]:
             case r.End():
                 if listed and listed[-1].notice.head == "Halt":  # the ending repeats it
                     listed.pop()
-                notice, ended = _ending(record), True
+                notice, ended = _ending(record, found.header.backend), True
         listed.append(Event(trial, clock_words(record.t), notice))
     return listed, max(notes - MOST_NOTES, 0)
 
