@@ -1,68 +1,59 @@
 """Which settings the readings that count certify: "The argument" in docs/guarantee.md, and its table of events."""
 
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from safeopt_hil.audit.e_values import log_e_value
 from safeopt_hil.audit.monitor import Monitor
 from safeopt_hil.audit.slopes import Chains, axis_costs
-from safeopt_hil.domain.space import Indices, Mask
+from safeopt_hil.domain.space import Indices
 from safeopt_hil.domain.study import Study
-
-if TYPE_CHECKING:
-    from safeopt_hil.audit.gp import GpSafeSet
 
 OPENING_SHARE, EARLY_SHARE, LATE_SHARE, EARLY_CHAINS = 0.1, 0.8, 0.1, 12
 MAX_DISTANCE_SDS, FIRST_FORECAST_SDS = 20, 4
 ROUNDING = 1e-9
-MAX_CELLS = 20_000
-"""The most pairs of a setting and a reading that are judged at once."""
+MAX_CELLS = 20_000  # the most pairs of a setting and a reading that are judged at once
 
 
 class Certificate:
     """`trials` has a row for each trial that counts, with a reading and a forecast for each constraint."""
 
-    def __init__(self, study: Study) -> None:
-        self.study, self.space, self.chains = study, study.space, Chains(study)
+    def __init__(self, study: Study, journal_format: int) -> None:
+        self.study, self.space, self.chains, self.format = study, study.space, Chains(study), journal_format
         self.monitors = [Monitor(study.space, constraint) for constraint in study.constraints]
         each = (float, (len(study.constraints),))
-        self.trials = np.zeros(
-            0,
-            [("number", int), ("index", int), ("chain", int), ("share", float), ("reading", each), ("forecast", each)],
-        )
-        self.format = 1
+        columns = {"number": int, "index": int, "chain": int, "share": float, "reading": each, "forecast": each}
+        self.trials = np.zeros(0, list(columns.items()))
         self.chains_tried = self.lapses = 0
         self.latest_lapse = dict.fromkeys(study.space.electrodes, 0)
         self.resumed_after: int | None = None  # the number of the last trial before the latest resume
         self.barred: set[int] = set()  # these settings, and all that are no milder
-        self.vetoed: set[int] = set()  # these settings alone
+        self.barred_alone: set[int] = set()
         self._start_again()
 
     def _start_again(self) -> None:
         """Works out anew whatever has been derived from `trials`."""
         self.passed_up_to: dict[int, int] = {}  # by chain
-        self.gp: GpSafeSet | None = None
+        self.gp = None
         if self.study.certificate != "measured":
-            from safeopt_hil.audit import gp  # scikit-learn is slow to import
+            from safeopt_hil.audit.gp import GpSafeSet  # scikit-learn is slow to import
 
-            self.gp = gp.GpSafeSet(self.study)
+            self.gp = GpSafeSet(self.study)
             for trial in self.trials:
                 self.gp.add(int(trial["index"]), trial["reading"])
 
+    def is_barred(self, index: int) -> bool:
+        return index in self.barred_alone or any(self._is_no_milder(index, other) for other in self.barred)
+
     def holds(self, index: int) -> bool:
-        if index in self.vetoed or any(self._is_no_milder(index, barred) for barred in self.barred):
-            return False
         if index in self.study.seeds:
             return True
         certified = bool(self.gp.members.flat[index]) if self.gp else self._chain_has_passed(index)
         return certified and self._is_confirmed_since_resume(index)
 
-    def enter(self, number: int, index: int, readings: Mapping[str, float]) -> bool:
+    def enter(self, number: int, index: int, readings: dict[str, float]) -> bool:
         """Takes in a valid trial, and returns whether it halts the run."""
         values = np.array([readings[constraint.signal] for constraint in self.study.constraints])
-        forecasts = [self.forecast(k, index) for k in range(len(values))]
+        forecasts = [0.0 if self.gp else self._forecast(k, index) for k in range(len(values))]
         halts = False
         for k, (monitor, reading) in enumerate(zip(self.monitors, values.tolist(), strict=True)):
             halts |= monitor.is_harm_or_impossible(reading) or monitor.shows_mean_past_limit(index, reading)
@@ -79,10 +70,10 @@ class Certificate:
         if self.gp:
             self.gp.add(index, values)
         if halts:
-            self.halt(index)
+            self._halt(index)
         return halts
 
-    def screen_invalid(self, index: int, readings: Mapping[str, float]) -> bool:
+    def screen_invalid(self, index: int, readings: dict[str, float]) -> bool:
         """Returns whether an invalid trial halts the run."""
         has_at_least = {constraint.signal for constraint in self.study.constraints if constraint.sign < 0}
         halts = False
@@ -90,11 +81,16 @@ class Certificate:
             signal = monitor.constraint.signal
             reading = readings.get(signal, None if signal in has_at_least else readings.get(f"{signal}_clipped"))
             if reading is not None and monitor.is_harm_or_impossible(reading):
-                self.halt(index)
+                self._halt(index)
                 halts = True
         return halts
 
-    def halt(self, index: int) -> None:
+    def veto(self, index: int) -> None:
+        """A proposal that an earlier veto covers is also journalled as vetoed, and bars nothing more."""
+        if not self.is_barred(index):
+            (self.barred_alone if self.format == 1 else self.barred).add(index)
+
+    def _halt(self, index: int) -> None:
         self.barred.add(index)
         self.lapse(self.space.electrode_of(index))
 
@@ -104,30 +100,26 @@ class Certificate:
         lapsed = self.space.electrodes if electrode is None or linked else (electrode,)
         self.lapses += 1
         self.latest_lapse |= dict.fromkeys(lapsed, self.lapses)
-        self._withdraw(
-            np.array([self.space.electrode_of(index) in lapsed for index in self.trials["index"].tolist()], bool)
-        )
+        self._keep([self.space.electrode_of(index) not in lapsed for index in self.trials["index"].tolist()])
 
-    def void(self, numbers: Collection[int]) -> None:
-        if (voided := np.isin(self.trials["number"], list(numbers))).any():
-            self._withdraw(voided)
+    def void(self, numbers: list[int]) -> None:
+        if not all(kept := [number not in numbers for number in self.trials["number"].tolist()]):
+            self._keep(kept)
 
-    def _withdraw(self, which: Mask) -> None:
-        self.trials = self.trials[~which]
+    def _keep(self, kept: list[bool]) -> None:
+        self.trials = self.trials[np.flatnonzero(kept)]
         self._start_again()
         if self.format == 1:
             for monitor in self.monitors:
                 monitor.cusums.clear()
 
-    def forecast(self, k: int, index: int) -> float:
+    def _forecast(self, k: int, index: int) -> float:
         constraint, noise, tried = self.study.constraints[k], self.monitors[k].noise, self.trials["index"]
         sd = noise.sd(constraint.limit)
         if len(tried):
             settings, which = np.unique(tried, return_inverse=True)
-            costs = np.maximum(
-                *(axis_costs(constraint, self.space, *pair) for pair in [(settings, index), (index, settings)])
-            )
-            distances = np.minimum(costs / (sd or 1), MAX_DISTANCE_SDS).sum(axis=0)
+            costs = [axis_costs(constraint, self.space, *pair) for pair in [(settings, index), (index, settings)]]
+            distances = np.minimum(np.maximum(*costs) / (sd or 1), MAX_DISTANCE_SDS).sum(axis=0)
             weights = np.exp(distances.min() - distances)[which]
             forecast = float(weights @ self.trials["reading"][:, k] / weights.sum())
         elif constraint.sign > 0 and constraint.limit > 0:
@@ -136,11 +128,10 @@ class Certificate:
             forecast = constraint.limit - FIRST_FORECAST_SDS * constraint.sign * sd
         return max(forecast, 0.0) if noise.relative else forecast
 
-    def opening_share(self, index: int) -> float:
-        n = self.latest_lapse[self.space.electrode_of(index)]
-        return (
-            self.study.risk * (OPENING_SHARE if self.chains.length > 1 else 1) / (self.chains.count * (n + 1) * (n + 2))
-        )
+    def _opening_share(self, chain: int) -> float:
+        n = self.latest_lapse[self.space.electrode_of(chain)]
+        part = OPENING_SHARE if self.chains.length > 1 else 1
+        return self.study.risk * part / (self.chains.count * (n + 1) * (n + 2))
 
     def _take_share(self, chain: int) -> float:
         """The trial share for a new trial on this chain, which is 0 while an earlier one holds it."""
@@ -168,17 +159,10 @@ class Certificate:
         costs = axis_costs(constraint, self.space, trials["index"], candidates[:, None]).sum(axis=0)
         null_means = constraint.limit - constraint.sign * costs  # (candidates, trials)
         counts = np.isfinite(costs) & (constraint.sign * (null_means - trials["forecast"][:, k]) > 0)
-        counted = counts.nonzero()[1]
-        log_e = np.zeros(costs.shape)
-        log_e[counts] = log_e_value(
-            self.monitors[k].noise,
-            constraint.sign,
-            trials["reading"][counted, k],
-            null_means[counts],
-            trials["forecast"][counted, k],
-        )
-        log_products = log_e.cumsum(axis=1)
-        log_e_values = log_products + np.log(self.opening_share(chain))
+        counted, log_e = counts.nonzero()[1], np.zeros(costs.shape)
+        readings, forecasts = trials["reading"][counted, k], trials["forecast"][counted, k]
+        log_e[counts] = log_e_value(self.monitors[k].noise, constraint.sign, readings, null_means[counts], forecasts)
+        log_e_values = np.log(self._opening_share(chain)) + log_e.cumsum(axis=1)
         for i in np.flatnonzero((trials["chain"] == chain) & (trials["share"] > 0)):
             from_share = np.log(trials["share"][i]) + log_e[:, i:].cumsum(axis=1)
             log_e_values[:, i:] = np.logaddexp(log_e_values[:, i:], from_share)
@@ -192,12 +176,8 @@ class Certificate:
         if self.resumed_after is None:
             return True
         fresh = self.trials[self.trials["number"] > self.resumed_after]
-        if self.study.certificate == "gp":
-            return len(fresh) > 0
-        return all(
-            (
-                each.excess(readings) + axis_costs(each, self.space, fresh["index"], index).sum(axis=0)
-                <= ROUNDING * each.noise.sd(each.limit)
-            ).any()
-            for each, readings in zip(self.study.constraints, fresh["reading"].T, strict=True)
-        )
+        for each, readings in zip(self.study.constraints, fresh["reading"].T, strict=True):
+            excess = each.excess(readings) + axis_costs(each, self.space, fresh["index"], index).sum(axis=0)
+            if self.study.certificate != "gp" and not (excess <= ROUNDING * each.noise.sd(each.limit)).any():
+                return False
+        return len(fresh) > 0

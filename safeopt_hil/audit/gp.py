@@ -7,7 +7,7 @@ import math
 from functools import reduce
 
 import numpy as np
-from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
+from sklearn.gaussian_process.kernels import DotProduct, Matern
 
 from safeopt_hil.audit.slopes import axis_cost
 from safeopt_hil.domain.space import Floats
@@ -15,17 +15,9 @@ from safeopt_hil.domain.study import Constraint, Study
 from safeopt_hil.model.defaults import factors_for
 from safeopt_hil.study.priors import declared_scale, prior_for
 
-KERNELS = {
-    "se": RBF(),
-    "matern12": Matern(nu=0.5),
-    "matern32": Matern(nu=1.5),
-    "matern52": Matern(nu=2.5),
-    "linear": DotProduct(),
-}
-LEAST_NOISE = 1e-10
-"""As a share of the prior variance."""
-ROUNDING = 1e-7
-"""As a share of the prior SD."""
+SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5, "se": math.inf}
+LEAST_NOISE = 1e-10  # as a share of the prior variance at that setting
+ROUNDING = 1e-7  # as a share of the prior SD
 SURPRISE_SDS = 6
 
 
@@ -42,7 +34,7 @@ class Posterior:
         self.log_det = 0.0
         self.mean = np.full(self.space.shape, self.prior.mean)
         diagonals = [self._factor(k, None) for k in range(len(self.space.axes))]
-        self.variance: Floats = self.prior.sd**2 * reduce(np.multiply.outer, diagonals)
+        self.variance = self.prior_variance = self.prior.sd**2 * reduce(np.multiply.outer, diagonals)
         self.lower, self.upper = self._interval()
 
     def is_surprised(self, index: int, reading: float) -> bool:
@@ -79,13 +71,13 @@ class Posterior:
 
     def _noise(self, index: int) -> float:
         size = math.sqrt(self.mean.flat[index] ** 2 + self.variance.flat[index])
-        return float(max(self.prior.noise.variance(size), LEAST_NOISE * self.prior.sd**2))
+        return float(max(self.prior.noise.variance(size), LEAST_NOISE * self.prior_variance.flat[index]))
 
     def _factor(self, k: int, position: int | None) -> Floats:
         """The kernel's factor on axis k, from one position to all; with None, from each to itself."""
         if (factor := self.factors.get(self.space.names[k])) is None:
             return np.ones(1)
-        kernel = KERNELS[factor.kind]
+        kernel = DotProduct() if factor.kind == "linear" else Matern(nu=SMOOTHNESS[factor.kind])
         if factor.points is not None:
             points = factor.points.T
         else:  # options without features: this one at 1 on a line, and all the others together at another point
@@ -116,21 +108,25 @@ class GpSafeSet:
         for posterior, reading in zip(self.posteriors, readings, strict=True):
             posterior.add(index, reading)
             constraint = posterior.constraint
-            excess = constraint.excess(posterior.upper if constraint.sign > 0 else posterior.lower)
+            bound = posterior.upper if constraint.sign > 0 else posterior.lower
+            excess = constraint.excess(bound) - ROUNDING * posterior.prior.sd
             if self.study.certificate == "lipschitz":
                 excess = self._spread(constraint, np.where(self.members, excess, np.inf))
-            members &= excess <= ROUNDING * posterior.prior.sd
+            members &= excess <= 0
         members.flat[self.study.seeds] = True
         self.members = members
 
     def _spread(self, constraint: Constraint, excess: Floats) -> Floats:
-        """The least excess(x) + cost(x → z) at every z. Steps of ±1, ±2, ±4... make up any move on an ordered axis."""
-        for k, axis in enumerate(self.study.space.axes):
+        """The least excess(x) + cost(x → z) at every z. The cost is a sum, so it is added one axis at a time."""
+        space = self.study.space
+        for k, axis in enumerate(space.axes):
             ends = np.arange(len(axis))
-            doublings = [sign * 2**power for power in range((len(axis) - 1).bit_length()) for sign in (1, -1)]
-            for step in doublings if axis.ordered else range(1, len(axis)):
-                starts = (ends - step) % len(axis)
-                added = self.study.space.along(k, axis_cost(constraint, axis, starts, ends))
-                if np.isfinite(added).any():
-                    excess = np.minimum(excess, excess.take(starts, axis=k) + added)
+            if axis.ordered:  # costs add up along the axis, so a running minimum in each direction finds the least
+                for way in (ends, ends[::-1]):
+                    if np.isfinite(cost := space.along(k, axis_cost(constraint, axis, way[0], way))).all():
+                        excess = (np.minimum.accumulate(excess.take(way, k) - cost, axis=k) + cost).take(way, k)
+            elif axis.name in constraint.slopes:
+                for start in np.unique(np.nonzero(excess <= 0)[k]):
+                    cost = space.along(k, axis_cost(constraint, axis, start, ends))
+                    excess = np.minimum(excess, excess.take([start], k) + cost)
         return excess

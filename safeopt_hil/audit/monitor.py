@@ -71,9 +71,8 @@ class Monitor:
         telling = variances > (2 * noise.floor**2 if noise.relative else 0)
         if (repeats := (counts[telling] - 1).sum()) < SCATTER_LEAST_REPEATS:
             return
-        if (
-            ratio := (squares[telling] / variances[telling]).sum() / repeats
-        ) > SCATTER_RATIO + SCATTER_ALLOWANCE / repeats:
+        ratio = (squares[telling] / variances[telling]).sum() / repeats
+        if ratio > SCATTER_RATIO + SCATTER_ALLOWANCE / repeats:
             widening = min(math.sqrt(ratio), MAX_WIDENING)
             floor = noise.floor if noise.relative else noise.floor * widening
             self.noise = replace(noise, floor=floor, relative=noise.relative * widening, shape="any")

@@ -4,17 +4,18 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from safeopt_devices.errors import TrainError
 from safeopt_hil.audit.certificate import Certificate
-from safeopt_hil.audit.limits import ROUNDING_S, LimitError, Usage, usage_after
-from safeopt_hil.audit.screening import FEWEST_EQUAL, Screening, usable
+from safeopt_hil.audit.limits import ROUNDING_S, Usage, usage_after
+from safeopt_hil.audit.screening import Screening
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import SettingError
 from safeopt_hil.domain.study import Study
 
 CLOCK_JUMP_S = 5
+MAX_READING = 1e30
 MAX_REPLAYS = 8
 
 
@@ -51,9 +52,10 @@ class Replay:
 
     def __init__(self, study: Study, header: r.Header) -> None:
         self.study, self.space, self.backend = study, study.space, header.backend
-        self.certificate = Certificate(study)
-        self.certificate.format = header.format
-        self.screening = Screening(study, needs_current=header.backend != "optimizer")
+        self.drives_device = header.backend != "optimizer"  # else the caller delivered its own pulses
+        self.certificate = Certificate(study, header.format)
+        self.screening = Screening(study, needs_current=self.drives_device)
+        self.trials = 0
         self.usage = [Usage()]  # before the first train, and after each
         self.last: r.Record = header
         self.pending: r.Intent | None = None
@@ -62,10 +64,6 @@ class Replay:
         self.placed: str | None = None
         self.oldest_s = math.inf  # the start of the oldest trial that has an age
         self.clock_jumped = False
-
-    @property
-    def trials(self) -> int:
-        return len(self.usage) - 1
 
     def take(self, record: r.Record) -> str | None:
         """Applies a record, or returns what is wrong with it, in words that follow "Trial n"."""
@@ -82,26 +80,24 @@ class Replay:
     def alternatives(self) -> list["Replay"]:
         """The states that a resume may find, the likelier first.
 
-        A run may take fewer repeats for a fault than the audit does, and it then voids the equal trials. No record
-        says so. If it stopped just after a repeat, both possibilities are followed, and either may pass.
+        A run may find a sensor stuck after fewer repeats than the audit asks for, and then voids the trial that they
+        repeat. Only a note says so. So if it stopped just after a repeat, both are followed, and either may pass.
         """
-        groups = self.screening.groups
-        equal = {number for group in groups if len(group.equal) >= FEWEST_EQUAL[group.kind] for number in group.equal}
-        if self.trials not in equal or equal.isdisjoint(self.certificate.trials["number"]):
+        if not set(self.screening.repeated) & set(self.certificate.trials["number"]):
             return [self]
         voided = deepcopy(self)
-        voided.certificate.void(equal)
+        voided.certificate.void(self.screening.repeated)
         return [voided, self] if self.end and self.end.ended == "fault" else [self, voided]
 
     def _problem(self, intent: r.Intent) -> str | None:
         study, screening = self.study, self.screening
         trusts_gp = study.certificate == "gp" and self.backend not in r.SIMULATED
-        if self.backend != "optimizer" and (study.limits is None or trusts_gp):
+        if self.drives_device and (study.limits is None or trusts_gp):
             return "its study may not drive a real device."
         try:
             index = self.space.index(intent.setting)
-            self.usage_if_fired = usage_after(study, self.usage[-1], index, intent, self.backend != "optimizer")
-        except (SettingError, TrainError, LimitError) as error:
+            self.usage.append(usage_after(study, self.usage[-1], index, intent, checks_rest=self.drives_device))
+        except (SettingError, TrainError) as error:
             return str(error)
         if intent.t < self.last.t:
             return "the run's clock ran backwards before it."
@@ -116,6 +112,8 @@ class Replay:
             return "a reference check was due first."
         if intent.t > self.oldest_s + study.valid_for_s + ROUNDING_S:
             return "its certificate was older than valid_for."
+        if self.certificate.is_barred(index):
+            return "a halt or a veto had barred it."
         return None if self.certificate.holds(index) else "the readings before it did not certify it."
 
     def _reference_index(self) -> int | None:
@@ -132,6 +130,8 @@ class Replay:
             return f"Trial {self.trials} has no result, and the run was not resumed."
         if isinstance(record, r.Result | r.Cancel) and not (self.pending and self.pending.trial == record.trial):
             return f"The {record.type} of trial {record.trial} has no intent before it."
+        if isinstance(record, r.Result) and self.drives_device and self.last is not self.pending:
+            return f"A record of type {self.last.type} lies between trial {record.trial} and its result."
         if isinstance(record, r.Placed) and record.electrode not in self.space.electrodes:
             return f"The study has no electrode {record.electrode:.80} to place."
         return None
@@ -139,17 +139,15 @@ class Replay:
     def _apply(self, record: r.Record) -> None:
         match record:
             case r.Intent():
-                self.pending = record
-                self.usage.append(self.usage_if_fired)
+                self.pending, self.trials = record, record.trial
             case r.Cancel():
-                self.pending = None
+                self.pending, self.trials = None, record.trial - 1
                 self.usage.pop()
             case r.Result():
                 self._result(record)
             case r.Refusal(reason="vetoed"):
-                refused = self.certificate.vetoed if self.certificate.format == 1 else self.certificate.barred
                 with suppress(SettingError):  # what is not a setting can never fire
-                    refused.add(self.space.index(record.setting))
+                    self.certificate.veto(self.space.index(record.setting))
             case r.Placed():
                 self._place(record.electrode)
                 self.oldest_s = math.inf
@@ -167,13 +165,14 @@ class Replay:
     def _result(self, result: r.Result) -> None:
         assert self.pending is not None
         intent, self.pending = self.pending, None
-        index, readings, certificate = self.space.index(intent.setting), usable(result), self.certificate
-        self.usage[-1] = replace(self.usage[-1], last_end_s=max(self.usage[-1].last_end_s, result.train_ended))
-        if self.screening.is_valid(intent, self.space.electrode_of(index), result):
+        index, certificate = self.space.index(intent.setting), self.certificate
+        readings = {name: y for name, y in result.readings.items() if y is not None and abs(y) <= MAX_READING}
+        self.usage[-1] = self.usage[-1]._replace(last_end_s=max(self.usage[-1].last_end_s, result.train_ended))
+        if self.screening.is_valid(intent, index, result, readings):
             self.oldest_s = min(self.oldest_s, intent.t)
             halts = certificate.enter(intent.trial, index, readings)
         else:
-            certificate.void([number for group in self.screening.groups if group.is_stuck for number in group.equal])
+            certificate.void([group.first_trial for group in self.screening.groups if group.is_stuck()])
             halts = certificate.screen_invalid(index, readings)
         if halts:
             self.halt = f"The readings of trial {intent.trial} called for a halt."
@@ -195,5 +194,5 @@ class Replay:
             self._lapse_all()
         self._place(None)
         self.certificate.resumed_after = self.trials
-        self.pending = self.end = self.screening.fault = None
-        self.clock_jumped = False
+        self.screening.resume()
+        self.pending, self.end, self.clock_jumped = None, None, False

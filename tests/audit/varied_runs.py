@@ -8,6 +8,7 @@ import numpy as np
 
 from safeopt_devices import Delivery
 from safeopt_hil import Observer, load_study, run_study
+from safeopt_hil.domain.study import Noise
 from tests.runs.rigs import Lab, records, rewrite, study_dict
 
 MISHAPS = ("missing", "harm", "clipped", "stuck", "lag", "high", "silent", "wide", "lead", "current", "pause", "stop")
@@ -31,6 +32,8 @@ def varied_study(rng):
     study = study_dict(certificate=rng.choice(["measured", "measured", "measured", "lipschitz", "gp"]))
     space, seeds = study["space"], study["seeds"][0]
     space["electrode"] = rng.choice([["A", "B"], {"options": {"A": [0, 0], "B": [1, 0], "C": [1, 1]}}, [*"ABCDEFG"]])
+    seeds["amplitude"] = rng.choice(["100 uA", "100 uA", "115 uA"])
+    study["limits"] |= rng.choice([{}, {}, {}, {"amplitude": "180 uA", "total_charge": "3 uC", "duration": "90 s"}])
     slopes = {"amplitude": rng.choice(["0.02 per 5 uA", "0.1 per 10%"])}
     worsens_with = rng.choice([["amplitude"], ["amplitude"], []])
     if rng.random() < 0.3:
@@ -54,12 +57,15 @@ def varied_study(rng):
     study |= rng.choice([{}, {}, {"reference": reference}, {"contact": {"signal": "twitch", "at_least": 0.5}}])
     study |= rng.choice([{}, {}, {}, {"router": {"driver": "manual", "block": 8}}])
     study |= rng.choice([{}, {}, {"valid_for": "40 s"}])
-    study |= rng.choice([{}, {}, {"sensor": {"driver": "line", "signals": ["leg", "trunk", "breath", "twitch"]}}])
+    line = {"driver": "line", "signals": ["leg", "trunk", "breath", "twitch"]}
+    rated = [{"driver": "line", "signals": ["leg", "breath", "twitch"]}, {"driver": "prompt", "signals": ["trunk"]}]
+    study |= rng.choice([{}, {}, {"sensor": line}, {"sensor": rated}])
     return study | {"strategy": rng.choice([f"{__name__}:Edge"] * 4 + ["safeopt-goal", "safeopt"])}
 
 
 def varied_noise(rng):
-    return {"floor": 0.01, "relative": rng.choice([0, 0.1, 0.2]), "shape": rng.choice(["any", "lognormal"])}
+    floor, relative = rng.choice([(0.01, 0), (0.01, 0.1), (0.01, 0.1), (0.01, 0.2), (0, 0.2)])
+    return {"floor": floor, "relative": relative, "shape": rng.choice(["any", "lognormal"])}
 
 
 class TroubledLab(Lab, Observer):
@@ -75,6 +81,10 @@ class TroubledLab(Lab, Observer):
 
     def approve(self, state, index, host):
         return self.rng.random() > self.mishap_chance / 2
+
+    def recorded(self, state, record):
+        if record.type == "intent" and self.rng.random() < self.mishap_chance / 10:
+            self.host.abort.set()
 
     def fire(self, abort):
         self.left -= 1
@@ -107,9 +117,9 @@ class TroubledLab(Lab, Observer):
         return readings
 
     def scattered(self, name, mean):
-        relative = next((each.noise.relative for each in self.study.constraints if each.signal == name), 0)
+        noise = next((each.noise for each in self.study.constraints if each.signal == name), Noise(0.01))
         spread = 3 if self.mishap == "wide" else 1
-        return mean * math.exp(spread * self.rng.gauss(0, relative)) + spread * self.rng.gauss(0, 0.01)
+        return mean * math.exp(self.rng.gauss(0, spread * noise.relative)) + self.rng.gauss(0, spread * noise.floor)
 
 
 def varied_run(seed, folder, trials=60):
