@@ -16,7 +16,7 @@ from safeopt_hil.domain.study import Study
 
 CLOCK_JUMP_S = 5
 MAX_READING = 1e30
-MAX_REPLAYS = 8
+MAX_REPLAYS = 8  # see Replay.alternatives
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Replay:
 
     def take(self, record: r.Record) -> str | None:
         """Applies a record, or returns what is wrong with it, in words that follow "Trial n"."""
-        if isinstance(record, r.Intent) and (problem := self._problem(record)):
+        if isinstance(record, r.Intent) and (problem := self._admit(record)):
             where = ", ".join(f"{name} {value}" for name, value in record.setting.items())
             return f"({where:.300}) fails: {problem}"
         if problem := self._misplaced(record):
@@ -89,7 +89,8 @@ class Replay:
         voided.certificate.void(self.screening.repeated)
         return [voided, self] if self.end and self.end.ended == "fault" else [self, voided]
 
-    def _problem(self, intent: r.Intent) -> str | None:
+    def _admit(self, intent: r.Intent) -> str | None:
+        """Adds a train to the usage, and returns why it should not have fired, if there is a reason."""
         study, screening = self.study, self.screening
         trusts_gp = study.certificate == "gp" and self.backend not in r.SIMULATED
         if self.drives_device and (study.limits is None or trusts_gp):
