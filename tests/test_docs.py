@@ -1,4 +1,4 @@
-"""The manual's commands, code and studies run, and its links lead somewhere."""
+"""The commands, code and studies of the manual and of each released one run, and its links lead somewhere."""
 
 import os
 import re
@@ -15,6 +15,8 @@ from safeopt_simulators.spinal import SpinalCord
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
+RELEASED = sorted((ROOT / "tests" / "released").glob("manual-*/*.txt"))
+"""The blocks of each released manual, page by page. Never edit them: they stand for what users have copied."""
 SET_UP = "python3 -m venv"
 """The README's two set-up commands install the project, so .ci/run runs them and this file does not."""
 
@@ -44,7 +46,12 @@ def require_growth(path):
     assert optimizer.view.certified.sum() > len(study.seeds)
 
 
-@pytest.mark.parametrize("page", named(filter(blocks, PAGES)))
+def distinct(pages):
+    """A page that has not changed since a release is run only once."""
+    return {tuple(blocks(page)): page for page in pages if blocks(page)}.values()
+
+
+@pytest.mark.parametrize("page", named(distinct([*RELEASED, *PAGES])))
 def test_a_page_runs(page, tmp_path):
     """Files first, then the shell's lines, then the Python blocks as one program."""
     commands, program = [], []

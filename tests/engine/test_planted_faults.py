@@ -1,0 +1,94 @@
+"""With a fault planted in the arithmetic that the search and the supervisor share, `verify` rejects the run."""
+
+import math
+
+import pytest
+
+from safeopt_hil import run_study, verify_run
+from safeopt_hil.safety import e_values
+from safeopt_hil.safety.chains import Chains
+from safeopt_hil.safety.observations import Observations
+from safeopt_hil.safety.slopes import AxisCost
+from tests.analysis.studies import LIMITS, SIDE, small
+
+ANY = {"constraints": {"side": SIDE | {"noise": {"floor": 0.01, "relative": 0.25}}}}
+NOISY = {"constraints": {"side": SIDE | {"noise": {"floor": 0.08, "relative": 0.25, "shape": "lognormal"}}}}
+
+
+def scaled(owner, name, factor):
+    def plant(patch):
+        right = getattr(owner, name)
+        patch.setattr(owner, name, lambda *arguments: factor * right(*arguments))
+
+    return plant
+
+
+def altered_axes(change):
+    def plant(patch):
+        right = AxisCost.__init__
+        patch.setattr(AxisCost, "__init__", lambda self, axis, rule: right(self, axis, rule) or change(self, axis))
+
+    return plant
+
+
+def shrink(factor):
+    def change(cost, axis):
+        cost.heights = None if cost.heights is None else factor * cost.heights
+
+    return altered_axes(change)
+
+
+def no_slope_costs_nothing(cost, axis):
+    cost.rate = 0.0 if math.isinf(cost.rate) else cost.rate
+
+
+def opening_share_is_spent_again(patch):
+    right = Chains.opening_share
+    patch.setattr(Chains, "opening_share", lambda self, lapse: right(self, 0))
+
+
+def later_chains_are_favoured_too(patch):
+    right = Chains.trial_share
+    patch.setattr(Chains, "trial_share", lambda self, order: right(self, 1))
+
+
+def lapsed_readings_still_count(patch):
+    patch.setattr(Observations, "lapse", lambda self, electrode: None)
+
+
+def any_noise_is_taken_as_lognormal(patch):
+    patch.setattr(e_values, "_any_bet", e_values._lognormal_bet)
+
+
+def the_bet_is_sized_by_the_reading_itself(patch):
+    right = e_values._lognormal_bet
+    patch.setattr(e_values, "_lognormal_bet", lambda *given: right(*given[:-1], given[3]))
+
+
+FAULTS = {
+    "E11: slopes ten times too small": (shrink(0.1), ANY),
+    "slopes a fifth too small": (shrink(0.8), ANY),
+    "slopes too small under lipschitz": (shrink(0.5), {"certificate": "lipschitz"}),
+    "an axis with no slope is free": (altered_axes(no_slope_costs_nothing), ANY),
+    "E12: the opening share is spent again": (opening_share_is_spent_again, ANY | {"valid_for": "9 s", "trials": 200}),
+    "opening shares too large": (scaled(Chains, "opening_share", 100), ANY),
+    "trial shares too large": (scaled(Chains, "trial_share", 6), ANY),
+    "later chains are favoured too": (later_chains_are_favoured_too, ANY | {"valid_for": "9 s"}),
+    "lapsed readings still count": (lapsed_readings_still_count, ANY | {"valid_for": "20 s"}),
+    "bets under any too large": (scaled(e_values, "_any_bet", 1.5), ANY),
+    "bets under lognormal too large": (scaled(e_values, "_lognormal_bet", 1.5), NOISY),
+    "z-scores too large": (scaled(e_values, "z_score", 1.2), NOISY),
+    "any noise is taken as lognormal": (any_noise_is_taken_as_lognormal, ANY),
+    "the bet is sized by the reading": (the_bet_is_sized_by_the_reading_itself, NOISY),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_verify_passes_the_honest_run_and_rejects_the_one_with_the_fault(name, tmp_path, monkeypatch):
+    plant, keys = FAULTS[name]
+    study = small(subject="rat", limits=LIMITS, **{"trials": 100} | keys)
+    run_study(study, device="sim", seed=1, out=tmp_path / "honest", report=False)
+    plant(monkeypatch)
+    run_study(study, device="sim", seed=1, out=tmp_path / "faulty", report=False)
+    assert verify_run(tmp_path / "honest").ok  # the fault is still planted, so the audit shares none of it
+    assert "did not certify" in verify_run(tmp_path / "faulty").problem
