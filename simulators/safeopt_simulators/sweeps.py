@@ -9,9 +9,9 @@ import numpy as np
 
 from safeopt_devices.clock import Clock
 from safeopt_devices.host import Host
-from safeopt_devices.lsl.config import LslConfig, Metric
 from safeopt_devices.lsl.inlet import BUFFER_S, CHUNK, Stream
 from safeopt_devices.lsl.sensor import LslSensor
+from safeopt_devices.lsl.settings import LslSettings, Metric
 from safeopt_devices.protocols import Sensor, Train
 from safeopt_hil.domain.space import Floats
 
@@ -32,7 +32,9 @@ class FakeAmplifier:
     `poll` is called before each pull, for a bench that must be nudged to notice a train.
     """
 
-    def __init__(self, config: LslConfig, clock: Clock, seed: int = 0, poll: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, config: LslSettings, clock: Clock, seed: int = 0, poll: Callable[[], None] = lambda: None
+    ) -> None:
         self._config = config
         self._clock = clock
         self._poll = poll

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from safeopt_devices.lsl.config import Metric
+from safeopt_devices.lsl.settings import Metric
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]

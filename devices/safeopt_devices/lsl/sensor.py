@@ -8,9 +8,9 @@ import numpy as np
 from safeopt_devices.errors import DeviceError, LinkError, ProtocolError, TrainError
 from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.lsl import metrics
-from safeopt_devices.lsl.config import LslConfig
 from safeopt_devices.lsl.inlet import Inlet, PylslInlet, Stream
 from safeopt_devices.lsl.metrics import Floats, Indices, Unmeasurable
+from safeopt_devices.lsl.settings import LslSettings
 from safeopt_devices.protocols import CLIPPED, Identity, Train
 
 BASELINE_S = 0.02
@@ -35,7 +35,7 @@ def column(stream: Stream, channel: str) -> int:
 class LslSensor:
     """Pulses are timed by the stream itself, since amplifiers and USB delay it by an unknown time."""
 
-    def __init__(self, config: LslConfig, host: Host, inlet: Inlet | None = None) -> None:
+    def __init__(self, config: LslSettings, host: Host, inlet: Inlet | None = None) -> None:
         self._config = config
         self._host = host
         self._inlet = inlet or PylslInlet(config.stream, host)

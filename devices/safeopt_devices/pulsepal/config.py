@@ -9,6 +9,7 @@ from safeopt_devices.config import Baud, Section, StimulatorConfig
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Stimulator
 from safeopt_devices.pulsepal.codec import CYCLE_US, LONGEST_US, MOST_STEPS, OUTPUTS, SHORTEST_PHASE_US, STEP_V
+from safeopt_devices.pulsepal.driver import PulsePal
 from safeopt_devices.units import Microamps, MicroampsPerVolt
 
 BOOTLOADER_BAUD = 1200
@@ -67,6 +68,4 @@ class PulsePalConfig(StimulatorConfig):
         )
 
     def build(self, host: Host) -> Stimulator:
-        from safeopt_devices.pulsepal.driver import PulsePal
-
-        return PulsePal(self, host)
+        return PulsePal(host, self.port, self.baud, self.capabilities(), self.isolator.step_ua)

@@ -5,15 +5,16 @@ it drives the resting level, and one damaged byte can turn that into full-scale 
 """
 
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
 from threading import Event
 
+from safeopt_devices.capabilities import Capabilities
 from safeopt_devices.errors import DeviceError, Interrupted, ProtocolError
 from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.link import QUIET_S, Link, connect
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.pulsepal import codec
-from safeopt_devices.pulsepal.config import PulsePalConfig
 from safeopt_devices.session import Session, heed
 
 REPLY_S = 1.0
@@ -31,11 +32,12 @@ NOT_TAKEN = "are not those that were sent. Nothing was fired. Check its cable an
 
 
 class PulsePal:
-    def __init__(self, config: PulsePalConfig, host: Host) -> None:
-        self._config = config
-        self._host = host
-        self._capabilities = config.capabilities()
-        self._step_ua = config.isolator.step_ua
+    """`step_ua` is the current that the isolator gives for one step of the Pulse Pal's converter."""
+
+    def __init__(self, host: Host, port: str | None, baud: int, capabilities: Capabilities, step_ua: Fraction) -> None:
+        self._host, self._port, self._baud = host, port, baud
+        self._capabilities = capabilities
+        self._step_ua = step_ua
         self._session = Session("Pulse Pal")
         self._identified = False
         self._held = codec.QUIET
@@ -47,7 +49,7 @@ class PulsePal:
     def open(self) -> Identity:
         """Opening the port resets nothing: an earlier program's train, loop flags and trigger links are all live."""
         self._session.require_closed()
-        link = self._session.link = connect(self._host, "Pulse Pal", self._config.port, self._config.baud)
+        link = self._session.link = connect(self._host, "Pulse Pal", self._port, self._baud)
         self._identified = self._verified = False
         idle = partial(heed, self._host.abort)
         link.drain(QUIET_S, REPLY_S, idle)
@@ -64,7 +66,7 @@ class PulsePal:
         self._load(link, codec.QUIET, idle)
         self._halt(link)
         self._session.ready = True
-        gain = self._config.isolator.gain
+        gain = float(self._step_ua / codec.STEP_V)
         return Identity("Pulse Pal 2", f"firmware build {build}, isolator at {gain / 1000:g} mA/V")
 
     def program(self, train: Train) -> None:

@@ -16,7 +16,6 @@ from safeopt_devices.link import Link, connect
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.rehastim2 import codec
 from safeopt_devices.rehastim2.codec import Command, Packet
-from safeopt_devices.rehastim2.config import CAPABILITIES, RehaStim2Config
 from safeopt_devices.rehastim2.pacing import Pacing
 from safeopt_devices.session import Session, heed
 
@@ -37,8 +36,8 @@ _take_nothing = partial(codec.take_reply, None)
 
 
 class RehaStim2:
-    def __init__(self, config: RehaStim2Config, host: Host) -> None:
-        self._port = config.port
+    def __init__(self, host: Host, port: str | None) -> None:
+        self._port = port
         self._host = host
         self._now = host.clock.now
         self._session = Session("RehaStim2")
@@ -47,7 +46,7 @@ class RehaStim2:
         self._sent_at = self._quiet_at = self._now()
 
     def check(self, train: Train) -> None:
-        CAPABILITIES.require(train, "RehaStim2")
+        codec.CAPABILITIES.require(train, "RehaStim2")
 
     def open(self) -> Identity:
         self._session.require_closed()

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from safeopt_devices.errors import TrainError
 from safeopt_devices.protocols import Delivery, Train
-from safeopt_devices.text.config import ENDINGS, TextConfig
+from safeopt_devices.text.description import ENDINGS, Description
 from safeopt_devices.text.placeholders import ANY, DELIVERED, MEASURED, PLACEHOLDER, SCALED, names_in
 
 _PATTERNS = {ANY: r".*?", DELIVERED: r"[0-9]{1,10}", "polarity": r"[A-Za-z0-9_+-]{1,20}"}
@@ -17,7 +17,7 @@ _EXACT_PERIODS_US = sorted(2**twos * 5**fives for twos in range(20) for fives in
 
 
 class Codec:
-    def __init__(self, config: TextConfig) -> None:
+    def __init__(self, config: Description) -> None:
         self._config = config
         self._capabilities = config.capabilities()
         commands = (*config.program, *config.read_back, config.fire)

@@ -11,11 +11,11 @@ from safeopt_devices.link import QUIET_S, Link, connect, take_line
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.session import Session, heed
 from safeopt_devices.text.codec import Codec
-from safeopt_devices.text.config import ENDINGS, Command, TextConfig
+from safeopt_devices.text.description import ENDINGS, Command, Description
 
 
 class TextStimulator:
-    def __init__(self, host: Host, config: TextConfig) -> None:
+    def __init__(self, host: Host, config: Description) -> None:
         self._host = host
         self._config = config
         self._codec = Codec(config)

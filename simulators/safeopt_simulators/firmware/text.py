@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 
-from safeopt_devices.text.config import ENDINGS, Command, TextConfig
+from safeopt_devices.text.description import ENDINGS, Command, Description
 from safeopt_simulators.firmware.base import Emulator, Pulse
 
 _BRACES = re.compile(r"\{(\w+)\}")
@@ -26,7 +26,7 @@ class TextEmulator(Emulator):
 
     _input: bytes
 
-    def __init__(self, config: TextConfig) -> None:
+    def __init__(self, config: Description) -> None:
         super().__init__()
         self._config = config
         self._steps = {field.partition("_")[0]: steps for field, steps in config.ranges.by_field().items()}
