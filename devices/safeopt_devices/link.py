@@ -9,8 +9,10 @@ from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.port import Port, PortSettings
 
 MAX_REPLY_BYTES = 16384
+SHOWN_BYTES = 60
+"""How much of what a device sent is quoted in a message."""
 QUIET_S = 0.1
-"""How long a device must be silent before what an earlier run left on its way counts as gone."""
+"""After this much silence, no reply to an earlier run is still on its way."""
 Reply = TypeVar("Reply")
 
 
@@ -23,13 +25,13 @@ class Link:
         self._port = port
         self._clock = clock
         self._buffer = bytearray()
-        self._heard = b""
+        self._last_bytes = b""
 
     def send(self, data: bytes) -> None:
         """Write one whole message, unless the link has faulted."""
         if self.fault is not None:
             raise self.fault
-        self._heard = b""
+        self._last_bytes = b""
         self.send_stop(data)
 
     def send_stop(self, data: bytes) -> None:
@@ -97,25 +99,26 @@ class Link:
 
     def expect_silence(self) -> None:
         """Fault if anything has arrived that was not asked for."""
-        self._fill(0.0)
-        if self._buffer:
-            self.fail(
-                ProtocolError(
-                    f"Unrequested bytes {bytes(self._buffer[:60])!r} came from {self.name}. "
-                    "It may have restarted, or another program may be using the port."
-                )
+        self.poll(self.take_nothing)
+
+    def take_nothing(self, buffer: bytearray) -> None:
+        """A `take` for a time in which the device must say nothing."""
+        if buffer:
+            raise ProtocolError(
+                f"Unrequested bytes {bytes(buffer[:SHOWN_BYTES])!r} came from {self.name}. "
+                "It may have restarted, or another program may be using the port."
             )
 
     def drain(self, quiet_s: float, timeout_s: float, idle: Callable[[], None] = lambda: None) -> None:
         """Discard input until the device has been quiet for `quiet_s`."""
-        start = heard = self._clock.now()
+        start = last_input = self._clock.now()
         self._buffer.clear()
-        while self._clock.now() - heard < quiet_s:
+        while self._clock.now() - last_input < quiet_s:
             if self._fill(min(quiet_s, POLL_S)):
-                heard = self._clock.now()
+                last_input = self._clock.now()
                 self._buffer.clear()
-                if heard - start > timeout_s:
-                    self.fail(ProtocolError(f"Bytes keep coming from {self.name}. Check the port and the baud rate."))
+                if last_input - start > timeout_s:
+                    self.reject(f"Bytes keep coming from {self.name}. Check the port and the baud rate.")
             idle()
 
     def discard(self) -> None:
@@ -129,11 +132,15 @@ class Link:
         self.fault = self.fault or error
         raise error
 
+    def reject(self, message: str) -> NoReturn:
+        """Fail because the device answered, but not as it must."""
+        self.fail(ProtocolError(message))
+
     def close(self) -> None:
         self._port.close()
 
     def _give_up(self, what: str, timeout_s: float) -> NoReturn:
-        heard = f" (the last bytes were {self._heard!r})" if self._heard else ""
+        heard = f" (the last bytes were {self._last_bytes!r})" if self._last_bytes else ""
         self.fail(
             LinkError(
                 f"No {what} from {self.name} within {timeout_s:.3g} s{heard}. "
@@ -153,10 +160,10 @@ class Link:
         except DeviceError as error:
             self.fail(error)
         self._buffer += chunk
-        self._heard = (self._heard + chunk)[-60:]
+        self._last_bytes = (self._last_bytes + chunk)[-SHOWN_BYTES:]
         if len(self._buffer) > MAX_REPLY_BYTES:
             self._buffer.clear()
-            self.fail(ProtocolError(f"A reply from {self.name} exceeds {MAX_REPLY_BYTES} bytes. Check the baud rate."))
+            self.reject(f"A reply from {self.name} exceeds {MAX_REPLY_BYTES} bytes. Check the baud rate.")
         return bool(chunk)
 
 

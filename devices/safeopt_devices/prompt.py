@@ -12,7 +12,7 @@ from safeopt_devices.protocols import Identity, Train
 from safeopt_devices.units import Number, parse_number
 
 MAX_TRIES = 20
-"""Nobody slips this often in a row: the answers come from a script that has lost its place."""
+"""No person mistypes this often in a row, so the answers must come from a script that is out of step."""
 
 
 def operator_of(host: Host, device: str) -> Operator:
@@ -86,7 +86,7 @@ class PromptSensor:
                 if first is None:
                     return math.nan
                 again = _parse(operator.ask(f"Trial {trial}: rate {name} again to confirm:", self._host.idle), scale)
-            except _Slip as slip:
+            except _NotARating as slip:
                 operator.say(str(slip))
                 continue
             if again is None:
@@ -97,8 +97,8 @@ class PromptSensor:
         raise DeviceError(f"No confirmed rating of {name} in {MAX_TRIES} tries. Type a number from {scale}, twice.")
 
 
-class _Slip(Exception):
-    """What was typed is not a rating."""
+class _NotARating(Exception):
+    """Its message tells the operator what to type instead."""
 
 
 def _parse(typed: str, scale: Scale) -> float | None:
@@ -108,7 +108,7 @@ def _parse(typed: str, scale: Scale) -> float | None:
     try:
         rating = parse_number(typed)
     except ValueError:
-        raise _Slip(f"{typed[:40]!r} is not a rating. Type a number from {scale}, or skip.") from None
+        raise _NotARating(f"{typed[:40]!r} is not a rating. Type a number from {scale}, or skip.") from None
     if not scale.low <= rating <= scale.high:
-        raise _Slip(f"{rating:g} is off the scale, which runs from {scale}.")
+        raise _NotARating(f"{rating:g} is off the scale, which runs from {scale}.")
     return rating

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import TypeVar
 
+from safeopt_devices.config import Baud, Section, Timeout
 from safeopt_devices.errors import DeviceError, ProtocolError
 from safeopt_devices.host import Host
 from safeopt_devices.line import codec
@@ -15,27 +15,32 @@ REPEAT_S = 1.0
 Parsed = TypeVar("Parsed")
 
 
-@dataclass
+class Connection(Section):
+    """`timeout` is for each reply. `startup` is for the first, since opening a port restarts many boards."""
+
+    port: str | None = None
+    baud: Baud = 115200
+    timeout: Timeout = 2.0
+    startup: Timeout = 5.0
+
+
 class Board:
     """One line out, one line back. Only the first request is ever repeated, while the board may be starting."""
 
-    host: Host
-    device: str
-    port: str | None
-    baud: int
-    timeout_s: float
-    startup_s: float
-    _link: Link | None = field(default=None, init=False)
-    _has_answered: bool = field(default=False, init=False)
-    _users: int = field(default=0, init=False)
+    def __init__(self, host: Host, device: str, connection: Connection) -> None:
+        self.host, self.port = host, connection.port
+        self._device, self._connection = device, connection
+        self._link: Link | None = None
+        self._has_answered = False
+        self._users = 0
 
     def open(self) -> None:
         """A sensor and a router on one board each open it, and each close it."""
         self._users += 1
         if self._link is None:
-            self._link = connect(self.host, self.device, self.port, self.baud)
+            self._link = connect(self.host, self._device, self.port, self._connection.baud)
             self._has_answered = False
-            self._link.drain(QUIET_S, self.startup_s, self.host.idle)
+            self._link.drain(QUIET_S, self._connection.startup, self.host.idle)
 
     def confirm(self, request: bytes, trial: int, answer: str) -> None:
         """Send a request that does no harm if repeated, and require this answer."""
@@ -52,10 +57,10 @@ class Board:
             return None
 
         link.discard()
-        every_s, patience_s = min(self.timeout_s, REPEAT_S), max(self.startup_s, self.timeout_s)
-        sent = link.hail(request, take, every_s, patience_s, _reply_to(request), self.host.idle)
+        timeout_s, startup_s = self._connection.timeout, max(self._connection.startup, self._connection.timeout)
+        sent = link.hail(request, take, min(timeout_s, REPEAT_S), startup_s, _reply_to(request), self.host.idle)
         for _ in range(sent - 1):  # a board that was only slow answers every copy
-            if not link.attempt(take, self.timeout_s, self.host.idle):
+            if not link.attempt(take, timeout_s, self.host.idle):
                 break
         link.expect_silence()
         self._has_answered = True
@@ -64,7 +69,8 @@ class Board:
         link = self._opened()
         link.expect_silence()
         link.send(request)
-        parsed = _parse(link, link.receive(take_line, self.timeout_s, _reply_to(request), self.host.idle), parse)
+        line = link.receive(take_line, self._connection.timeout, _reply_to(request), self.host.idle)
+        parsed = _parse(link, line, parse)
         link.expect_silence()
         return parsed
 
@@ -76,7 +82,7 @@ class Board:
 
     def _opened(self) -> Link:
         if self._link is None:
-            raise DeviceError(f"The {self.device} is not open. Open it first.")
+            raise DeviceError(f"The {self._device} is not open. Open it first.")
         if self._link.fault is not None:
             raise self._link.fault
         return self._link
@@ -90,7 +96,7 @@ def _parse(link: Link, line: str, parse: Callable[[str], Parsed]) -> Parsed:
     try:
         return parse(line)
     except ProtocolError as error:
-        link.fail(ProtocolError(f"Bad reply from {link.name}: {error}. Check its program, cable and baud rate."))
+        link.reject(f"Bad reply from {link.name}: {error}. Check its program, cable and baud rate.")
 
 
 class LineSensor:

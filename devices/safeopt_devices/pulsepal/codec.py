@@ -21,6 +21,8 @@ CODES_PER_STEP = 16
 ZERO_VOLTS = 32768
 FIRST_PULSE_PAL_2_BUILD = 20
 FILE_BYTES = 178
+HANDSHAKE_REPLY_BYTES = 5
+"""K, then the firmware's build number."""
 
 ACK = b"\x01"
 HANDSHAKE = b"\xd5\x48"
@@ -109,23 +111,14 @@ HALT = ABORT + b"".join(map(clear_loop, OUTPUTS)) + ABORT + HANDSHAKE
 def take_halted(buffer: bytearray) -> bytes | None:
     """Remove the replies to HALT, and the stale ones before them."""
     start = buffer.find(ACK * len(OUTPUTS) + b"K")
-    return None if start < 0 else _take(buffer, start + len(OUTPUTS) + 5)
-
-
-def take_nothing(buffer: bytearray) -> None:
-    """The device never speaks unasked."""
-    if buffer:
-        raise ProtocolError(
-            f"Unrequested bytes {bytes(buffer[:20])!r} came from the Pulse Pal. "
-            "Check that no other program is using its port."
-        )
+    return None if start < 0 else _take(buffer, start + len(OUTPUTS) + HANDSHAKE_REPLY_BYTES)
 
 
 def take_build(buffer: bytearray) -> int | None:
     """Remove the reply to HANDSHAKE, and give the firmware's build number."""
     if buffer and not buffer.startswith(b"K"):
         raise ProtocolError(f"{bytes(buffer[:20])!r} is not a Pulse Pal's handshake. Check the port in the study.")
-    reply = _take(buffer, 5)
+    reply = _take(buffer, HANDSHAKE_REPLY_BYTES)
     return None if reply is None else int.from_bytes(reply[1:], "little")
 
 

@@ -10,16 +10,16 @@ from functools import partial
 from threading import Event
 
 from safeopt_devices.capabilities import Capabilities
-from safeopt_devices.errors import DeviceError, Interrupted, ProtocolError
+from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import POLL_S, Host
-from safeopt_devices.link import QUIET_S, Link, connect
+from safeopt_devices.link import QUIET_S, Link
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.pulsepal import codec
-from safeopt_devices.session import Session, heed
+from safeopt_devices.session import SerialStimulator, heed
 
 REPLY_S = 1.0
 AFTER_TRAIN_S = 0.5
-"""Under the second for which a click of the joystick, having aborted a train, holds up every reply."""
+"""A click of the joystick aborts a train and delays every reply by 1 s. This shorter timeout reveals it."""
 MARGIN_S = 0.002
 CLOCK_ERROR = 2e-4
 """By how much the device's crystal may run slower than the computer's."""
@@ -31,14 +31,13 @@ CHANGED = (
 NOT_TAKEN = "are not those that were sent. Nothing was fired. Check its cable and its microSD card."
 
 
-class PulsePal:
+class PulsePal(SerialStimulator):
     """`step_ua` is the current that the isolator gives for one step of the Pulse Pal's converter."""
 
     def __init__(self, host: Host, port: str | None, baud: int, capabilities: Capabilities, step_ua: Fraction) -> None:
-        self._host, self._port, self._baud = host, port, baud
+        super().__init__(host, "Pulse Pal", port, baud)
         self._capabilities = capabilities
         self._step_ua = step_ua
-        self._session = Session("Pulse Pal")
         self._identified = False
         self._held = codec.QUIET
         self._verified = False
@@ -48,22 +47,18 @@ class PulsePal:
 
     def open(self) -> Identity:
         """Opening the port resets nothing: an earlier program's train, loop flags and trigger links are all live."""
-        self._session.require_closed()
-        link = self._session.link = connect(self._host, "Pulse Pal", self._port, self._baud)
+        link = self._connect()
         self._identified = self._verified = False
-        idle = partial(heed, self._host.abort)
-        link.drain(QUIET_S, REPLY_S, idle)
+        link.drain(QUIET_S, REPLY_S, self._heed)
         link.send(codec.HANDSHAKE)
-        build = link.receive(codec.take_build, REPLY_S, "handshake", idle)
+        build = link.receive(codec.take_build, REPLY_S, "handshake", self._heed)
         if build < codec.FIRST_PULSE_PAL_2_BUILD:
-            link.fail(
-                ProtocolError(
-                    f"Firmware build {build} of {link.name} is a Pulse Pal 1's, which would misread every setting. "
-                    "Use a Pulse Pal 2."
-                )
+            link.reject(
+                f"Firmware build {build} of {link.name} is a Pulse Pal 1's, which would misread every setting. "
+                "Use a Pulse Pal 2."
             )
         self._identified = True
-        self._load(link, codec.QUIET, idle)
+        self._load(link, codec.QUIET, self._heed)
         self._halt(link)
         self._session.ready = True
         gain = float(self._step_ua / codec.STEP_V)
@@ -72,17 +67,16 @@ class PulsePal:
     def program(self, train: Train) -> None:
         link = self._session.to_program()
         settings = self._settings_for(train)
-        idle = partial(heed, self._host.abort)
         self._session.ready = False
-        self._read_back(link, CHANGED, idle)  # before new settings hide the traces
+        self._read_back(link, CHANGED, self._heed)  # first, or the new settings would hide a restart
         link.send(codec.ABORT)  # an output that the joystick set looping at 0 V would play the new levels at once
-        self._load(link, settings, idle)
+        self._load(link, settings, self._heed)
         self._session.ready, self._session.train = True, train
 
     def fire(self, abort: Event) -> Delivery:
         link, train = self._session.to_fire(abort)
         idle = partial(heed, abort)
-        self._read_back(link, CHANGED, idle)  # a rest has passed since it was programmed
+        self._read_back(link, CHANGED, idle)  # it may have restarted since it was programmed
         link.send(codec.clear_loop(train.channel) + codec.ABORT + codec.HANDSHAKE)  # a loop flag cannot be read back
         link.receive(codec.take_ack, REPLY_S, "acknowledgement", idle)
         link.receive(codec.take_build, REPLY_S, "handshake", idle)
@@ -93,16 +87,8 @@ class PulsePal:
         self._session.ready = True
         return Delivery()
 
-    def keepalive(self) -> None:
-        """There is no watchdog to feed, but a pulled cable is noticed here."""
-        self._session.listen(codec.take_nothing)
-
-    def stop(self) -> bool:
+    def _turn_off(self, link: Link, was_ready: bool) -> bool:
         """Abort, then blank and unlink every output. Confirmed once that is read back and the loop flags are clear."""
-        link = self._session.link
-        if link is None:
-            return False
-        self._session.ready, self._session.train = False, None
         # With the settings in doubt, the first copy completes any message that lost a byte, and the second is obeyed.
         repair = 2 * codec.QUIET.message() if self._identified and not self._verified else b""
         try:
@@ -117,11 +103,7 @@ class PulsePal:
             self._halt(link)
         except DeviceError:
             return False
-        self._session.ready = link.fault is None
         return True
-
-    def close(self) -> None:
-        self._session.close()
 
     def _settings_for(self, train: Train) -> codec.Settings:
         self._capabilities.require(train, "Pulse Pal with this isolator")
@@ -129,13 +111,13 @@ class PulsePal:
 
     def _play(self, link: Link, train: Train, idle: Callable[[], None]) -> None:
         """A fire has no reply. The handshake behind it is served before the first edge, and so dates the start."""
-        link.poll(codec.take_nothing)
+        link.expect_silence()
         idle()
         link.send(codec.fire(train.channel) + codec.HANDSHAKE)
         began = self._host.clock.now()
         try:
             link.receive(codec.take_build, REPLY_S, "word that the fire arrived", idle)
-            link.attempt(codec.take_nothing, train.duration_us / 1e6 * (1 + CLOCK_ERROR) + MARGIN_S, idle)
+            link.attempt(link.take_nothing, train.duration_us / 1e6 * (1 + CLOCK_ERROR) + MARGIN_S, idle)
         except (DeviceError, Interrupted):
             self._host.clock.sleep(_until_between_pulses(train, self._host.clock.now() - began))
             raise
@@ -149,14 +131,14 @@ class PulsePal:
     def _read_back(self, link: Link, problem: str, idle: Callable[[], None]) -> None:
         """No op gives the live settings, so they go by way of a scratch file on the card."""
         self._verified = False
-        link.poll(codec.take_nothing)
+        link.expect_silence()
         link.send(codec.SAVE + codec.DUMP)
         self._compare(link, link.receive(codec.take_file, REPLY_S, "read-back of the settings", idle), problem)
 
     def _compare(self, link: Link, file: bytes, problem: str) -> None:
         self._verified = file == self._held.file()
         if not self._verified:
-            link.fail(ProtocolError(f"The settings read back from {link.name} {problem}"))
+            link.reject(f"The settings read back from {link.name} {problem}")
 
     @staticmethod
     def _halt(link: Link) -> None:

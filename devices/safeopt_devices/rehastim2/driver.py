@@ -10,14 +10,14 @@ from contextlib import suppress
 from functools import partial
 from threading import Event
 
-from safeopt_devices.errors import DeviceError, LinkError, ProtocolError
+from safeopt_devices.errors import DeviceError, LinkError
 from safeopt_devices.host import Host
-from safeopt_devices.link import Link, connect
+from safeopt_devices.link import Link
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.rehastim2 import codec
 from safeopt_devices.rehastim2.codec import Command, Packet
 from safeopt_devices.rehastim2.pacing import Pacing
-from safeopt_devices.session import Session, heed
+from safeopt_devices.session import SerialStimulator, heed
 
 BAUD = 460800
 INIT_S = 2.5
@@ -35,24 +35,21 @@ STOP_S = 0.2
 _take_nothing = partial(codec.take_reply, None)
 
 
-class RehaStim2:
+class RehaStim2(SerialStimulator):
     def __init__(self, host: Host, port: str | None) -> None:
-        self._port = port
-        self._host = host
+        super().__init__(host, "RehaStim2", port, BAUD)
         self._now = host.clock.now
-        self._session = Session("RehaStim2")
         self._numbers = codec.packet_numbers()
         self._reply_times: deque[float] = deque(maxlen=16)
-        self._sent_at = self._quiet_at = self._now()
+        self._sent_at = self._output_ends_at = self._now()
 
     def check(self, train: Train) -> None:
         codec.CAPABILITIES.require(train, "RehaStim2")
 
     def open(self) -> Identity:
-        self._session.require_closed()
-        link = self._session.link = connect(self._host, "RehaStim2", self._port, BAUD, parity="E")
+        link = self._connect(parity="E")
         link.discard()
-        init = link.attempt(partial(codec.take_wanted, _is_init), INIT_S, partial(heed, self._host.abort))
+        init = link.attempt(partial(codec.take_wanted, _is_init), INIT_S, self._heed)
         if init is None:
             link.fail(
                 LinkError(
@@ -63,11 +60,9 @@ class RehaStim2:
         known = init.result == codec.VERSION
         link.send(codec.init_ack(init, 0 if known else codec.WRONG_VERSION).encode())
         if not known:
-            link.fail(
-                ProtocolError(
-                    f"Protocol version {init.result} of {link.name} is not the {codec.VERSION} that this driver speaks."
-                    " Use a RehaStim2 with ScienceMode2."
-                )
+            link.reject(
+                f"Protocol version {init.result} of {link.name} is not the {codec.VERSION} that this driver speaks."
+                " Use a RehaStim2 with ScienceMode2."
             )
         self._ask(link, Command.STOP, b"", self._host.abort)
         self._require_start_mode(link, self._host.abort)
@@ -92,46 +87,34 @@ class RehaStim2:
             began = self._pulse(link, data, abort)
             pacing.require_on_time(began, sent + 1)
             pacing.began.append(began)
-        self._wait(link, self._quiet_at, abort)  # the last pulse can still fail its electrode check
+        self._wait(link, self._output_ends_at, abort)  # the last pulse can still fail its electrode check
         self._require_start_mode(link, abort)
         self._session.ready = True
         return Delivery()
 
-    def keepalive(self) -> None:
+    def _listen(self, link: Link) -> None:
         """Feed the watchdog, and raise any error that the device has reported."""
-        link = self._session.link
-        if link is not None and link.fault is None and self._session.ready:
+        if link.fault is None:
             link.poll(_take_nothing)
             self._feed(link)
 
-    def stop(self) -> bool:
-        link = self._session.link
-        if link is None:
-            return False
-        self._session.ready, self._session.train = False, None
-        confirmed = any(self._try_to_stop(link) for _ in range(STOP_TRIES))
-        self._session.ready = confirmed and link.fault is None
-        return confirmed
-
-    def close(self) -> None:
-        self._session.close()
+    def _turn_off(self, link: Link, was_ready: bool) -> bool:
+        return any(self._try_to_stop(link) for _ in range(STOP_TRIES))
 
     def _pulse(self, link: Link, data: bytes, abort: Event) -> float:
-        """Gives the time of the command. A reply slower than the recent ones may mean that it was held up."""
-        usual_s = sorted(self._reply_times)[-2]  # the slowest may itself have been held up
-        self._quiet_at = math.inf  # until it is answered, the command may reach the device at any time
+        """Send one pulse, and estimate when the device got it: if its reply is unusually slow, that much later."""
+        usual_s = sorted(self._reply_times)[-2]  # the second slowest, since the slowest may be an outlier
+        self._output_ends_at = math.inf  # until it is answered, the command may reach the device at any time
         self._ask(link, Command.SINGLE_PULSE, data, abort)
         began = max(self._sent_at, self._now() - usual_s)
-        self._quiet_at = began + OUTPUT_S
+        self._output_ends_at = began + OUTPUT_S
         return began
 
     def _require_start_mode(self, link: Link, abort: Event) -> None:
         if self._ask(link, Command.GET_MODE, b"", abort).data != codec.START_MODE:
-            link.fail(
-                ProtocolError(
-                    f"A channel list that this run did not set up is active on {link.name}. "
-                    "Check that no other program is using its port."
-                )
+            link.reject(
+                f"A channel list that this run did not set up is active on {link.name}. "
+                "Check that no other program is using its port."
             )
 
     def _ask(self, link: Link, command: Command, data: bytes, abort: Event) -> Packet:
@@ -162,11 +145,11 @@ class RehaStim2:
             for command, wanted in ((Command.STOP, b"\x00"), (Command.GET_MODE, codec.START_MODE)):
                 request = Packet(next(self._numbers), command)
                 link.send_stop(request.encode())
-                reply = link.attempt(partial(codec.take_wanted, partial(_settles, request)), STOP_S)
+                reply = link.attempt(partial(codec.take_wanted, partial(_is_reply_or_init, request)), STOP_S)
                 if reply is None or reply.data != wanted or _is_init(reply):
                     return reply is not None and _is_init(reply)
-                self._quiet_at = min(self._quiet_at, self._now() + OUTPUT_S)
-                self._host.clock.sleep(self._quiet_at - self._now())  # Stop may not recall a pulse on its way
+                self._output_ends_at = min(self._output_ends_at, self._now() + OUTPUT_S)
+                self._host.clock.sleep(self._output_ends_at - self._now())  # Stop may not recall a pulse on its way
             return True
         return False
 
@@ -175,5 +158,5 @@ def _is_init(packet: Packet) -> bool:
     return packet.command == Command.INIT
 
 
-def _settles(request: Packet, packet: Packet) -> bool:
+def _is_reply_or_init(request: Packet, packet: Packet) -> bool:
     return packet.answers(request) or _is_init(packet)

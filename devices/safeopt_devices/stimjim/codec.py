@@ -12,6 +12,8 @@ SHORTEST_STAGE_US = 20
 LEAST_IDLE_US = 50
 """Pulses that run back to back starve the serial input, and with it the stop command."""
 LONGEST_TRAIN_US = 2**31 - 1
+DETACHED_LEAD_UA = 10
+"""With no lead, the StimJim measures up to this much current, of either sign."""
 
 CAPABILITIES = Capabilities(
     channels=Steps(0, 1),
@@ -23,7 +25,7 @@ CAPABILITIES = Capabilities(
     measures_current=True,
 )
 
-LIVE_SLOT = 77
+LIVE_SLOT, LAST_SLOT = 77, 99
 BLANK_SLOTS = (LIVE_SLOT, 7, 1, 0)
 """With a byte lost, T77 starts slot 7, and T-1 starts slot 1 or 0. So those are kept empty."""
 
@@ -141,7 +143,7 @@ def take_slot(buffer: bytearray) -> Slot | None:
     if match := _BLOCK.fullmatch(text):
         buffer.clear()
         return _slot(match)
-    if _cause(text) or text.count("-" * 34 + "\n\n"):
+    if _diagnosis(text) or text.count("-" * 34 + "\n\n"):
         raise _unexpected(text)
     return None
 
@@ -159,9 +161,9 @@ def see_start(number: int, buffer: bytearray) -> bool | None:
 def take_delivery(slot: Slot, buffer: bytearray) -> Delivery | None:
     """The start line and the summary, which has no terminator and may land in the middle of that line."""
     text = _text(buffer)
-    undue = text.replace("Started", "", 1).replace("Train complete", "", 1)
-    if _cause(undue):
-        raise _unexpected(undue)
+    unrequested = text.replace("Started", "", 1).replace("Train complete", "", 1)
+    if _diagnosis(unrequested):
+        raise _unexpected(unrequested)
     if text.count("\n") < 5 + len(slot.stages):
         return None
     match = _SUMMARY.search(text)
@@ -182,9 +184,9 @@ def take_nothing(buffer: bytearray) -> None:
 
 
 def _worst_current(phases: list[tuple[int, int]]) -> float:
-    """From each phase's (asked, measured) µA. A few µA either way are what a detached lead reads."""
+    """Given each phase's (asked, measured) µA: the measured magnitude that is farthest from what was asked."""
     for asked, measured in phases:
-        if asked * measured < 0 and abs(measured) > max(abs(asked) / 2, 10):
+        if asked * measured < 0 and abs(measured) > max(abs(asked) / 2, DETACHED_LEAD_UA):
             raise ProtocolError(
                 f"The StimJim measured {measured} uA in a phase of {asked} uA: the sign is reversed. "
                 "Check it on a dummy load with `safeopt-hil bringup`."
@@ -207,7 +209,7 @@ def _slot(match: re.Match[str]) -> Slot:
     return Slot(number, (mode0, mode1), period_us, duration_us, stages)
 
 
-def _cause(text: str) -> str | None:
+def _diagnosis(text: str) -> str | None:
     if "Booting" in text or "Ready to go" in text:
         return "The StimJim restarted. Check its USB cable and power."
     if "Started" in text or "Train complete" in text:
@@ -216,7 +218,7 @@ def _cause(text: str) -> str | None:
 
 
 def _unexpected(text: str) -> ProtocolError:
-    return ProtocolError(cause) if (cause := _cause(text)) else _garbled(text)
+    return ProtocolError(cause) if (cause := _diagnosis(text)) else _garbled(text)
 
 
 def _garbled(text: str) -> ProtocolError:

@@ -4,25 +4,24 @@ from contextlib import suppress
 from functools import partial
 from threading import Event
 
-from safeopt_devices.errors import DeviceError, ProtocolError
+from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
-from safeopt_devices.link import QUIET_S, Link, connect
+from safeopt_devices.link import QUIET_S, Link
 from safeopt_devices.protocols import Delivery, Identity, Train
-from safeopt_devices.session import Session, heed
+from safeopt_devices.session import SerialStimulator, heed
 from safeopt_devices.stimjim import codec
 
 REPLY_S = 1.0
 STARTUP_S = 4.0
 STOP_S = 0.5
 """A stop is heard only between pulses, and the longest pulse lasts 0.3 s."""
+SLOW_CLOCK = 1.001
+"""A train may last this many times its nominal length."""
 
 
-class StimJim:
+class StimJim(SerialStimulator):
     def __init__(self, host: Host, port: str | None, baud: int = 115200) -> None:
-        self._host = host
-        self._port = port
-        self._baud = baud
-        self._session = Session("StimJim")
+        super().__init__(host, "StimJim", port, baud)
         self._timers_have_run = False
 
     def check(self, train: Train) -> None:
@@ -30,22 +29,20 @@ class StimJim:
 
     def open(self) -> Identity:
         """Opening the port resets nothing: an earlier program's train, triggers and half-written line are all live."""
-        self._session.require_closed()
-        link = self._session.link = connect(self._host, "StimJim", self._port, self._baud)
+        link = self._connect()
         self._timers_have_run = False
-        idle = partial(heed, self._host.abort)
-        answered = partial(codec.take_slot_among_others, 99)
-        link.hail(codec.SPOIL + codec.query(99), answered, REPLY_S / 2, STARTUP_S, "parameter block", idle)
+        answered = partial(codec.take_slot_among_others, codec.LAST_SLOT)
+        link.hail(
+            codec.SPOIL + codec.query(codec.LAST_SLOT), answered, REPLY_S / 2, STARTUP_S, "parameter block", self._heed
+        )
         self._take_over(link)
         link.send(codec.STOP)
         if not link.attempt(partial(codec.take_lines, codec.STOPPED), REPLY_S):
-            link.fail(
-                ProtocolError(
-                    f"The stop command was not confirmed by {link.name}. "
-                    "Firmware from before 9 October 2020 has none: update it."
-                )
+            link.reject(
+                f"The stop command was not confirmed by {link.name}. "
+                "Firmware from before 9 October 2020 has none: update it."
             )
-        link.drain(QUIET_S, REPLY_S, idle)
+        link.drain(QUIET_S, REPLY_S, self._heed)
         self._session.ready = True
         return Identity("StimJim")
 
@@ -58,35 +55,27 @@ class StimJim:
     def fire(self, abort: Event) -> Delivery:
         link, train = self._session.to_fire(abort)
         slot = codec.slot_for(train)
-        _exchange(link, codec.query(slot.number), slot, abort)  # a rest has passed since it was programmed
+        _exchange(link, codec.query(slot.number), slot, abort)  # it may have restarted since it was programmed
         idle = partial(heed, abort)
         idle()
         link.send(codec.start(slot.number))
         link.receive(partial(codec.see_start, slot.number), REPLY_S, "word that the train started", idle)
         length_s = train.pulses * train.period_us / 1e6  # the summary comes a whole period after the last pulse starts
-        delivery = link.receive(partial(codec.take_delivery, slot), 1.001 * length_s + REPLY_S, "train summary", idle)
+        delivery = link.receive(
+            partial(codec.take_delivery, slot), SLOW_CLOCK * length_s + REPLY_S, "train summary", idle
+        )
         self._session.ready = True
         return delivery
 
-    def keepalive(self) -> None:
-        """There is no watchdog to feed, but a restart or an unrequested train is noticed here."""
-        self._session.listen(codec.take_nothing)
+    def _listen(self, link: Link) -> None:
+        link.poll(codec.take_nothing)  # which tells a restart from a train that was not requested
 
-    def stop(self) -> bool:
-        link = self._session.link
-        if link is None:
-            return False
-        self._session.train = None
+    def _turn_off(self, link: Link, was_ready: bool) -> bool:
         if not self._timers_have_run:
             with suppress(DeviceError):
                 link.send_stop(codec.SPOIL)
                 self._take_over(link)
-        confirmed = _stop(link) or _stop(link)
-        self._session.ready = confirmed and link.fault is None
-        return confirmed
-
-    def close(self) -> None:
-        self._session.close()
+        return _stop(link) or _stop(link)
 
     def _take_over(self, link: Link) -> None:
         """Disarm the triggers, and replace whatever runs with an empty train.
@@ -114,21 +103,19 @@ def _exchange(link: Link, command: bytes, slot: codec.Slot, abort: Event) -> Non
 def _compare(link: Link, held: codec.Slot, wanted: codec.Slot) -> None:
     if held != wanted:
         read, sent = (codec.define(slot).decode("ascii").strip() for slot in (held, wanted))
-        link.fail(
-            ProtocolError(
-                f"The waveform read back from {link.name} is {read} but {sent} was sent. It was not fired. "
-                "Check the cable, and that no other program is using the port."
-            )
+        link.reject(
+            f"The waveform read back from {link.name} is {read} but {sent} was sent. It was not fired. "
+            "Check the cable, and that no other program is using the port."
         )
 
 
 def _stop(link: Link) -> bool:
-    """After a fault a command may be half-written, and finishing it could arm a trigger."""
-    doubtful = link.fault is not None
+    """After a fault, ending a half-written command could arm a trigger, so the triggers are disarmed as well."""
+    faulted = link.fault is not None
     with suppress(DeviceError):
         link.discard()
     try:
-        link.send_stop(codec.SPOIL + codec.DISARM + codec.STOP if doubtful else codec.STOP)
+        link.send_stop(codec.SPOIL + codec.DISARM + codec.STOP if faulted else codec.STOP)
         return link.receive(partial(codec.take_lines, codec.STOPPED), STOP_S, "confirmation of the stop")
     except DeviceError:
         return False

@@ -45,11 +45,13 @@ def test_the_codec_reads_every_reply_a_byte_at_a_time(name):
     readers = {"48": codec.take_build, "55": codec.take_file, "5a": codec.take_file}
     for step in TRANSCRIPTS[name]["steps"]:
         reply, buffer = bytes.fromhex(step["device_hex"]), bytearray()
-        take = readers.get(step.get("host_hex", "")[2:4], codec.take_ack) if reply else codec.take_nothing
+        if not reply:
+            continue
+        take = readers.get(step.get("host_hex", "")[2:4], codec.take_ack)
         for byte in reply:
             assert take(buffer) is None
             buffer.append(byte)
-        assert take(buffer) == (21 if take is codec.take_build else reply or None)
+        assert take(buffer) == (21 if take is codec.take_build else reply)
         assert not buffer
 
 
@@ -76,7 +78,7 @@ def test_d4_d5_every_field_lands_in_its_own_place_in_whole_cycles():
     assert struct.unpack_from("<3H", block, 140) == (32768 - 8192, 32768 + 8192, 32768)
 
 
-READERS = [codec.take_build, codec.take_ack, codec.take_file, codec.take_quiet, codec.take_halted, codec.take_nothing]
+READERS = [codec.take_build, codec.take_ack, codec.take_file, codec.take_quiet, codec.take_halted]
 
 
 @given(st.lists(st.binary(max_size=200) | st.sampled_from([b"K", b"\x01" * 4, codec.QUIET.file()])))
