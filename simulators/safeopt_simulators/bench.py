@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from safeopt_devices import registry
 from safeopt_devices.clock import SystemClock, VirtualClock
@@ -14,6 +15,7 @@ from safeopt_devices.emulated import MemoryPort
 from safeopt_devices.errors import DeviceError, LinkError
 from safeopt_devices.host import Host
 from safeopt_devices.lsl.config import LslConfig
+from safeopt_devices.lsl.sensor import LslSensor
 from safeopt_devices.port import WRITE_TIMEOUT_S, Port, PortSettings, lost, not_reading
 from safeopt_devices.protocols import Sensor
 from safeopt_hil.domain.errors import InputError, StudyError
@@ -70,9 +72,11 @@ class Bench:
             self.emulator: Emulator = registry.find("emulator", layout.stimulator.driver)(layout.stimulator)
         except ValueError as error:
             raise StudyError(f"The virtual bench cannot stand in for this stimulator. {error}") from error
-        self.preparation = Preparation(layout.study, subject, self.emulator, self._rng)
+        self.preparation = preparation = Preparation(layout.study, subject, self.emulator, self._rng)
         self._boards = {
-            link: LineEmulator(_Inputs(self.preparation, signals), self.preparation.connect if relays else None)
+            link: LineEmulator(
+                preparation.arm, partial(preparation.measure, signals), preparation.connect if relays else None
+            )
             for link, (signals, relays) in layout.boards(subject.signals).items()
         }
         devices = {"stimulator": self.emulator, **self._boards}
@@ -112,7 +116,7 @@ class Bench:
         virtual, ports = self.clock, self.ports
         self._keep_time_by(_RealClock())
         try:
-            with serve(self.wires, self.lock, self.sync, self.feed, sockets=sockets) as served:
+            with serve(self.wires, self.lock, self.sync, sockets=sockets) as served:
                 self._use(served)
                 yield self
         finally:
@@ -152,12 +156,6 @@ class Bench:
                 self.preparation.watch()
                 if self._now_us == until_us:
                     return until_us
-
-    def feed(self, wire: Wire, data: bytes) -> None:
-        """Hand a device what the host wrote."""
-        with self.lock:
-            self.sync()
-            wire.receive(data)
 
     def _start_faults(self) -> None:
         trial = self.preparation.trial
@@ -223,7 +221,7 @@ class Bench:
 
         amplifier = FakeAmplifier(config, host.clock, self._rng.getrandbits(32), poll)
         self.preparation.on_response.append(evoke)
-        return amplifier.sensor(host)
+        return LslSensor(config, host, amplifier)
 
 
 class _RealClock(SystemClock):
@@ -257,21 +255,6 @@ class _BenchPort(MemoryPort):
             raise lost(self._url, OSError("unplugged"))
 
 
-@dataclass(frozen=True)
-class _Inputs:
-    """The signals that one board measures."""
-
-    preparation: Preparation
-    signals: tuple[str, ...]
-
-    def arm(self) -> None:
-        self.preparation.arm()
-
-    def measure(self, trial: int) -> dict[str, float]:
-        readings = self.preparation.measure(trial)
-        return {name: readings[name] for name in self.signals if name in readings}
-
-
 class _Operator:
     """Moves the electrode when told to, and passes on the subject's ratings."""
 
@@ -290,6 +273,6 @@ class _Operator:
                 preparation.connect(move[1])
                 return move[1]
             if rating := re.fullmatch(r"Trial ([0-9]+): rate (.+) (?:\([^(]*\)|again to confirm):", question):
-                value = preparation.measure(int(rating[1])).get(rating[2])
+                value = preparation.measure([rating[2]], int(rating[1])).get(rating[2])
                 return "skip" if value is None else f"{value:g}"
         raise DeviceError(f"The simulated operator cannot answer {question!r}.")

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from safeopt_hil.domain.study import Study
 from safeopt_simulators.account import SeenTrain
@@ -102,14 +102,14 @@ class Preparation:
         for train in self._running.values():
             self._answer(train)
 
-    def measure(self, trial: int) -> dict[str, float]:
+    def measure(self, signals: Iterable[str], trial: int) -> dict[str, float]:
         """The response to the train since the last trial, or silence. All of one trial's sensors get the same."""
         self.notice()
         if not self._unread and trial != self._asked:
             self._sense(self._subject.sample(None))
         self._unread, self._asked = False, trial
         self.mark_read()
-        return self._sensed
+        return {name: self._sensed[name] for name in signals if name in self._sensed}
 
     def mark_read(self) -> None:
         self._trains_read = len(self.trains)

@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
 
 from safeopt_simulators.wire import Wire
 
@@ -16,53 +15,38 @@ CHUNK_BYTES = 4096
 LONGEST_WAIT_S = 0.02
 
 
-class _Endpoint(Protocol):
-    """Never blocks. What nobody is there to take is lost, as on a real line."""
+class _Terminal:
+    """Holding the host's end open too lets one run after another open and close it."""
 
-    url: str
+    def __init__(self) -> None:
+        if sys.platform == "win32":
+            raise OSError("Windows has no pseudo-terminals")
+        import tty
 
-    def descriptors(self) -> list[int]: ...
+        self._ends: list[int] = list(os.openpty())
+        tty.setraw(self._ends[1])
+        os.set_blocking(self._ends[0], False)
+        self.url: str = os.ttyname(self._ends[1])
 
-    def read(self, ready: list[int]) -> bytes: ...
+    def descriptors(self) -> list[int]:
+        return self._ends[:1]
 
-    def write(self, data: bytes) -> None: ...
+    def read(self, ready: list[int]) -> bytes:
+        if self._ends and self._ends[0] in ready:
+            with contextlib.suppress(BlockingIOError):
+                return os.read(self._ends[0], CHUNK_BYTES)
+        return b""
 
-    def unplug(self) -> None: ...
+    def write(self, data: bytes) -> None:
+        if self._ends:
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._ends[0], data)
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        while self._ends:
+            os.close(self._ends.pop())
 
-
-if sys.platform != "win32":
-    import tty
-
-    class _Terminal:
-        """Holding the host's end open too lets one run after another open and close it."""
-
-        def __init__(self) -> None:
-            self._ends = list(os.openpty())
-            tty.setraw(self._ends[1])
-            os.set_blocking(self._ends[0], False)
-            self.url = os.ttyname(self._ends[1])
-
-        def descriptors(self) -> list[int]:
-            return self._ends[:1]
-
-        def read(self, ready: list[int]) -> bytes:
-            if self._ends and self._ends[0] in ready:
-                with contextlib.suppress(BlockingIOError):
-                    return os.read(self._ends[0], CHUNK_BYTES)
-            return b""
-
-        def write(self, data: bytes) -> None:
-            if self._ends:
-                with contextlib.suppress(BlockingIOError):
-                    os.write(self._ends[0], data)
-
-        def close(self) -> None:
-            while self._ends:
-                os.close(self._ends.pop())
-
-        unplug = close
+    unplug = close
 
 
 class _Socket:
@@ -115,9 +99,10 @@ class _Socket:
         newcomer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def _endpoint(sockets: bool) -> _Endpoint:
-    if sys.platform != "win32" and not sockets:
-        with contextlib.suppress(OSError):  # some containers have no pseudo-terminals
+def _endpoint(sockets: bool) -> _Terminal | _Socket:
+    """Neither kind ever blocks. Bytes that no host is there to read are lost, as on a real line."""
+    if not sockets:
+        with contextlib.suppress(OSError):  # Windows and some containers have no pseudo-terminals
             return _Terminal()
     return _Socket()
 
@@ -127,7 +112,6 @@ def serve(
     wires: Mapping[str, Wire],
     lock: contextlib.AbstractContextManager[object],
     sync: Callable[[], int],
-    feed: Callable[[Wire, bytes], None],
     *,
     sockets: bool,
 ) -> Iterator[dict[str, str]]:
@@ -139,10 +123,11 @@ def serve(
     done = threading.Event()
 
     def exchange(ready: list[int]) -> float:
-        """Move what can be moved, and say how long nothing need be done."""
+        """Pass on the waiting bytes, both ways. Gives the seconds until an emulator next acts by itself."""
         for wire, endpoint in endpoints.items():
             if "deaf" not in wire.broken and (data := endpoint.read(ready)):
-                feed(wire, data)
+                sync()
+                wire.receive(data)
         now_us = sync()
         for wire, endpoint in endpoints.items():
             if wire.outbox:

@@ -8,11 +8,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from safeopt_devices.clock import Clock
-from safeopt_devices.host import Host
 from safeopt_devices.lsl.inlet import BUFFER_S, CHUNK, Stream
-from safeopt_devices.lsl.sensor import LslSensor
 from safeopt_devices.lsl.settings import LslSettings, Metric
-from safeopt_devices.protocols import Sensor, Train
+from safeopt_devices.protocols import Train
 from safeopt_hil.domain.space import Floats
 
 HISS = 2e-4
@@ -53,10 +51,6 @@ class FakeAmplifier:
         self._next = self._sample(clock.now())
         self._trains: deque[tuple[float, Train, Mapping[str, float]]] = deque()
         self._sweeps: list[tuple[int, Floats]] = []
-
-    def sensor(self, host: Host) -> Sensor:
-        """The real driver, on this inlet."""
-        return LslSensor(self._config, host, self)
 
     def evoke(self, start_s: float, train: Train, readings: Mapping[str, float]) -> None:
         """Add a train and the response to it, from any thread. If its samples have already gone, it shows late."""

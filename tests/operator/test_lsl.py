@@ -219,8 +219,9 @@ def test_a_channel_that_is_absent_or_ambiguous_is_refused(channel):
 )
 def test_the_simulators_sweeps_read_as_the_subject_responded(soleus, trunk, metric, timing, pulses, period_us, rest_s):
     clock = VirtualClock()
-    amplifier = FakeAmplifier(config(metric=metric, **timing), clock)
-    sensor = amplifier.sensor(Host(clock=clock))
+    settings = config(metric=metric, **timing)
+    amplifier = FakeAmplifier(settings, clock)
+    sensor = LslSensor(settings, Host(clock=clock), amplifier)
     sensor.open()
     train = Train(0, 500, 200, 0, period_us, pulses)
     for trial in (1, 2):
@@ -234,7 +235,7 @@ def test_the_simulators_sweeps_read_as_the_subject_responded(soleus, trunk, metr
 def test_the_fake_amplifier_clips_and_reads_its_noise_when_nothing_fires():
     clock = VirtualClock()
     amplifier = FakeAmplifier(config(), clock)
-    sensor = amplifier.sensor(Host(clock=clock))
+    sensor = LslSensor(config(), Host(clock=clock), amplifier)
     sensor.open()
     sensor.arm(1, None)
     assert 0 < sensor.read(1)["soleus"] < 0.002

@@ -69,7 +69,7 @@ class Echo(LineEmulator):
 
 def arrivals(kind, direction, seed):
     """(µs, bytes) that come back when the second of three messages is struck; the other two are b"<" and b">"."""
-    wire = Wire(Echo(), random.Random(seed), lambda fault, detail: None)
+    wire = Wire(Echo(arm=None, measure=None), random.Random(seed), lambda fault, detail: None)
     wire.arm(Fault(kind, direction=direction, message=2))
     for message in (b"<", MESSAGE, b">"):
         wire.receive(message)

@@ -3,17 +3,10 @@ import pytest
 from safeopt_simulators.firmware.line import LineEmulator
 
 
-class Inputs:
-    def arm(self):
-        pass
-
-    def measure(self, trial):
-        return {"tibialis": 0.42, "trunk": 0.05}
-
-
 @pytest.fixture
 def board():
-    return LineEmulator(Inputs(), lambda electrode: electrode in ("L4", "left side"))
+    readings = {"tibialis": 0.42, "trunk": 0.05}
+    return LineEmulator(lambda: None, lambda trial: readings, lambda electrode: electrode in ("L4", "left side"))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """A driver wired to its emulator on a virtual clock, over a wire that can fail."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 
 import pytest
@@ -8,13 +8,14 @@ import pytest
 from safeopt_devices.capabilities import Steps
 from safeopt_devices.clock import VirtualClock
 from safeopt_devices.config import StimulatorConfig
-from safeopt_devices.emulated import EmittedPulse, Firmware, MemoryPort
+from safeopt_devices.emulated import Emulator, MemoryPort, Pulse
 from safeopt_devices.errors import LinkError
 from safeopt_devices.host import Host
 from safeopt_devices.port import Port, PortSettings
 from safeopt_devices.protocols import Delivery, Stimulator, Train
 
 HANG_S = 120.0
+"""No check needs this much virtual time."""
 
 
 class _Clock(VirtualClock):
@@ -55,7 +56,7 @@ class Wire(MemoryPort):
 
 
 class Rig:
-    def __init__(self, config: StimulatorConfig, emulator: Firmware) -> None:
+    def __init__(self, config: StimulatorConfig, emulator: Emulator) -> None:
         self.config = config.model_copy(update={"port": config.port or "emulated"})
         self.emulator = emulator
         self.clock = _Clock()
@@ -74,7 +75,7 @@ class Rig:
         self.driver.program(train)
         return self.driver.fire(self.host.abort)
 
-    def pulses(self) -> Sequence[EmittedPulse]:
+    def pulses(self) -> list[Pulse]:
         self.wire.catch_up()
         return list(self.emulator.pulses)
 

@@ -10,13 +10,13 @@ import pytest
 
 from safeopt_devices.config import StimulatorConfig
 from safeopt_devices.conformance.rig import Rig
-from safeopt_devices.emulated import Firmware
+from safeopt_devices.emulated import Emulator
 from safeopt_devices.errors import DeviceError, Interrupted, TrainError
 from safeopt_devices.protocols import Identity, Train
 
 FIELDS = ("channel", "amplitude_ua", "width_us", "gap_us", "period_us", "pulses")
-PATIENCE_S = 20.0
-ABORT_S = 0.0105
+FAULT_WITHIN_S = 20.0
+ABORT_WITHIN_S = 0.0105
 
 
 class _Killed(BaseException):
@@ -27,16 +27,16 @@ def _die() -> None:
     raise _Killed
 
 
-def _long(rig: Rig) -> Train:
+def _long_train(rig: Rig) -> Train:
     return rig.train(period_us=100_000, pulses=20)
 
 
-def _assert_lost(rig: Rig) -> None:
+def _assert_fault_and_unconfirmed_stop(rig: Rig) -> None:
     with pytest.raises(DeviceError):
         rig.deliver(rig.train())
     assert rig.driver.stop() is False
     rig.driver.close()
-    assert rig.clock.now() < PATIENCE_S
+    assert rig.clock.now() < FAULT_WITHIN_S
 
 
 class StimulatorConformance(ABC):
@@ -50,10 +50,10 @@ class StimulatorConformance(ABC):
         """The driver's study section. It needs no port."""
 
     @abstractmethod
-    def make_emulator(self, config: StimulatorConfig) -> Firmware:
+    def make_emulator(self, config: StimulatorConfig) -> Emulator:
         """The device at power-up."""
 
-    def make_dirty(self, emulator: Firmware) -> None:
+    def make_dirty(self, emulator: Emulator) -> None:
         """Override to leave the device as badly as another program could: triggers armed, a train running."""
         return
 
@@ -88,7 +88,7 @@ class StimulatorConformance(ABC):
         rig = self._opened()
         rig.on_first_pulse(_die)
         with suppress(_Killed):
-            rig.deliver(_long(rig))
+            rig.deliver(_long_train(rig))
         rig.new_driver().open()
         assert not rig.emulator.output_on
         rig.assert_delivers(rig.train(), self.late_us)
@@ -191,7 +191,7 @@ class StimulatorConformance(ABC):
 
     def test_d6_abort_is_noticed_at_once_and_stop_ends_the_train(self) -> None:
         rig = self._opened()
-        if (train := _long(rig)).pulses == 1:
+        if (train := _long_train(rig)).pulses == 1:
             pytest.skip("a single pulse cannot be cut short")
         times = []
 
@@ -202,7 +202,7 @@ class StimulatorConformance(ABC):
         rig.on_first_pulse(abort)
         with pytest.raises(Interrupted):
             rig.deliver(train)
-        assert rig.clock.now() - times[0] <= ABORT_S
+        assert rig.clock.now() - times[0] <= ABORT_WITHIN_S
         assert rig.driver.stop() is True
         rig.assert_off()
         assert len(rig.pulses()) < train.pulses
@@ -223,18 +223,18 @@ class StimulatorConformance(ABC):
             rig.driver.open()
         assert rig.driver.stop() is False
         rig.driver.close()
-        assert rig.clock.now() < PATIENCE_S
+        assert rig.clock.now() < FAULT_WITHIN_S
         assert not rig.wire.is_open
 
     def test_a_deaf_device_is_a_fault_and_its_stop_is_not_confirmed(self) -> None:
         rig = self._opened()
         rig.wire.deaf = True
-        _assert_lost(rig)
+        _assert_fault_and_unconfirmed_stop(rig)
 
     def test_a_pulled_cable_is_a_fault_and_the_stop_is_not_confirmed(self) -> None:
         rig = self._opened()
         rig.wire.unplugged = True
-        _assert_lost(rig)
+        _assert_fault_and_unconfirmed_stop(rig)
 
     def test_no_second_fire_after_a_lost_reply(self) -> None:
         rig = self._opened()
@@ -255,13 +255,13 @@ class StimulatorConformance(ABC):
         rig.driver.stop()
         rig.assert_off()
         assert len(rig.pulses()) <= train.pulses
-        assert rig.clock.now() < PATIENCE_S
+        assert rig.clock.now() < FAULT_WITHIN_S
 
     def test_stop_reaches_the_device_after_a_fault(self) -> None:
         rig = self._opened()
         rig.on_first_pulse(lambda: setattr(rig.wire, "unplugged", True))
         with suppress(DeviceError):
-            rig.deliver(_long(rig))
+            rig.deliver(_long_train(rig))
         rig.wire.unplugged = False
         assert rig.driver.stop() is True
         rig.assert_off()

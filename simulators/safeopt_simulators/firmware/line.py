@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Protocol
 
 from safeopt_simulators.firmware.base import Emulator
 
@@ -11,28 +10,24 @@ BOOT_US = 300_000
 _COMMAND = re.compile(r"(ARM|READ|SELECT) ([0-9]{1,18})(?: (.+))?")
 
 
-class Inputs(Protocol):
-    """What a sensor board is wired to."""
-
-    def arm(self) -> None:
-        """Forget what was recorded so far."""
-
-    def measure(self, trial: int) -> Mapping[str, float]:
-        """The readings since `arm`."""
-
-
 class LineEmulator(Emulator):
-    """`connect` closes one electrode's relay and says whether it has one; None opens them all.
+    """`arm` forgets what was recorded so far, and `measure` gives a trial's readings since then.
+
+    `connect` closes one electrode's relay and says whether it has one; given None, it opens them all.
 
     Attributes:
         behind: By how many trials the number in a reply to READ falls short, as a fault.
     """
 
-    def __init__(self, inputs: Inputs | None = None, connect: Callable[[str | None], bool] | None = None) -> None:
+    def __init__(
+        self,
+        arm: Callable[[], None],
+        measure: Callable[[int], Mapping[str, float]],
+        connect: Callable[[str | None], bool] | None = None,
+    ) -> None:
         super().__init__()
         self.behind = 0
-        self._inputs = inputs
-        self._connect = connect
+        self._arm, self._measure, self._connect = arm, measure, connect
         self._pending = b""
         self._armed: int | None = None
         self._awake_us: int | None = None
@@ -70,13 +65,13 @@ class LineEmulator(Emulator):
         command, trial, electrode = match[1], int(match[2]), match[3]
         if command == "SELECT" and electrode and self._connect:
             return f"{trial} {electrode if self._connect(electrode) else 'error: no such electrode'}"
-        if command == "SELECT" or electrode or self._inputs is None:
+        if command == "SELECT" or electrode:
             return f"{trial} error: unknown command"
         if command == "ARM":
             self._armed = trial
-            self._inputs.arm()
+            self._arm()
             return f"{trial} ready"
         if trial != self._armed:
             return f"{trial} error: not armed"
-        readings = " ".join(f"{name}={value!r}" for name, value in self._inputs.measure(trial).items())
+        readings = " ".join(f"{name}={value!r}" for name, value in self._measure(trial).items())
         return f"{trial - self.behind} {readings}"
