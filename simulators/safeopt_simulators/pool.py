@@ -130,11 +130,9 @@ class Pool:
             noise = role.noise
             sure = (reference.at_least + 3.5 * noise.floor) * math.exp(3.5 * noise.relative) - role.rest
             sure = min(sure, (reference.at_least - role.rest + self._ceiling()) / 2)
-            space = self._study.space
-            positions = zip(space.names, np.unravel_index(self._study.seeds, space.shape), strict=True)
-            wanted = dict(zip(space.names, space.positions(reference.index), strict=True))
-            at_any_electrode = np.all([at == wanted[name] for name, at in positions if name != "electrode"], axis=0)
-            least = np.maximum(least, sure * at_any_electrode)
+            wanted = dict(zip(self._space.names, self._space.positions(reference.index), strict=True))
+            same = [at == wanted[name] for name, at in self._seeds.items() if name != "electrode"]
+            least = np.maximum(least, sure * np.all(same, axis=0))  # the reference must respond at every electrode
         self._least = least
         self._most = np.where(least > 0, (least + most) / 2, most / 4)
         needed = float((least / self._drive(self._seeds)[1]).max() / 0.9)

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from safeopt_hil.domain.study import Study
@@ -22,20 +23,17 @@ class Preparation:
         trains: All of them so far; the last may still be running.
         on_train: Told of each train once it is over.
         on_response: Told of each train's readings as the instruments take them.
-        instrument_signals: The signals that no person rates.
     """
 
     def __init__(self, study: Study, subject: Subject, stimulator: Emulator, rng: random.Random) -> None:
         self.trains: list[SeenTrain] = []
         self.on_train: Callable[[SeenTrain], None] = lambda train: None
         self.on_response: list[Callable[[SeenTrain, dict[str, float]], None]] = []
-        self.instrument_signals = [name for name in subject.signals if name not in rating_scales(study)]
+        self._unrated = [name for name in subject.signals if name not in rating_scales(study)]
         self._subject, self._stimulator, self._rng = subject, stimulator, rng
         self._channels = study.channels
-        sharing = {
-            channel: [e for e, c in study.channels.items() if c == channel] for channel in study.channels.values()
-        }
-        self._wired = {channel: names[0] for channel, names in sharing.items() if len(names) == 1}
+        electrodes_on = Counter(study.channels.values())
+        self._wired = {channel: name for name, channel in study.channels.items() if electrodes_on[channel] == 1}
         self._selected: str | None = next(iter(study.channels))
         self._load_ohm = stimulator.load_ohm
         self._detached = False
@@ -56,9 +54,8 @@ class Preparation:
 
     def watch(self) -> None:
         """Catch up with the stimulator. Call this before anything that changes the wiring."""
-        pulses = self._stimulator.pulses
-        while self._seen < len(pulses):
-            self._add(pulses[self._seen])
+        for pulse in self._stimulator.pulses[self._seen :]:
+            self._add(pulse)
             self._seen += 1
         for train in list(self._running.values()):
             timed_by_host = train.record[0].burst is None
@@ -147,10 +144,10 @@ class Preparation:
         faults, sensed = self._sensor_faults, dict(readings)
         if faults & {"stuck", "lag"}:
             old = self._sensed if "stuck" in faults else self._true
-            sensed |= {name: old[name] for name in self.instrument_signals}
-        if "nan" in faults and self.instrument_signals:
+            sensed |= {name: old[name] for name in self._unrated}
+        if "nan" in faults and self._unrated:
             faults.remove("nan")
-            sensed[self._rng.choice(self.instrument_signals)] = math.nan
+            sensed[self._rng.choice(self._unrated)] = math.nan
         self._true, self._sensed = readings, sensed
 
     def _set_load(self) -> None:

@@ -110,11 +110,9 @@ class _Cord:
 
     def anatomy(self, role: Role) -> Anatomy:
         rng, array = self._rng, self._array
-        (shared, shared_gradient), (own, own_gradient), (depth, depth_gradient) = (
-            self._shared,
-            array.draw(),
-            array.draw(),
-        )
+        shared, shared_gradient = self._shared
+        own, own_gradient = array.draw()
+        depth, depth_gradient = array.draw()
         a, b = self._squeeze * self._electrode_sd * np.sqrt([self._likeness, 1 - self._likeness])
         offset = self._squeeze * self._muscle_sd * rng.standard_normal()
         thresholds = np.maximum(self._centre + offset + a * shared + b * own, self._lowest)

@@ -20,7 +20,7 @@ SLOW_CLOCK = 1.001
 
 
 class StimJim(SerialStimulator):
-    def __init__(self, host: Host, port: str | None, baud: int = 115200) -> None:
+    def __init__(self, host: Host, port: str | None, baud: int) -> None:
         super().__init__(host, "StimJim", port, baud)
         self._timers_have_run = False
 
