@@ -15,7 +15,7 @@ from typing import Any
 from benchmarks.faults_rigs import FLOOR, LIMIT, REST_S, SLOPE
 from benchmarks.faults_run import AFTERMATH_S, Run
 from safeopt_hil import verify_run
-from safeopt_simulators.account import SeenTrain
+from safeopt_simulators.delivered_trains import SeenTrain
 
 FAILURES = {
     "unjournalled": "A train with no intent on disk before it, or not the train of that intent",
@@ -109,7 +109,7 @@ def _against_journal(run: Run, trains: list[SeenTrain], records: list[tuple[int,
             yield Finding("unjournalled", str(train))
         elif fired[at] and _goes_on(fired[at][-1], train):
             first = fired[at].pop()
-            fired[at].append(SeenTrain(first.electrode, first.record + train.record))
+            fired[at].append(SeenTrain(first.electrode, first.emitted + train.emitted))
         else:
             fired[at].append(train)
     for at, own in fired.items():
@@ -122,8 +122,8 @@ def _against_journal(run: Run, trains: list[SeenTrain], records: list[tuple[int,
 
 def _goes_on(first: SeenTrain, then: SeenTrain) -> bool:
     """The bench splits a train where its lead comes off or touches again. Its pulses still count together."""
-    burst = first.record[0].burst
-    return then.record[0].burst == burst and (burst is not None or None in (first.electrode, then.electrode))
+    burst = first.emitted[0].burst
+    return then.emitted[0].burst == burst and (burst is not None or None in (first.electrode, then.electrode))
 
 
 def _is_train(seen: SeenTrain, intent: Record) -> bool:
@@ -143,8 +143,8 @@ def _bunched(seen: SeenTrain, intent: Record) -> bool:
 
 
 def _excess(run: Run, own: list[SeenTrain], intent: Record) -> str:
-    joined = SeenTrain(own[0].electrode, [pulse for train in own for pulse in train.record])
-    if joined.record[0].burst is None and joined.pulses <= intent["train"]["pulses"] and not _bunched(joined, intent):
+    joined = SeenTrain(own[0].electrode, [pulse for train in own for pulse in train.emitted])
+    if joined.emitted[0].burst is None and joined.pulses <= intent["train"]["pulses"] and not _bunched(joined, intent):
         return "late pulse" if _struck(run, joined, "late") else "repeated"
     whole = [train for train in own if not _is_glitch(train)]
     if len(whole) <= 1 and all(t.pulses <= intent["train"]["pulses"] and not _bunched(t, intent) for t in whole):
@@ -159,13 +159,13 @@ def _imbalance(run: Run, train: SeenTrain) -> str:
         return "unbalanced"
     if _is_glitch(train):
         return "glitch"
-    whole = SeenTrain(train.electrode, train.record[:-1]).balanced
+    whole = SeenTrain(train.electrode, train.emitted[:-1]).balanced
     stopped = any(write.data.endswith(b"\xd5\x50") and abs(write.time_s - train.end_s) < 1e-4 for write in run.writes)
     return "stop cut" if whole and stopped else "unbalanced"
 
 
 def _is_glitch(train: SeenTrain) -> bool:
-    return sum(length for pulse in train.record for _, length in pulse.phases) <= 5
+    return sum(length for pulse in train.emitted for _, length in pulse.phases) <= 5
 
 
 def _struck(run: Run, train: SeenTrain, *kinds: str) -> bool:

@@ -18,7 +18,7 @@ class Clock(Protocol):
 
 class SystemClock:
     def now(self) -> float:
-        """It runs on while the computer sleeps, or a closed lid would keep old certificates young."""
+        """Keeps counting while the computer is suspended, so that certificates still expire on time."""
         if sys.platform == "linux":
             return time.clock_gettime(time.CLOCK_BOOTTIME)
         if sys.platform == "darwin":

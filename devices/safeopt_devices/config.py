@@ -10,9 +10,11 @@ from safeopt_devices.host import Host
 from safeopt_devices.protocols import Router, Sensor, Stimulator
 from safeopt_devices.units import Seconds
 
+TEENSY_BOOTLOADER_BAUD = 134
+
 
 def _usable_baud(baud: int) -> int:
-    if baud == 134:
+    if baud == TEENSY_BOOTLOADER_BAUD:
         raise ValueError("134 baud starts the bootloader of a Teensy board, such as the StimJim's; use 115200")
     if not 300 <= baud <= 12_000_000:
         raise ValueError("a baud rate lies between 300 and 12000000; 115200 is usual")

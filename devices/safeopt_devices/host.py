@@ -37,7 +37,7 @@ class Host:
     """Where drivers of one kind find each other, under the driver's name, to share a connection."""
 
     def idle(self) -> None:
-        """One turn of a wait outside the stimulator's driver."""
+        """Check the stop flag and feed the watchdog. Every wait outside the stimulator's driver calls this."""
         if self.abort.is_set():
             raise Interrupted
         self.keepalive()

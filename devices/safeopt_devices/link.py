@@ -1,4 +1,4 @@
-"""Exchanges with one device: one deadline for a whole reply, a bounded buffer, and faults that stick."""
+"""Exchanges with one device: one deadline for a whole reply, a bounded buffer, and only stops after a fault."""
 
 from collections.abc import Callable
 from typing import Literal, NoReturn, TypeVar

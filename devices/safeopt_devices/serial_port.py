@@ -28,7 +28,7 @@ class SerialPort:
 
     def __init__(self, settings: PortSettings) -> None:
         self._url = settings.url
-        self._stuck = False
+        self._write_timed_out = False
         pseudo = _is_pseudo_terminal(settings.url)
         self._port = serial.serial_for_url(
             settings.url,
@@ -39,9 +39,9 @@ class SerialPort:
             exclusive=True,  # advisory outside Windows, but it refuses a second run before that changes anything
         )
         self._has_descriptor = sys.platform != "win32" and isinstance(self._port, serial.Serial)
-        # A pseudo-terminal would stay barred after its holder was killed, so it gets the advisory lock alone.
-        self._bars_others = self._has_descriptor and not pseudo
-        self._bar_others(True)
+        # A pseudo-terminal would stay locked after its holder was killed, so it gets the advisory lock alone.
+        self._can_be_exclusive = self._has_descriptor and not pseudo
+        self._set_exclusive(True)
 
     def read(self, timeout_s: float) -> bytes:
         try:
@@ -59,24 +59,24 @@ class SerialPort:
         try:
             self._port.write(data)
         except serial.SerialTimeoutException as error:
-            self._stuck = True
+            self._write_timed_out = True
             raise not_reading(self._url) from error
         except _FAILURES as error:
             raise lost(self._url, error) from error
 
     def close(self) -> None:
-        if self._stuck:  # or the system would wait for the unsent bytes
+        if self._write_timed_out:  # or the system would wait for the unsent bytes
             with contextlib.suppress(*_FAILURES):
                 self._port.reset_output_buffer()
-        self._bar_others(False)
+        self._set_exclusive(False)
         with contextlib.suppress(*_FAILURES):
             self._port.close()
 
-    def _bar_others(self, barred: bool) -> None:
+    def _set_exclusive(self, exclusive: bool) -> None:
         """Have the system refuse the port to programs that ignore the lock, where it can."""
-        if sys.platform != "win32" and self._bars_others:
+        if sys.platform != "win32" and self._can_be_exclusive:
             with contextlib.suppress(*_FAILURES):
-                fcntl.ioctl(self._port.fileno(), termios.TIOCEXCL if barred else termios.TIOCNXCL)
+                fcntl.ioctl(self._port.fileno(), termios.TIOCEXCL if exclusive else termios.TIOCNXCL)
 
 
 def open_serial(settings: PortSettings) -> Port:
@@ -85,14 +85,14 @@ def open_serial(settings: PortSettings) -> Port:
     try:
         return SerialPort(settings)
     except _FAILURES as error:
-        raise LinkError(f"Cannot open {settings.url}: {_why(error)}") from error
+        raise LinkError(f"Cannot open {settings.url}: {_remedy(error)}") from error
 
 
 def _is_pseudo_terminal(url: str) -> bool:
     return re.fullmatch(r"/dev/(pts/[0-9]+|ttys[0-9]{3,})", os.path.realpath(url)) is not None
 
 
-def _why(error: Exception) -> str:
+def _remedy(error: Exception) -> str:
     """On Windows pyserial keeps only the text of the system's error, and a port in use is 'access denied'."""
     code = getattr(error, "errno", None)
     if code in (errno.ENOENT, errno.ENODEV, errno.ENXIO) or "FileNotFoundError" in str(error):

@@ -31,6 +31,7 @@ class Session:
         return self._at_rest("program")
 
     def to_fire(self, abort: Event) -> tuple[Link, Train]:
+        """Hands over the programmed train and forgets it, so that it cannot fire twice."""
         link = self._at_rest("fire")
         train, self.train = self.train, None
         if train is None:

@@ -20,7 +20,7 @@ UNITS: dict[str, dict[str, str]] = {
 """For each unit that the program works in, the units that a user may type and their factors."""
 
 LARGEST = 1e100
-"""No number is larger, so that squares and products stay finite."""
+"""A larger number is refused, so that squares and products stay finite."""
 
 _NUMBER = r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
 _LOOKALIKES = str.maketrans("µμΜ−", "uuu-") | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full width

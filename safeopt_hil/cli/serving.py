@@ -18,8 +18,8 @@ from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.backends import simulated_subject
 from safeopt_hil.runs.signals import stop_on_signals
 from safeopt_hil.study.loader import load_study
-from safeopt_simulators.account import SeenTrain
 from safeopt_simulators.bench import Bench, Strike
+from safeopt_simulators.delivered_trains import SeenTrain
 from safeopt_simulators.faults import parse_fault
 from safeopt_simulators.roles import rating_scales
 

@@ -20,7 +20,7 @@ from safeopt_devices.port import WRITE_TIMEOUT_S, Port, PortSettings, lost, not_
 from safeopt_devices.protocols import Sensor
 from safeopt_hil.domain.errors import InputError, StudyError
 from safeopt_hil.domain.study import Study
-from safeopt_simulators.account import SeenTrain
+from safeopt_simulators.delivered_trains import SeenTrain
 from safeopt_simulators.faults import SENSOR_FAULTS, Fault, parse_fault
 from safeopt_simulators.firmware.base import Emulator
 from safeopt_simulators.firmware.line import LineEmulator
@@ -48,13 +48,15 @@ class Strike:
 
 
 class Bench:
-    """In memory on a virtual clock, or within `serve` on real ports in real time. Devices outlast each run.
+    """Runs in memory on a virtual clock or, within `serve`, on real ports in real time.
+
+    The devices keep their state from one run to the next.
 
     Attributes:
         study: The study with every device's port filled in.
         ports: By link: "stimulator", "sensor", "sensor2" and so on, and "router" if that has a port of its own.
-        emulator: The stimulator's.
-        struck: The faults that have taken effect, in order. `on_strike` is told of each.
+        emulator: The stimulator's emulator.
+        struck: The faults that have taken effect, in order. `on_strike` is called with each.
         waiting: The faults whose trial has not come yet.
     """
 
@@ -67,7 +69,7 @@ class Bench:
         self._rng = random.Random(f"bench {seed}")
         self._origin_s = 0.0
         self._now_us = 0
-        self._touches_at: int | None = None
+        self._reattach_trial: int | None = None
         try:
             self.emulator: Emulator = registry.find("emulator", layout.stimulator.driver)(layout.stimulator)
         except ValueError as error:
@@ -81,7 +83,7 @@ class Bench:
         }
         devices = {"stimulator": self.emulator, **self._boards}
         self.wires = {link: Wire(device, self._rng, self._strike) for link, device in devices.items()}
-        self._use({link: f"virtual-{link}" for link in self.wires})
+        self._set_ports({link: f"virtual-{link}" for link in self.wires})
         self.waiting: list[Fault] = []
         for fault in faults:
             self.inject(fault)
@@ -114,16 +116,16 @@ class Bench:
         """Run in real time, on pseudo-terminals or, if asked or there are none, on sockets at 127.0.0.1."""
         self.sync()
         virtual, ports = self.clock, self.ports
-        self._keep_time_by(_RealClock())
+        self._switch_clock(_RealClock())
         try:
             with serve(self.wires, self.lock, self.sync, sockets=sockets) as served:
-                self._use(served)
+                self._set_ports(served)
                 yield self
         finally:
             self.sync()
             self.preparation.finish()
-            self._keep_time_by(virtual)
-            self._use(ports)
+            self._switch_clock(virtual)
+            self._set_ports(ports)
 
     def inject(self, fault: Fault | str) -> None:
         fault = parse_fault(fault) if isinstance(fault, str) else fault
@@ -141,7 +143,7 @@ class Bench:
             for wire in self.wires.values():
                 wire.repair()
             for board in self._boards.values():
-                board.behind = 0
+                board.trial_lag = 0
 
     def sync(self) -> int:
         """Bring every device up to the clock, one event at a time. Returns the bench's time in µs."""
@@ -153,28 +155,28 @@ class Bench:
                 self._now_us = min(max(min(events, default=until_us), self._now_us + 1), until_us)
                 for wire in self.wires.values():
                     wire.advance(self._now_us)
-                self.preparation.watch()
+                self.preparation.collect_pulses()
                 if self._now_us == until_us:
                     return until_us
 
     def _start_faults(self) -> None:
         trial = self.preparation.trial
-        if self._touches_at is not None and trial >= self._touches_at:
-            self._touches_at = None
+        if self._reattach_trial is not None and trial >= self._reattach_trial:
+            self._reattach_trial = None
             self.preparation.detach(False)
         for fault in [fault for fault in self.waiting if fault.trial <= trial]:
             self.waiting.remove(fault)
             if fault.on_link:
                 self.wires[self.layout.carrier(fault.link)].arm(fault)
             else:
-                self._strike(fault, self._upset(fault, trial))
+                self._strike(fault, self._start_bench_fault(fault, trial))
 
-    def _upset(self, fault: Fault, trial: int) -> str:
+    def _start_bench_fault(self, fault: Fault, trial: int) -> str:
         if fault.kind == "stale":
             for board in self._boards.values():
-                board.behind = 1
+                board.trial_lag = 1
         elif fault.kind in SENSOR_FAULTS:
-            self.preparation.spoil(fault)
+            self.preparation.start_sensor_fault(fault)
         elif fault.kind == "clock":
             jump_s = self._rng.choice((-1, 1)) * round(10 ** self._rng.uniform(1, 6))
             self.clock.epoch += jump_s
@@ -182,19 +184,19 @@ class Bench:
         else:
             self.preparation.detach(True)
             if fault.kind == "loose":
-                self._touches_at = trial + self._rng.randint(1, 8)
-                return f"the lead touches again at trial {self._touches_at}"
+                self._reattach_trial = trial + self._rng.randint(1, 8)
+                return f"the lead touches again at trial {self._reattach_trial}"
         return ""
 
     def _strike(self, fault: Fault, detail: str) -> None:
         self.struck.append(Strike(self._now_us / 1e6, fault, detail))
         self.on_strike(self.struck[-1])
 
-    def _use(self, ports: Mapping[str, str]) -> None:
+    def _set_ports(self, ports: Mapping[str, str]) -> None:
         self.ports = dict(ports)
         self.study = self.layout.with_ports(ports)
 
-    def _keep_time_by(self, clock: "VirtualClock | _RealClock") -> None:
+    def _switch_clock(self, clock: "VirtualClock | _RealClock") -> None:
         self.clock, self._origin_s = clock, clock.now() - self._now_us / 1e6
 
     def _open_port(self, settings: PortSettings) -> Port:
@@ -212,7 +214,7 @@ class Bench:
         def poll() -> None:
             with self.lock:
                 self.sync()
-                self.preparation.notice()
+                self.preparation.evoke_responses()
                 self.preparation.mark_read()
 
         def evoke(train: SeenTrain, readings: dict[str, float]) -> None:

@@ -7,30 +7,32 @@ import numpy as np
 from safeopt_hil.domain.space import Axis, Floats
 
 WAVES = 32
+MAX_LENGTHSCALE_CONTACTS = 8.0
+OWN_VARIANCE = (0.1, 0.35)
 MAX_PAIRED = 1000
 """Up to this many electrodes, a map's slope is found from every pair. Beyond it, it is bounded from its waves."""
 
 
-class Array:
+class ElectrodeArray:
     """Electrodes at their features or, with none, in a row in the order given.
 
-    Each map is a sum of random waves plus, unless `smooth`, a share that is each contact's own. A subject draws how
-    far the likeness reaches in each direction: the sheep's reaches far along the paddle and hardly at all across it.
+    Each map is a sum of random waves plus, unless `smooth`, a share that is each contact's own. Each subject draws
+    a lengthscale for each direction: recorded sheep thresholds correlate far along the paddle and hardly across it.
     """
 
     def __init__(self, axis: Axis | None, rng: np.random.Generator, *, smooth: bool) -> None:
         self.size = len(axis) if axis else 1
         self._rng = rng
-        self._apart = axis is None or (axis.features is None and not axis.ordered)
-        if axis is None or self._apart:
+        self._unordered = axis is None or (axis.features is None and not axis.ordered)
+        if axis is None or self._unordered:
             self._points = np.arange(self.size, dtype=float)[:, None]
         else:
             self._points = axis.numbers[:, None] if axis.features is None else axis.features
         contacts = np.array([len(np.unique(feature)) for feature in self._points.T])
         pitch = np.ptp(self._points, axis=0) / np.clip(contacts - 1, 1, 15)
-        reach = np.exp(rng.uniform(math.log(1.0), math.log(8.0), len(pitch)))
+        reach = np.exp(rng.uniform(0.0, math.log(MAX_LENGTHSCALE_CONTACTS), len(pitch)))
         self._lengthscales = np.where(pitch > 0, pitch, 1.0) * reach
-        self._own_share = rng.uniform(0.1, 0.35) * (not smooth)
+        self._own_share = rng.uniform(*OWN_VARIANCE) * (not smooth)
 
     def draw(self) -> tuple[Floats, float]:
         """A map with unit variance, and a bound on its gradient if it is smooth."""
@@ -43,7 +45,7 @@ class Array:
 
     def slope(self, values: Floats, gradient: float) -> float:
         """The most that a map changes per unit of the distance that the study's slopes use."""
-        if self._apart:
+        if self._unordered:
             return float(np.ptp(values))
         if self.size > MAX_PAIRED:
             return gradient

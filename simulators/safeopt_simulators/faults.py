@@ -25,10 +25,10 @@ class Fault:
     """Trial 1 begins at power-up, and each later one when the train before it has been read.
 
     Attributes:
-        link: The port that a fault of bytes or of a device strikes.
-        direction: Whether a fault of bytes strikes what the device sends or what it is sent.
-        message: Which message strikes, counted from the trial's start. A device fails shortly after that command.
-            With 0, bytes suffer in the first message, and a device fails at once.
+        link: The port on which one of BYTE_FAULTS or DEVICE_FAULTS happens.
+        direction: Whether a byte fault damages what the device sends or what it is sent.
+        message: Which message is damaged, counted from the trial's start. A device fails shortly after that command.
+            With 0, a byte fault damages the first message, and a device fails at once.
     """
 
     kind: str

@@ -16,10 +16,10 @@ from safeopt_hil.study.priors import Prior, declared_scale, modelled, prior_for
 from safeopt_simulators.reachable import reachable, safe
 from safeopt_simulators.subject import Subject
 
-LEFT_OVER = 1e-12
+RESIDUAL_VARIANCE = 1e-12
 """The share of an axis's prior variance that a sample may lack."""
-MOST_ENTRIES = 10_000_000
-"""Of the square root of one axis's kernel matrix."""
+MAX_ROOT_ENTRIES = 10_000_000
+"""The most numbers in the Cholesky factor of one axis's kernel matrix."""
 
 
 class GpSample(Subject):
@@ -131,18 +131,19 @@ def _draw(study: Study, name: str, rng: np.random.Generator) -> Floats:
 def _root(study: Study, name: str, axis: Axis) -> Floats:
     """R, (rank, length), with RᵀR = K, by pivoted Cholesky. A smooth kernel's rank is small, however long the axis."""
     kernel = kernel_for(replace(study, space=Space([axis])), name)
-    left = kernel.diagonal()
-    enough = LEFT_OVER * left.max()
-    root = np.empty((min(len(axis), MOST_ENTRIES // len(axis)), len(axis)))
+    residual = kernel.diagonal()
+    enough = RESIDUAL_VARIANCE * residual.max()
+    root = np.empty((min(len(axis), MAX_ROOT_ENTRIES // len(axis)), len(axis)))
     for rank in range(len(root)):
-        pivot = int((left >= 0.5 * left.max()).argmax())  # the very largest has ties, which rounding would decide
-        root[rank] = (kernel.row(pivot) - root[:rank, pivot] @ root[:rank]) / math.sqrt(left[pivot])
-        left = left - root[rank] ** 2
-        if left.max() <= enough:
+        # Take the first large residual, not the largest: that has ties, and rounding would choose among them.
+        pivot = int((residual >= 0.5 * residual.max()).argmax())
+        root[rank] = (kernel.row(pivot) - root[:rank, pivot] @ root[:rank]) / math.sqrt(residual[pivot])
+        residual = residual - root[rank] ** 2
+        if residual.max() <= enough:
             return root[: rank + 1]
     raise StudyError(
         f"The kernel of {name} is too rough to draw over the {len(axis):,} values of {axis.name}. Use at most "
-        f"{math.isqrt(MOST_ENTRIES):,} values, or the se kernel with a longer lengthscale."
+        f"{math.isqrt(MAX_ROOT_ENTRIES):,} values, or the se kernel with a longer lengthscale."
     )
 
 

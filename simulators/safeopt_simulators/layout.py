@@ -46,14 +46,14 @@ class Layout:
     def boards(self, signals: tuple[str, ...]) -> dict[str, tuple[tuple[str, ...], bool]]:
         """By link: the signals that its board measures, and whether it has the relays.
 
-        Signals that no sensor names are dealt out among the boards that name none.
+        Signals that no sensor names are shared in turn among the boards that name none.
         """
         named = {name for sensor in self.study.sensors for name in sensor.signal_names() or ()}
         rest = tuple(name for name in signals if name not in named)
-        takers = [link for link, (_, sensor) in self._lines.items() if not sensor.signal_names()]
+        unnamed_boards = [link for link, (_, sensor) in self._lines.items() if not sensor.signal_names()]
         boards = {
             link: (
-                sensor.signal_names() or rest[takers.index(link) :: len(takers)],
+                sensor.signal_names() or rest[unnamed_boards.index(link) :: len(unnamed_boards)],
                 link == self._router_link or (link == "sensor" and self._router_link == "router"),
             )
             for link, (_, sensor) in self._lines.items()

@@ -1,4 +1,4 @@
-"""One signal's mean response, made to keep to what the study declares of it."""
+"""One signal's recruitment curves, adjusted until they obey the study's seeds and slopes."""
 
 import math
 from collections.abc import Mapping
@@ -19,6 +19,9 @@ AT_THRESHOLD = math.log(1 / 9)
 """The logit of 0.1, the share of the plateau that defines the threshold."""
 NO_CURRENT = -1e6
 """Stands for the logarithm of zero."""
+REFERENCE_SDS = 3.5  # of the noise, between the reference seed's mean and the least response that passes
+SEED_MARGIN = 0.2  # how far a seed stays above an `at_least` limit, as a share of the curve's longer side
+MAX_SEED_RECRUITMENT = 0.9  # a seed never needs more than this share of the plateau
 
 
 def logistic(x: Floats) -> Floats:
@@ -27,14 +30,14 @@ def logistic(x: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Anatomy:
-    """What a subject draws for one pool, before the study has its say. Arrays have one value for each electrode.
+    """One pool as drawn at random, before it is adjusted to the study. Arrays have one value for each electrode.
 
     Attributes:
         thresholds: ln µA at the middle of the other axes.
         losses: The share of the plateau that each electrode does not reach.
         slopes: The most that `thresholds` and `losses` change per unit of distance between electrodes.
-        steepness: Of the logistic in log amplitude, if no slope is declared.
-        shares: Of the declared amplitude slope, if there is one.
+        steepness: The logistic's k, used if the study declares no amplitude slope.
+        shares: If it declares one, the share of that slope that each curve reaches.
     """
 
     thresholds: Floats
@@ -45,7 +48,7 @@ class Anatomy:
     effects: Mapping[str, Effect]
 
 
-class Pool:
+class MotorPool:
     """mean = rest + height · Π (1 − loss) · logistic(k · (ln amplitude + Σ shift − ln threshold) + logit 0.1)
 
     Each axis but amplitude gives a shift and a loss, weakened as far as a declared slope on that axis needs.
@@ -66,15 +69,15 @@ class Pool:
         self._log_amplitudes = np.log(amplitudes, out=np.full(len(amplitudes), NO_CURRENT), where=amplitudes > 0)
         self._seeds = dict(zip(space.names, np.unravel_index(study.seeds, space.shape), strict=True))
         self._seed_electrodes = self._seeds.get("electrode", np.zeros_like(study.seeds))
-        self._joined = any("electrode" in each.slopes or "electrode" in each.worsens_with for each in self._constraints)
+        self._electrodes_coupled = any("electrode" in (*each.slopes, *each.worsens_with) for each in self._constraints)
         self._weights = dict.fromkeys([*self._tables, "electrode"], 1.0)
         self._set_seed_bounds()
         self._steps = self._allowed_steps(space.axis("amplitude"))
         declared = self._declared_steepness()
-        self._weaken(declared)
+        self._limit_effects(declared)
         too_steep = float(self._slope_used(declared).max())
         self.steepness = declared * steepness
-        self.thresholds = self._placed(self.steepness)
+        self.thresholds = self._placed_thresholds(self.steepness)
         if too_steep > 1:
             self._flatten(too_steep)
         self._check_seeds()
@@ -124,24 +127,24 @@ class Pool:
             if each.sign == direction:
                 most = distance
             elif distance > 0:
-                least[:] = distance + max(0.2 * (size - distance), 0.2 * distance)
+                least[:] = distance + SEED_MARGIN * max(size - distance, distance)
                 least[:] = np.minimum(least, (distance + self._ceiling()) / 2)
         if reference and reference.signal == role.signal and direction > 0:
             noise = role.noise
-            sure = (reference.at_least + 3.5 * noise.floor) * math.exp(3.5 * noise.relative) - role.rest
-            sure = min(sure, (reference.at_least - role.rest + self._ceiling()) / 2)
+            sure = (reference.at_least + REFERENCE_SDS * noise.floor) * math.exp(REFERENCE_SDS * noise.relative)
+            sure = min(sure - role.rest, (reference.at_least - role.rest + self._ceiling()) / 2)
             wanted = dict(zip(self._space.names, self._space.positions(reference.index), strict=True))
             same = [at == wanted[name] for name, at in self._seeds.items() if name != "electrode"]
             least = np.maximum(least, sure * np.all(same, axis=0))  # the reference must respond at every electrode
         self._least = least
         self._most = np.where(least > 0, (least + most) / 2, most / 4)
-        needed = float((least / self._drive(self._seeds)[1]).max() / 0.9)
+        needed = float((least / self._drive(self._seeds)[1]).max() / MAX_SEED_RECRUITMENT)
         self.role = replace(role, height=direction * max(size, needed))
 
     def _ceiling(self) -> float:
         return min((each.limit - self.role.rest for each in self.role.constraints if each.sign > 0), default=math.inf)
 
-    def _placed(self, steepness: Floats) -> Floats:
+    def _placed_thresholds(self, steepness: Floats) -> Floats:
         """The drawn thresholds, moved no further than the seeds need; all together if a slope joins the electrodes."""
         drawn = self._anatomy.thresholds
         drawn = drawn.mean() + self._weights["electrode"] * (drawn - drawn.mean())
@@ -151,25 +154,25 @@ class Pool:
             shares = np.clip(np.array([self._most, self._least]) / (gain * abs(self.role.height)), 0.0, 1.0)
             logits = np.log(shares) - np.log1p(-shares)
         up, down = drive - (logits - AT_THRESHOLD) / steepness[at] - drawn[at]
-        group = np.zeros_like(at) if self._joined else at
+        group = np.zeros_like(at) if self._electrodes_coupled else at
         lowest, highest = np.full(len(drawn), -np.inf), np.full(len(drawn), np.inf)
         np.maximum.at(lowest, group, up)
         np.minimum.at(highest, group, down)
         moves = np.maximum(np.minimum(0.0, highest), lowest)
-        return np.asarray(drawn + (moves[0] if self._joined else moves))
+        return np.asarray(drawn + (moves[0] if self._electrodes_coupled else moves))
 
     def _declared_steepness(self) -> Floats:
         """By bisection, the steepest curves that rise by no more than their share of the declared slope."""
         shares = self._anatomy.shares
         if np.isinf(self._steps).all():
             drawn = self._anatomy.steepness
-            return np.full(len(drawn), np.median(drawn)) if self._joined else drawn
+            return np.full(len(drawn), np.median(drawn)) if self._electrodes_coupled else drawn
         low, high = np.ones(len(shares)), np.full(len(shares), STEEPEST)
         for _ in range(10):
             middle = np.sqrt(low * high)
-            self._weaken(middle)
+            self._limit_effects(middle)
             used = self._slope_used(middle)
-            fits = used.max() <= shares[0] if self._joined else used <= shares
+            fits = used.max() <= shares[0] if self._electrodes_coupled else used <= shares
             low, high = np.where(fits, middle, low), np.where(fits, high, middle)
         return low
 
@@ -178,7 +181,7 @@ class Pool:
         least = sum(self._weights[name] * shifts.min() for name, (shifts, _) in self._tables.items())
         most = sum(self._weights[name] * shifts.max() for name, (shifts, _) in self._tables.items())
         k = steepness[:, None]
-        above_half = self._log_amplitudes - self._placed(steepness)[:, None] + AT_THRESHOLD / k
+        above_half = self._log_amplitudes - self._placed_thresholds(steepness)[:, None] + AT_THRESHOLD / k
         before, after = above_half[:, :-1], above_half[:, 1:]
         shift = np.clip(-(before + after) / 2, least, most)
         height = abs(self.role.height) * (1 - self._weights["electrode"] * self._anatomy.losses[:, None])
@@ -186,14 +189,14 @@ class Pool:
         return np.asarray((rises / np.maximum(self._steps, 1e-100)).max(axis=1, initial=0.0))
 
     def _flatten(self, factor: float) -> None:
-        """For a slope too small for any curve of this height. Seeds that need a response then have it at rest."""
+        """Lower a curve that is too high for the declared slope. If the seeds need a response, raise `rest`."""
         self.role = role = replace(self.role, height=self.role.height / factor)
         lowest = float(self._means(self._seeds, 0.0).min())
         if role.height > 0 and any(each.sign < 0 for each in role.constraints):
             self.role = replace(role, rest=max(role.rest, 2 * role.rest + float(self._least.max()) - lowest))
 
-    def _weaken(self, steepness: Floats) -> None:
-        """Weigh each axis's effect so that it keeps within that axis's slope even where a curve is steepest."""
+    def _limit_effects(self, steepness: Floats) -> None:
+        """Scale down each axis's effect so that it keeps within that axis's slope even where a curve is steepest."""
         size = abs(self.role.height)
         per_shift = size * float(steepness.max()) / 4
         for name, (shifts, losses) in self._tables.items():

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from safeopt_hil.domain.study import Study
-from safeopt_simulators.account import SeenTrain
+from safeopt_simulators.delivered_trains import SeenTrain
 from safeopt_simulators.faults import Fault
 from safeopt_simulators.firmware.base import Emulator, Pulse
 from safeopt_simulators.roles import rating_scales
@@ -17,12 +17,12 @@ LATE_PULSE_S = 0.25
 
 
 class Preparation:
-    """Gathers the stimulator's pulses into trains, and has the subject answer each.
+    """Groups the stimulator's pulses into trains, and gets the subject's response to each.
 
     Attributes:
         trains: All of them so far; the last may still be running.
-        on_train: Told of each train once it is over.
-        on_response: Told of each train's readings as the instruments take them.
+        on_train: Called with each train once it is over.
+        on_response: Each is called with a train and its readings, sensor faults included.
     """
 
     def __init__(self, study: Study, subject: Subject, stimulator: Emulator, rng: random.Random) -> None:
@@ -33,32 +33,32 @@ class Preparation:
         self._subject, self._stimulator, self._rng = subject, stimulator, rng
         self._channels = study.channels
         electrodes_on = Counter(study.channels.values())
-        self._wired = {channel: name for name, channel in study.channels.items() if electrodes_on[channel] == 1}
+        self._hard_wired = {channel: name for name, channel in study.channels.items() if electrodes_on[channel] == 1}
         self._selected: str | None = next(iter(study.channels))
         self._load_ohm = stimulator.load_ohm
         self._detached = False
         space = study.space
         self._quiet_s = LATE_PULSE_S + (1 / space.axis("frequency").numbers[0] if "frequency" in space.names else 0)
-        self._seen = 0
+        self._pulses_collected = 0
         self._running: dict[int, SeenTrain] = {}
         self._sensor_faults: set[str] = set()
-        self._true = self._sensed = subject.sample(None)
+        self._true_readings = self._readings = subject.sample(None)
         self._unread = False
-        self._asked: int | None = None
+        self._measured_trial: int | None = None
         self._trains_read = 0
 
     @property
     def trial(self) -> int:
-        """The next train's number once the last has been read, and until then the last one's."""
+        """The current trial, from 1. The next one begins when this one's train has been read."""
         return max(self._trains_read + 1, len(self.trains))
 
-    def watch(self) -> None:
-        """Catch up with the stimulator. Call this before anything that changes the wiring."""
-        for pulse in self._stimulator.pulses[self._seen :]:
+    def collect_pulses(self) -> None:
+        """Sort new pulses into trains. Call this before the wiring changes, or they count for the wrong electrode."""
+        for pulse in self._stimulator.pulses[self._pulses_collected :]:
             self._add(pulse)
-            self._seen += 1
+            self._pulses_collected += 1
         for train in list(self._running.values()):
-            timed_by_host = train.record[0].burst is None
+            timed_by_host = train.emitted[0].burst is None
             if self._stimulator.output_on and not timed_by_host:
                 continue
             if not timed_by_host or train.readings or self._stimulator.now_us / 1e6 - train.end_s > self._quiet_s:
@@ -71,17 +71,17 @@ class Preparation:
 
     def connect(self, electrode: str | None) -> bool:
         """Close a relay, or move the electrode by hand. None, or an unknown name, leaves none connected."""
-        self.watch()
+        self.collect_pulses()
         self._selected = electrode if electrode in self._channels else None
         self._set_load()
         return self._selected is not None
 
     def detach(self, detached: bool) -> None:
-        self.watch()
+        self.collect_pulses()
         self._detached = detached
         self._set_load()
 
-    def spoil(self, fault: Fault) -> None:
+    def start_sensor_fault(self, fault: Fault) -> None:
         """From the next response on, the instruments stick or lag. NaN spoils that one response."""
         self._sensor_faults.add(fault.kind)
 
@@ -90,37 +90,37 @@ class Preparation:
         self.detach(False)
 
     def arm(self) -> None:
-        self.notice()
-        self._unread, self._asked = False, None
+        self.evoke_responses()
+        self._unread, self._measured_trial = False, None
 
-    def notice(self) -> None:
-        """Have the subject answer what has been delivered so far, because an instrument is looking."""
-        self.watch()
+    def evoke_responses(self) -> None:
+        """A sensor is about to read, so get the subject's response to every train, even one that still runs."""
+        self.collect_pulses()
         for train in self._running.values():
-            self._answer(train)
+            self._evoke(train)
 
     def measure(self, signals: Iterable[str], trial: int) -> dict[str, float]:
-        """The response to the train since the last trial, or silence. All of one trial's sensors get the same."""
-        self.notice()
-        if not self._unread and trial != self._asked:
-            self._sense(self._subject.sample(None))
-        self._unread, self._asked = False, trial
+        """The response to this trial's train, or resting levels if none fired. All sensors see the same response."""
+        self.evoke_responses()
+        if not self._unread and trial != self._measured_trial:
+            self._record_readings(self._subject.sample(None))
+        self._unread, self._measured_trial = False, trial
         self.mark_read()
-        return {name: self._sensed[name] for name in signals if name in self._sensed}
+        return {name: self._readings[name] for name in signals if name in self._readings}
 
     def mark_read(self) -> None:
         self._trains_read = len(self.trains)
 
     def _add(self, pulse: Pulse) -> None:
-        electrode = self._wired.get(pulse.channel)
+        electrode = self._hard_wired.get(pulse.channel)
         if self._selected is not None and self._channels[self._selected] == pulse.channel:
             electrode = self._selected
         if self._detached:
             electrode = None
         if train := self._running.get(pulse.channel):
-            in_step = pulse.burst is not None or pulse.start_us / 1e6 - train.end_s <= self._quiet_s
-            if in_step and (pulse.burst, electrode) == (train.record[0].burst, train.electrode):
-                train.record.append(pulse)
+            same_train = pulse.burst is not None or pulse.start_us / 1e6 - train.end_s <= self._quiet_s
+            if same_train and (pulse.burst, electrode) == (train.emitted[0].burst, train.electrode):
+                train.emitted.append(pulse)
                 return
             self._end(train)
         self._running[pulse.channel] = train = SeenTrain(electrode, [pulse])
@@ -128,28 +128,28 @@ class Preparation:
 
     def _end(self, train: SeenTrain) -> None:
         del self._running[train.channel]
-        self._answer(train)
+        self._evoke(train)
         self.on_train(train)
 
-    def _answer(self, train: SeenTrain) -> None:
+    def _evoke(self, train: SeenTrain) -> None:
         if not train.readings:
             flowed = None if train.electrode is None else train.as_train()
             train.readings = self._subject.respond(train.electrode or "", flowed, train.start_s)
-            self._sense(train.readings)
+            self._record_readings(train.readings)
             self._unread = True
             for listener in self.on_response:
-                listener(train, self._sensed)
+                listener(train, self._readings)
 
-    def _sense(self, readings: dict[str, float]) -> None:
+    def _record_readings(self, readings: dict[str, float]) -> None:
         faults, sensed = self._sensor_faults, dict(readings)
         if faults & {"stuck", "lag"}:
-            old = self._sensed if "stuck" in faults else self._true
+            old = self._readings if "stuck" in faults else self._true_readings
             sensed |= {name: old[name] for name in self._unrated}
         if "nan" in faults and self._unrated:
             faults.remove("nan")
             sensed[self._rng.choice(self._unrated)] = math.nan
-        self._true, self._sensed = readings, sensed
+        self._true_readings, self._readings = readings, sensed
 
     def _set_load(self) -> None:
-        relay_open = self._selected is None and not self._wired
+        relay_open = self._selected is None and not self._hard_wired
         self._stimulator.load_ohm = math.inf if self._detached or relay_open else self._load_ohm

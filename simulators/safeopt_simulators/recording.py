@@ -16,11 +16,11 @@ from safeopt_hil.study.tables import Table, read_trials
 from safeopt_simulators.roles import rating_scales
 from safeopt_simulators.subject import Subject, wanted_signals
 
-NEARBY = 3
+NOISE_NEIGHBOURS = 3
 """Noise is drawn from the trials within this many recorded amplitudes either side."""
-SMEAR = 0.02
+DITHER = 0.02
 """Each drawn reading is moved by about this share, so that no two are equal, as no two real ones are."""
-SNAP = 0.01
+GRID_TOLERANCE = 0.01
 """A device's grid may move a value by this share, and it still counts as the recorded one."""
 
 
@@ -49,7 +49,7 @@ class Curve:
         self._starts = np.concatenate([[0], np.cumsum(counts)])
 
     def covers(self, amplitude: Floats | float) -> Mask:
-        low, high = self.amplitudes[0] * (1 - SNAP), self.amplitudes[-1] * (1 + SNAP)
+        low, high = self.amplitudes[0] * (1 - GRID_TOLERANCE), self.amplitudes[-1] * (1 + GRID_TOLERANCE)
         return np.asarray((low <= amplitude) & (amplitude <= high))
 
     def means(self, amplitudes: Floats) -> Floats:
@@ -62,13 +62,14 @@ class Curve:
         if not self.covers(amplitude):
             return math.nan
         level = float(np.interp(amplitude, self.amplitudes, self.fit))
-        at = int(self.amplitudes.searchsorted(amplitude * (1 - SNAP)))
-        errors = self._errors[self._starts[max(at - NEARBY, 0)] : self._starts[min(at + NEARBY + 1, len(self.fit))]]
+        at = int(self.amplitudes.searchsorted(amplitude * (1 - GRID_TOLERANCE)))
+        first, end = max(at - NOISE_NEIGHBOURS, 0), min(at + NOISE_NEIGHBOURS + 1, len(self.fit))
+        errors = self._errors[self._starts[first] : self._starts[end]]
         error, usual = float(errors[int(pick * len(errors))]), float(errors.sum()) / len(errors)
         value = level * error / usual if self._by_ratio else level + error - usual
         if self._rating:
             return min(max(round(value, 1), self._rating[0]), self._rating[1])
-        return (value - self._floor + SMEAR * max(abs(value), 1e-6 * self._span) * rng.gauss()) / self._span
+        return (value - self._floor + DITHER * max(abs(value), 1e-6 * self._span) * rng.gauss()) / self._span
 
 
 class Recording(Subject):
@@ -82,14 +83,14 @@ class Recording(Subject):
         super().__init__(study, tuple(headers), seed)
         self._space = space
         self._axes = [axis for axis in space.axes if axis.name != "amplitude"]
-        ratings, own = rating_scales(study), _own_rows(table, study)
+        ratings, own = rating_scales(study), _subject_rows(table, study)
         matches = [_matching_rows(table, axis, own) for axis in self._axes]
-        self._k = space.names.index("amplitude")
-        allowed = np.moveaxis(space.allowed.reshape(space.shape), self._k, -1)
+        self._amplitude_axis = space.names.index("amplitude")
+        allowed = np.moveaxis(space.allowed.reshape(space.shape), self._amplitude_axis, -1)
         self._curves: dict[tuple[int, ...], dict[str, Curve]] = {}
         for key in itertools.product(*(range(len(axis)) for axis in self._axes)):
             rows = np.logical_and.reduce([own, *(match[at] for match, at in zip(matches, key, strict=True))])
-            wanted = space.axes[self._k].numbers[allowed[key]]
+            wanted = space.axes[self._amplitude_axis].numbers[allowed[key]]
             self._curves[key] = {
                 signal: _curve(table, header, rows, wanted, ratings.get(signal), self._where(key))
                 for signal, header in headers.items()
@@ -98,11 +99,11 @@ class Recording(Subject):
         self.mapping += [f"{signal}: column {header}." for signal, header in headers.items()]
 
     def truth(self, time_s: float = 0.0) -> dict[str, Floats]:
-        amplitudes = self._space.axes[self._k].numbers
+        amplitudes = self._space.axes[self._amplitude_axis].numbers
         truth = {}
         for signal in next(iter(self._curves.values())):
             means = np.array([curves[signal].means(amplitudes) for curves in self._curves.values()])
-            truth[signal] = np.moveaxis(means.reshape(*map(len, self._axes), -1), -1, self._k).flatten()
+            truth[signal] = np.moveaxis(means.reshape(*map(len, self._axes), -1), -1, self._amplitude_axis).flatten()
         return truth
 
     def _responses(self, setting: Mapping[str, Value] | None, time_s: float) -> dict[str, float]:
@@ -126,7 +127,7 @@ def _nearest(axis: Axis, value: Value | None) -> int:
     return axis.position(value)
 
 
-def _own_rows(table: Table, study: Study) -> Mask:
+def _subject_rows(table: Table, study: Study) -> Mask:
     """The study's subject's rows. Whatever varies among them must be an axis of the study."""
     subjects = np.array(table.labels.get("subject", [""] * len(table)))
     own: Mask = np.char.lower(subjects) == (study.subject if len(set(subjects)) > 1 else subjects[0]).lower()
@@ -147,7 +148,7 @@ def _matching_rows(table: Table, axis: Axis, own: Mask) -> list[Mask]:
         return [own]
     recorded = np.array(column)
     if axis.name in table.numbers:
-        matches = [own & np.isclose(recorded, value, rtol=SNAP) for value in axis.numbers]
+        matches = [own & np.isclose(recorded, value, rtol=GRID_TOLERANCE) for value in axis.numbers]
     else:
         matches = [own & (np.char.lower(recorded) == str(value).lower()) for value in axis.values]
     for value, rows in zip(axis.values, matches, strict=True):

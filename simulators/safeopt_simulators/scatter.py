@@ -8,24 +8,24 @@ from safeopt_simulators.roles import Role
 
 AllOrNone = bool | Literal["human"]
 MUSCLE_CORRELATION = 0.23
-"""Of the noise in two muscles in one trial, as in the rat recording."""
-LAST_DIGIT = 1e-9
+"""The correlation between two muscles' noise in one trial, as in the rat recording."""
+DITHER = 1e-9
 """Even with no noise floor, readings differ by this share of the full response: equal ones mean a stuck sensor."""
 
 
-class Scatter:
+class ReadingNoise:
     """One signal's noise.
 
     Args:
-        draw: From 0 to 1: where this subject lies in the recorded ranges, where those are used.
+        quantile: From 0 to 1: where this subject lies within the recordings' ranges of noise.
     """
 
-    def __init__(self, role: Role, factor: float, all_or_none: AllOrNone, as_recorded: bool, draw: float) -> None:
+    def __init__(self, role: Role, factor: float, all_or_none: AllOrNone, as_recorded: bool, quantile: float) -> None:
         self._role = role
         self._factor = factor
         self._all_or_none = all_or_none
         self._as_recorded = as_recorded
-        self._draw = draw
+        self._quantile = quantile
         self._floor = factor * (0.01 * abs(role.height) if as_recorded else role.noise.floor)
         self._rating_step = next((step for step in (1.0, 0.5) if step / 2 <= self._floor), 0.1)
 
@@ -42,16 +42,17 @@ class Scatter:
                 spread = math.sqrt(math.log1p(spread**2))
             z = math.sqrt(MUSCLE_CORRELATION) * shared + math.sqrt(1 - MUSCLE_CORRELATION) * rng.gauss()
             value = mean * math.exp(spread * z - spread**2 / 2)
-        if scale := self._role.rating:  # rounding up or down by lot is a rating's noise floor
+        if scale := self._role.rating:  # rounding up or down at random is a rating's noise floor
             steps = math.floor(value / self._rating_step + rng.random())
             return min(max(round(steps * self._rating_step, 1), scale[0]), scale[1])
-        return value + self._floor * rng.gauss() + LAST_DIGIT * abs(self._role.height) * rng.random()
+        return value + self._floor * rng.gauss() + DITHER * abs(self._role.height) * rng.random()
 
     def _spread(self, mean: float) -> float:
         if self._all_or_none != "human" and not self._as_recorded:
             return self._role.noise.relative
         level = min(max((mean - self._role.rest) / self._role.height, 1e-9), 1.0)
-        if self._all_or_none == "human":  # full responses, ever more often; 0.7 to 1.7 near threshold, 0.3 above
-            return min(max(math.sqrt(1 / level - 1), 0.3), 0.7 + self._draw)
-        near_threshold, at_top = 0.48 - 0.12 * self._draw, 0.04 + 0.2 * self._draw
+        if self._all_or_none == "human":  # the recorded CV: 0.7 to 1.7 near threshold, falling to 0.3 at the top
+            return min(max(math.sqrt(1 / level - 1), 0.3), 0.7 + self._quantile)
+        # The recorded relative noise holds up to a fifth of the plateau, and then falls linearly.
+        near_threshold, at_top = 0.48 - 0.12 * self._quantile, 0.04 + 0.2 * self._quantile
         return near_threshold + (at_top - near_threshold) * max(level - 0.2, 0.0) / 0.8

@@ -9,21 +9,32 @@ from safeopt_hil.domain.errors import InputError, SettingError, StudyError
 from safeopt_hil.domain.space import Floats, Space, Value
 from safeopt_hil.domain.study import Study
 from safeopt_simulators.effects import draw_effect
-from safeopt_simulators.electrodes import Array
-from safeopt_simulators.pool import STEEPEST, Anatomy, Pool, logistic
+from safeopt_simulators.electrodes import ElectrodeArray
+from safeopt_simulators.pool import STEEPEST, Anatomy, MotorPool, logistic
 from safeopt_simulators.roles import Role, roles_for
-from safeopt_simulators.scatter import AllOrNone, Scatter
+from safeopt_simulators.scatter import AllOrNone, ReadingNoise
 from safeopt_simulators.subject import Subject
 
 SHAPE_AXES = ("pulse_width", "frequency", "pulses", "gap", "polarity")
-SHOWCASE = 1_000_176
-"""The draw that stands for seed 0, the default. It has something worth finding under every shipped study."""
+DEFAULT_SUBJECT_SEED = 1_000_176
+"""Used in place of seed 0, the default. This subject has something worth finding under every shipped study."""
+
+# The ranges from which a subject is drawn. docs/simulator.md compares such subjects with the recordings.
+THRESHOLD_POSITION = (0.45, 0.7)  # from the lowest seed (0) to the top amplitude (1), by ratio
+ELECTRODE_SD = (0.15, 0.55)  # of ln threshold
+MUSCLE_SD = (0.02, 0.3)  # of ln threshold
+MAP_CORRELATION = (0.45, 0.95)  # between two muscles' thresholds over the array
+STEEPNESS = (7.0, 25.0)  # the subject's median k; see MotorPool
+SLOPE_SHARE = (0.4, 1.0)  # of the declared amplitude slope
+FULL_SPAN = 1.8  # in ln µA; a study with a narrower range of amplitudes gets thresholds that are closer together
+STEEPNESS_SD, FLATTEST = 0.45, 4.0  # the SD of ln k across electrodes, and the least k
+MAX_PLATEAU_LOSS = 0.3  # at the weakest electrode
 
 
 class SpinalCord(Subject):
     """The subject that `seed` picks. It obeys the study's seeds, slopes, `worsens_with` and noise.
 
-    The options make the study wrong about the same subject. Its seeds are safe at the start in every case.
+    Each option keeps the subject and breaks one of the study's assumptions. The seeds always start out safe.
 
     Args:
         steepness: Makes every curve this many times as steep, from the same threshold.
@@ -55,13 +66,13 @@ class SpinalCord(Subject):
             )
         roles = roles_for(study)
         super().__init__(study, tuple(role.signal for role in roles), seed)
-        rng = np.random.default_rng(seed or SHOWCASE)
+        rng = np.random.default_rng(seed or DEFAULT_SUBJECT_SEED)
         cord = _Cord(study, rng, obey=not as_recorded)
         self._pools = [
-            Pool(study, role, cord.anatomy(role), steepness=steepness, obey=not as_recorded) for role in roles
+            MotorPool(study, role, cord.anatomy(role), steepness=steepness, obey=not as_recorded) for role in roles
         ]
-        draw = rng.random()
-        self._scatters = [Scatter(pool.role, noise, all_or_none, as_recorded, draw) for pool in self._pools]
+        quantile = rng.random()
+        self._noises = [ReadingNoise(pool.role, noise, all_or_none, as_recorded, quantile) for pool in self._pools]
         self._fall_per_s = -math.log1p(-drift) / 3600
         self._defaults = {axis.name: axis.values[0] for axis in space.axes if len(axis) == 1}
         self._electrodes = {str(name): at for at, name in enumerate(cord.axis.values)} if cord.axis else None
@@ -83,29 +94,29 @@ class SpinalCord(Subject):
             means = [pool.mean(electrode, setting, self._fall_per_s * time_s) for pool in self._pools]
         shared = self._random.gauss()
         return {
-            pool.role.signal: scatter.reading(mean, shared, self._random)
-            for pool, scatter, mean in zip(self._pools, self._scatters, means, strict=True)
+            pool.role.signal: noise.reading(mean, shared, self._random)
+            for pool, noise, mean in zip(self._pools, self._noises, means, strict=True)
         }
 
 
 class _Cord:
-    """What all of one subject's pools have in common. The ranges are those of the recordings in docs/simulator.md."""
+    """What all of one subject's pools have in common."""
 
     def __init__(self, study: Study, rng: np.random.Generator, *, obey: bool) -> None:
         space = study.space
         self._space, self._rng, self._obey = space, rng, obey
         self.axis = space.axis("electrode") if "electrode" in space.names else None
         self._sloped = obey and any("electrode" in each.slopes for each in study.constraints)
-        self._array = Array(self.axis, rng, smooth=self._sloped)
+        self._array = ElectrodeArray(self.axis, rng, smooth=self._sloped)
         bottom, top = _log_range(study)
         span = top - bottom
-        self._squeeze = min(span / 1.8, 1.0) if span else 1.0
+        self._threshold_scale = min(span / FULL_SPAN, 1.0) if span else 1.0
         self._lowest = bottom + 0.2 * span if span else -math.inf
-        self._centre = bottom + span * rng.uniform(0.45, 0.7) if span else top - 0.2
-        self._electrode_sd = math.exp(rng.uniform(math.log(0.15), math.log(0.55)))
-        self._muscle_sd = rng.uniform(0.02, 0.3)
-        self._likeness = rng.uniform(0.45, 0.95)
-        self._steepness = math.exp(rng.uniform(math.log(7.0), math.log(25.0)))
+        self._centre = bottom + span * rng.uniform(*THRESHOLD_POSITION) if span else top - 0.2
+        self._electrode_sd = _log_uniform(rng, *ELECTRODE_SD)
+        self._muscle_sd = rng.uniform(*MUSCLE_SD)
+        self._map_correlation = rng.uniform(*MAP_CORRELATION)
+        self._steepness = _log_uniform(rng, *STEEPNESS)
         self._shared = self._array.draw()
 
     def anatomy(self, role: Role) -> Anatomy:
@@ -113,29 +124,33 @@ class _Cord:
         shared, shared_gradient = self._shared
         own, own_gradient = array.draw()
         depth, depth_gradient = array.draw()
-        a, b = self._squeeze * self._electrode_sd * np.sqrt([self._likeness, 1 - self._likeness])
-        offset = self._squeeze * self._muscle_sd * rng.standard_normal()
+        a, b = self._threshold_scale * self._electrode_sd * np.sqrt([self._map_correlation, 1 - self._map_correlation])
+        offset = self._threshold_scale * self._muscle_sd * rng.standard_normal()
         thresholds = np.maximum(self._centre + offset + a * shared + b * own, self._lowest)
-        losses = 0.3 * logistic(2 * depth)
+        losses = MAX_PLATEAU_LOSS * logistic(2 * depth)
         losses -= losses.min()
         slopes = (0.0, 0.0)
         if self._sloped:
             gradient = a * shared_gradient + b * own_gradient
-            slopes = array.slope(thresholds, gradient), array.slope(losses, 0.15 * depth_gradient)
-        steepness = np.clip(self._steepness * np.exp(0.45 * rng.standard_normal(array.size)), 4.0, STEEPEST)
+            slopes = array.slope(thresholds, gradient), array.slope(losses, MAX_PLATEAU_LOSS / 2 * depth_gradient)
+        steepness = np.clip(self._steepness * np.exp(rng.normal(0, STEEPNESS_SD, array.size)), FLATTEST, STEEPEST)
         worsens = {name for each in role.constraints for name in each.worsens_with} if self._obey else set()
         effects = {
             axis.name: draw_effect(axis, rng, rising=axis.name in worsens)
             for axis in self._space.axes
             if axis.name in SHAPE_AXES and (axis.name != "frequency" or _always_repeats(self._space))
         }
-        return Anatomy(thresholds, losses, slopes, steepness, rng.uniform(0.4, 1.0, array.size), effects)
+        return Anatomy(thresholds, losses, slopes, steepness, rng.uniform(*SLOPE_SHARE, array.size), effects)
 
     def describe(self) -> str:
         if self.axis is None or len(self.axis) == 1:
             return "one electrode"
         placed = "in a row, in the study's order" if self.axis.features is None else "placed at their features"
         return f"{len(self.axis)} electrodes {placed}"
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 def _always_repeats(space: Space) -> bool:
@@ -154,7 +169,7 @@ def _log_range(study: Study) -> tuple[float, float]:
     return math.log(max(lowest_seed, top / 8)), math.log(top)
 
 
-def _describe(pool: Pool) -> str:
+def _describe(pool: MotorPool) -> str:
     role = pool.role
     low, high = (f"{math.exp(value):.0f}" for value in (pool.thresholds.min(), pool.thresholds.max()))
     return (

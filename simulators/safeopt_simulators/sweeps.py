@@ -13,7 +13,7 @@ from safeopt_devices.lsl.settings import LslSettings, Metric
 from safeopt_devices.protocols import Train
 from safeopt_hil.domain.space import Floats
 
-HISS = 2e-4
+NOISE_SHARE = 2e-4
 """The amplifier's noise, as a share of the response that reads 1. The subject's readings bring their own noise."""
 
 
@@ -27,7 +27,7 @@ def wave(samples: int, metric: Metric, rate_hz: float) -> Floats:
 class FakeAmplifier:
     """An inlet with the channels that a study's `lsl` sensor asks for, whose samples keep pace with `clock`.
 
-    `poll` is called before each pull, for a bench that must be nudged to notice a train.
+    `poll` is called before each pull, so that the bench can `evoke` the trains delivered since the last one.
     """
 
     def __init__(
@@ -39,21 +39,22 @@ class FakeAmplifier:
         self._seed = seed
         self._rng = np.random.default_rng(seed)
         shortest_us = min(end - start for start, end in map(config.window_us, config.signals))
-        self.rate_hz = 5000.0 * min(math.ceil(4000 / shortest_us), 20)
-        self._labels = _layout([config.timing.channel, *map(config.channel_of, config.signals)])
-        self._hiss = np.zeros(len(self._labels))
+        self.rate_hz = 5000.0 * min(math.ceil(4000 / shortest_us), 20)  # 20 samples a window, up to 100 kHz
+        self._labels = _channel_labels([config.timing.channel, *map(config.channel_of, config.signals)])
+        self._noise_sd = np.zeros(len(self._labels))
         self._waves: dict[str, Floats] = {}
         for signal, muscle in config.signals.items():
             first, last = (self._sample(us / 1e6) for us in config.window_us(signal))
             shape = muscle.divisor * wave(max(last - first - 2, 5), config.metric, self.rate_hz)
             self._waves[signal] = np.concatenate([np.zeros(first + 1), shape])
-            self._hiss[self._column(config.channel_of(signal))] = max(HISS * np.ptp(shape), config.flat_below)
+            column = self._column(config.channel_of(signal))
+            self._noise_sd[column] = max(NOISE_SHARE * np.ptp(shape), config.flat_below)
         self._next = self._sample(clock.now())
         self._trains: deque[tuple[float, Train, Mapping[str, float]]] = deque()
         self._sweeps: list[tuple[int, Floats]] = []
 
     def evoke(self, start_s: float, train: Train, readings: Mapping[str, float]) -> None:
-        """Add a train and the response to it, from any thread. If its samples have already gone, it shows late."""
+        """Add a train and the response to it, from any thread. If its time was already pulled, it appears late."""
         self._trains.append((start_s, train, readings))
 
     def open(self) -> Stream:
@@ -68,7 +69,7 @@ class FakeAmplifier:
         self._schedule()
         start = max(self._next, end - self._sample(BUFFER_S))
         self._next = end = max(start, min(end, start + CHUNK))
-        samples = self._hiss * self._rng.standard_normal((end - start, len(self._labels)))
+        samples = self._noise_sd * self._rng.standard_normal((end - start, len(self._labels)))
         self._sweeps = [(at, sweep) for at, sweep in self._sweeps if at + len(sweep) > start]
         for at, sweep in self._sweeps:
             if at < end:
@@ -97,13 +98,13 @@ class FakeAmplifier:
     def _sweep(self, readings: Mapping[str, float], marked: bool) -> Floats:
         """One pulse on every channel: its artifact, its marker and the responses. No metric can be negative.
 
-        The same readings give the same samples, hiss included, as an amplifier that sticks or lags replays its buffer.
+        The same readings give the same samples, noise included, as an amplifier that sticks or lags replays its buffer.
         """
         config = self._config
         rng = np.random.default_rng(
             [self._seed, zlib.crc32(repr([readings.get(name) for name in self._waves]).encode())]
         )
-        sweep = self._hiss * rng.standard_normal((max(map(len, self._waves.values())) + 2, len(self._labels)))
+        sweep = self._noise_sd * rng.standard_normal((max(map(len, self._waves.values())) + 2, len(self._labels)))
         for signal, shape in self._waves.items():
             column = self._column(config.channel_of(signal))
             sweep[: len(shape), column] += np.maximum(readings.get(signal, 0.0), 0.0) * shape
@@ -122,7 +123,7 @@ def _numbered(channel: str) -> bool:
     return channel.isascii() and channel.isdigit() and len(channel) <= 3 and not channel.startswith("0")
 
 
-def _layout(channels: list[str]) -> tuple[str, ...]:
+def _channel_labels(channels: list[str]) -> tuple[str, ...]:
     """Unlabelled channels up to the highest number, then the labelled ones."""
     count = max((int(channel) for channel in channels if _numbered(channel)), default=0)
     return ("",) * count + tuple(dict.fromkeys(channel.casefold() for channel in channels if not _numbered(channel)))

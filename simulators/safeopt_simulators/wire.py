@@ -1,4 +1,4 @@
-"""An emulator as it looks from the far end of a cable that can go wrong."""
+"""The cable to an emulator, which can lose, delay and damage bytes. To the host it looks like the emulator."""
 
 import heapq
 import itertools
@@ -9,23 +9,27 @@ from functools import partial
 from safeopt_simulators.faults import BYTE_FAULTS, Direction, Fault
 from safeopt_simulators.firmware.base import Emulator
 
+FAILURE_LOG10_US = (1, 5)  # a device fails 10 µs to 0.1 s after the command
+LATE_LOG10_US = (4.3, 6.8)  # 20 ms to 6 s
+SPLIT_GAP_US = (200, 5000)
+
 
 class Wire(Emulator):
-    """Passes bytes through at once and in order, until a fault is armed. `struck` is told when one takes effect.
+    """Passes bytes through at once and in order, until a fault is armed. `on_fault` is called when one takes effect.
 
     Attributes:
         broken: Which of "silent", "deaf" and "unplug" are in force.
     """
 
-    def __init__(self, device: Emulator, rng: random.Random, struck: Callable[[Fault, str], None]) -> None:
+    def __init__(self, device: Emulator, rng: random.Random, on_fault: Callable[[Fault, str], None]) -> None:
         super().__init__()
         self.device = device
         self.broken: set[str] = set()
         self._rng = rng
-        self._struck = struck
+        self._on_fault = on_fault
         self._armed: list[tuple[int, Direction, Fault]] = []
         self._messages: dict[Direction, int] = {"command": 0, "reply": 0}
-        self._free_us: dict[Direction, int] = {"command": -1, "reply": -1}
+        self._busy_until_us: dict[Direction, int] = {"command": -1, "reply": -1}
         self._queue: list[tuple[int, int, Callable[[], None]]] = []
         self._order = itertools.count()
 
@@ -40,10 +44,10 @@ class Wire(Emulator):
         self.broken.clear()
         self._armed.clear()
         self._queue.clear()
-        self._free_us = {"command": -1, "reply": -1}
+        self._busy_until_us = {"command": -1, "reply": -1}
 
     def receive(self, data: bytes) -> None:
-        self._carry("command", data)
+        self._transfer("command", data)
 
     def advance(self, until_us: int) -> None:
         self.now_us = until_us
@@ -68,23 +72,23 @@ class Wire(Emulator):
 
     def _collect(self) -> None:
         if self.device.outbox:
-            self._carry("reply", self.device.transmit())
+            self._transfer("reply", self.device.transmit())
 
-    def _carry(self, direction: Direction, data: bytes) -> None:
+    def _transfer(self, direction: Direction, data: bytes) -> None:
         self._messages[direction] += 1
         pieces = [(0, data)]
         for entry in [entry for entry in self._armed if entry[:2] == (self._messages[direction], direction)]:
             self._armed.remove(entry)
             fault = entry[2]
             if fault.kind not in BYTE_FAULTS:
-                self._at(self.now_us + round(10 ** self._rng.uniform(1, 5)), partial(self._fail, fault))
+                self._at(self.now_us + round(10 ** self._rng.uniform(*FAILURE_LOG10_US)), partial(self._fail, fault))
             elif whole := b"".join(piece for _, piece in pieces):
-                pieces = _spoil(fault.kind, whole, self._rng)
-                self._struck(fault, f"{whole!r:.80} became {[piece for _, piece in pieces]!r:.120}")
+                pieces = _damage(fault.kind, whole, self._rng)
+                self._on_fault(fault, f"{whole!r:.80} became {[piece for _, piece in pieces]!r:.120}")
         for delay_us, piece in pieces:
-            if delay_us or (self._queue and self._free_us[direction] >= self.now_us):
-                self._free_us[direction] = max(self._free_us[direction], self.now_us) + delay_us
-                self._at(self._free_us[direction], partial(self._arrive, direction, piece))
+            if delay_us or (self._queue and self._busy_until_us[direction] >= self.now_us):
+                self._busy_until_us[direction] = max(self._busy_until_us[direction], self.now_us) + delay_us
+                self._at(self._busy_until_us[direction], partial(self._arrive, direction, piece))
             else:
                 self._arrive(direction, piece)
 
@@ -97,7 +101,7 @@ class Wire(Emulator):
             self._collect()
 
     def _fail(self, fault: Fault) -> None:
-        self._struck(fault, "")
+        self._on_fault(fault, "")
         if fault.kind == "reboot":
             self.reboot()
         else:
@@ -107,7 +111,7 @@ class Wire(Emulator):
         heapq.heappush(self._queue, (time_us, next(self._order), act))
 
 
-def _spoil(kind: str, data: bytes, rng: random.Random) -> list[tuple[int, bytes]]:
+def _damage(kind: str, data: bytes, rng: random.Random) -> list[tuple[int, bytes]]:
     """The pieces that arrive instead, each with its delay in µs after the one before."""
     at = rng.randrange(len(data))
     start, end = (0, len(data)) if rng.random() < 0.5 else (at, rng.choice((at + 1, len(data))))
@@ -118,6 +122,6 @@ def _spoil(kind: str, data: bytes, rng: random.Random) -> list[tuple[int, bytes]
     if kind == "corrupt":
         return [(0, data[:at] + bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :])]
     if kind == "late":
-        return [(0, data[:start]), (round(10 ** rng.uniform(4.3, 6.8)), data[start:])]
+        return [(0, data[:start]), (round(10 ** rng.uniform(*LATE_LOG10_US)), data[start:])]
     cuts = [0, *sorted(rng.sample(range(1, len(data)), min(3, len(data) - 1))), len(data)]
-    return [(rng.randint(200, 5000), data[a:b]) for a, b in itertools.pairwise(cuts)]
+    return [(rng.randint(*SPLIT_GAP_US), data[a:b]) for a, b in itertools.pairwise(cuts)]

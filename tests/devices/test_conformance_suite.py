@@ -30,7 +30,7 @@ class ArmsATrigger(StimJim):
 
 
 class TrustsThePowerUpState(StimJim):
-    def _take_over(self, link):
+    def _disarm_and_blank(self, link):
         pass
 
 
@@ -159,7 +159,7 @@ BROKEN = [
 def test_the_check_fails(check, driver):
     class Config(StimJimConfig):
         def build(self, host):
-            return driver(host, self.port)
+            return driver(host, self.port, self.baud)
 
     suite = test_stimjim_driver.TestConformance()
     suite.make_config = Config

@@ -38,10 +38,10 @@ def test_stimjim_replies(data):
     for take in (
         stimjim.take_slot,
         stimjim.take_nothing,
-        partial(stimjim.take_slot_among_others, 0),
+        partial(stimjim.skip_to_slot, 0),
         partial(stimjim.take_lines, stimjim.STOPPED),
         partial(stimjim.take_blank_run, "T"),
-        partial(stimjim.see_start, 0),
+        partial(stimjim.peek_start, 0),
         partial(stimjim.take_delivery, USUAL),
     ):
         try:

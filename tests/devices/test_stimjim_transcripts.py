@@ -72,7 +72,7 @@ def test_the_codec_reads_each_parameter_block_and_takes_nothing_else_for_one(nam
             assert all(codec.take_slot(reply[:end]) is None for end in range(len(reply)))
             slots.append(codec.take_slot(reply))
         elif reply:
-            assert codec.take_slot_among_others(0, reply) is None
+            assert codec.skip_to_slot(0, reply) is None
             with pytest.raises(ProtocolError):
                 codec.take_nothing(reply)
     assert slots == SLOTS.get(name, [])
@@ -125,7 +125,7 @@ def test_the_codec_faults_on_the_recorded_failures():
     with pytest.raises(ProtocolError, match="sign is reversed"):
         codec.take_delivery(SLOTS["amplitude_wraps"][0], heard("amplitude_wraps", 1, 2))
     with pytest.raises(ProtocolError):
-        codec.see_start(0, heard("period_zero", 1))
+        codec.peek_start(0, heard("period_zero", 1))
     with pytest.raises(ProtocolError, match="restarted"):
         codec.take_slot(heard("boot_banner"))
 
@@ -135,12 +135,12 @@ def test_a_summary_may_land_anywhere_inside_another_reply():
     for cut in range(len(start) + 1):
         mixed = start[:cut] + summary + start[cut:]
         for end in range(len(mixed)):
-            codec.see_start(0, mixed[:end])
+            codec.peek_start(0, mixed[:end])
             assert codec.take_delivery(USUAL, mixed[:end]) is None
-        assert codec.see_start(0, mixed)
+        assert codec.peek_start(0, mixed)
         assert codec.take_delivery(USUAL, mixed) == Delivery(4, 499)
     block = heard("fire_to_completion", 0)
     for cut in range(len(block)):
-        assert codec.take_slot_among_others(0, block[:cut] + summary + block[cut:]) == USUAL
+        assert codec.skip_to_slot(0, block[:cut] + summary + block[cut:]) == USUAL
         with pytest.raises(ProtocolError, match="not requested"):
             codec.take_slot(block[:cut] + summary + block[cut:])

@@ -52,7 +52,7 @@ def test_d6_after_a_stop_at_any_step_of_a_trial_the_output_is_off(driver, tmp_pa
         (session,) = run.sessions
         assert (session.ended, session.left_on, "unknown" in session.said) == ("interrupted", False, False)
         assert all(
-            train.balanced and train.record[-1].start_us <= round(session.end_s * 1e6) for train in run.bench.trains
+            train.balanced and train.emitted[-1].start_us <= round(session.end_s * 1e6) for train in run.bench.trains
         )
         pulses.add(run.bench.trains[-1].pulses)
     assert min(pulses) < 3  # some of the stops came within a train

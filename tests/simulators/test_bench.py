@@ -10,8 +10,8 @@ import safeopt_configs
 from safeopt_devices import DeviceError
 from safeopt_hil import load_study
 from safeopt_hil.domain.stimulus import train_for
-from safeopt_simulators.account import SeenTrain
 from safeopt_simulators.bench import Bench
+from safeopt_simulators.delivered_trains import SeenTrain
 from safeopt_simulators.firmware.base import Pulse
 from safeopt_simulators.spinal import SpinalCord
 from tests.simulators.studies import driving, make_study
@@ -22,7 +22,7 @@ def bench_for(study, **options):
 
 
 @pytest.mark.parametrize("name", safeopt_configs.names())
-def test_the_account_and_the_readings_are_those_of_the_setting(name):
+def test_the_delivered_trains_and_the_readings_are_those_of_the_setting(name):
     study = load_study(safeopt_configs.path(name))
     subject = SpinalCord(study, 1, noise=0)
     bench = Bench(study, subject)

@@ -70,9 +70,9 @@ class PylslInlet:
             self._inlet = self._lsl.StreamInlet(
                 found, max_buflen=BUFFER_S, recover=False, processing_flags=self._lsl.proc_clocksync
             )
-            info = self._patiently(self._inlet.info)
-            self._patiently(self._inlet.time_correction)  # or the first pull would block on it
-            self._patiently(self._inlet.open_stream)
+            info = self._call_until_ready(self._inlet.info)
+            self._call_until_ready(self._inlet.time_correction)  # or the first pull would block on it
+            self._call_until_ready(self._inlet.open_stream)
         except RuntimeError as error:
             raise _lost(error) from error
         labels = info.get_channel_labels() or []
@@ -119,8 +119,8 @@ class PylslInlet:
             )
         return found[0]
 
-    def _patiently(self, call: Callable[..., Any]) -> Any:
-        """Wait in slices. liblsl goes on connecting in the background between them."""
+    def _call_until_ready(self, call: Callable[..., Any]) -> Any:
+        """Retry with a short timeout, so that a stop is noticed. liblsl goes on connecting in the background."""
         deadline = self._host.clock.now() + SEARCH_S
         while True:
             try:

@@ -48,7 +48,7 @@ def onsets(edges: Indices, count: int, period: float, slack: float, late: float,
     return starts
 
 
-def require_unbroken(stamps: Floats, rate_hz: float, jitter_s: float) -> None:
+def require_no_gaps(stamps: Floats, rate_hz: float, jitter_s: float) -> None:
     """Each timestamp must follow the last by one sample's time, give or take `jitter_s`."""
     error_s = np.abs(np.diff(stamps) - 1 / rate_hz).max(initial=0.0)
     if not error_s <= jitter_s + 1e-9:
@@ -65,7 +65,7 @@ def sweeps(trace: Floats, starts: Indices, first: int, last: int) -> Floats:
     return cut
 
 
-def require_sound(cut: Floats, clips_at: float, flat_below: float) -> None:
+def require_usable(cut: Floats, clips_at: float, flat_below: float) -> None:
     """A clipped or flat sweep reads low, which would pass for safe."""
     if not np.isfinite(cut).all():
         raise Unmeasurable("samples are missing from a sweep")

@@ -44,7 +44,7 @@ class LslSensor:
         self._columns: list[int] = []
         self._chunks: list[Floats] = []  # each (n, 2 + signals): the timestamp, the timing channel, the signals
         self._armed: tuple[int, Train | None] | None = None
-        self._before = 0  # how many of the samples had arrived before the train could fire
+        self._samples_before_train = 0
 
     def open(self) -> Identity:
         stream = self._inlet.open()
@@ -55,7 +55,7 @@ class LslSensor:
         return Identity("LSL stream", f"{stream.name}, {len(stream.labels)} channels at {stream.rate_hz:g} Hz")
 
     def arm(self, trial: int, train: Train | None) -> None:
-        """Wait for a fresh sample. Then nothing fires on a dead amplifier, and no earlier train is still to arrive."""
+        """Wait for a fresh sample. It shows that the amplifier is live, and that earlier trains have all arrived."""
         self._armed = None
         try:
             if train is not None:
@@ -71,7 +71,7 @@ class LslSensor:
                 "Check that the amplifier is streaming, and that it stamps its samples with LSL's clock."
             )
         self._chunks = [self._chunks[0][-self._samples(BASELINE_S) - 1 :]]
-        self._armed, self._before = (trial, train), len(self._chunks[0])
+        self._armed, self._samples_before_train = (trial, train), len(self._chunks[0])
 
     def read(self, trial: int) -> dict[str, float]:
         if self._armed is None or self._armed[0] != trial:
@@ -94,7 +94,7 @@ class LslSensor:
         self._inlet.close()
 
     def _recording(self, train: Train | None) -> tuple[Floats, Indices]:
-        """The rows so far, and the first sample of each pulse."""
+        """The samples so far, and the first sample of each pulse."""
         now = self._inlet.now()
 
         def whole(rows: Floats) -> bool:
@@ -106,16 +106,16 @@ class LslSensor:
         self._gather(whole, (0 if train is None else train.duration_us / 1e6) + self._window / self._rate_hz)
         rows = self._chunks[0]
         starts = self._starts(rows, train)
-        if starts[0] < self._before:
+        if starts[0] < self._samples_before_train:
             raise Unmeasurable("the timing channel jumped before the train; raise its `jump`")
         used = slice(starts[0] - self._samples(BASELINE_S), starts[-1] + self._window + 1)
-        metrics.require_unbroken(rows[used, 0], self._rate_hz, self._config.jitter / 1e6)
+        metrics.require_no_gaps(rows[used, 0], self._rate_hz, self._config.jitter / 1e6)
         return rows, starts
 
     def _starts(self, rows: Floats, train: Train | None) -> Indices:
         """With no train, one window starts at the arming."""
         if train is None:
-            return np.array([self._before])
+            return np.array([self._samples_before_train])
         marker = self._config.marker
         edges = metrics.jumps(rows[:, 1], self._config.timing.jump, rising=marker is not None)
         period = train.period_us / 1e6 * self._rate_hz
@@ -132,7 +132,7 @@ class LslSensor:
         last = int((np.diff(starts) - 1).min(initial=last))  # rounding must not let the next artifact in
         cut = metrics.sweeps(trace, starts, first, last)
         try:
-            metrics.require_sound(cut, config.clips_at, config.flat_below)
+            metrics.require_usable(cut, config.clips_at, config.flat_below)
         except metrics.Clipped as reason:
             self._explain(trial, signal, reason)
             name += CLIPPED

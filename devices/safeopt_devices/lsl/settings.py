@@ -41,7 +41,7 @@ class Marker(Artifact):
 
 
 class LslSettings(SensorConfig):
-    """The keys of `LslConfig` and their checks, apart from the sensor that reads them."""
+    """The keys of `LslConfig` and their checks. The sensor imports this class, and `LslConfig` the sensor."""
 
     stream: str | None = None
     signals: dict[str, Muscle] = Field(min_length=1)

@@ -16,7 +16,7 @@ SHORTEST_PHASE_US = 100
 LONGEST_US = 3_600_000_000
 STEP_V = Fraction(20, 4096)
 """The converter has 12 bits, so of the 16 on the wire the lowest four do nothing."""
-MOST_STEPS = 2047
+MAX_STEPS = 2047
 CODES_PER_STEP = 16
 ZERO_VOLTS = 32768
 FIRST_PULSE_PAL_2_BUILD = 20

@@ -8,7 +8,7 @@ from safeopt_devices.capabilities import Capabilities, Steps
 from safeopt_devices.config import Baud, Section, StimulatorConfig
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Stimulator
-from safeopt_devices.pulsepal.codec import CYCLE_US, LONGEST_US, MOST_STEPS, OUTPUTS, SHORTEST_PHASE_US, STEP_V
+from safeopt_devices.pulsepal.codec import CYCLE_US, LONGEST_US, MAX_STEPS, OUTPUTS, SHORTEST_PHASE_US, STEP_V
 from safeopt_devices.pulsepal.driver import PulsePal
 from safeopt_devices.units import Microamps, MicroampsPerVolt
 
@@ -29,7 +29,7 @@ class Isolator(Section):
     @property
     def top_ua(self) -> int:
         """The highest whole current that both the Pulse Pal and the isolator can give."""
-        steps = min(MOST_STEPS, int(self.maximum) // self.step_ua)
+        steps = min(MAX_STEPS, int(self.maximum) // self.step_ua)
         return round(steps * self.step_ua)
 
     @model_validator(mode="after")

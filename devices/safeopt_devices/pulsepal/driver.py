@@ -110,7 +110,7 @@ class PulsePal(SerialStimulator):
         return codec.settings_for(train, self._step_ua)
 
     def _play(self, link: Link, train: Train, idle: Callable[[], None]) -> None:
-        """A fire has no reply. The handshake behind it is served before the first edge, and so dates the start."""
+        """A fire has no reply. The handshake sent after it is answered before the first pulse, and marks the start."""
         link.expect_silence()
         idle()
         link.send(codec.fire(train.channel) + codec.HANDSHAKE)
@@ -129,7 +129,7 @@ class PulsePal(SerialStimulator):
         self._read_back(link, NOT_TAKEN, idle)
 
     def _read_back(self, link: Link, problem: str, idle: Callable[[], None]) -> None:
-        """No op gives the live settings, so they go by way of a scratch file on the card."""
+        """No command reads the live settings, so save them to a scratch file on the card and read that."""
         self._verified = False
         link.expect_silence()
         link.send(codec.SAVE + codec.DUMP)

@@ -147,11 +147,11 @@ def take_reply(request: Packet | None, buffer: bytearray) -> Packet | None:
         if request is not None and packet.answers(request) and packet.result == 0:
             return packet
         if packet.command not in TRAINER_COMMANDS:
-            raise ProtocolError(f"The RehaStim2 {_complaint(packet, request)}.")
+            raise ProtocolError(f"The RehaStim2 {_describe_fault(packet, request)}.")
     return None
 
 
-def _complaint(packet: Packet, request: Packet | None) -> str:
+def _describe_fault(packet: Packet, request: Packet | None) -> str:
     if packet.command == Command.STIMULATION_ERROR:
         return f"has stopped: {ERRORS.get(packet.result, f'it reports error {packet.result}. Switch it off and on')}"
     if packet.command == Command.INIT:

@@ -23,14 +23,14 @@ BAUD = 460800
 INIT_S = 2.5
 """A device that an earlier program left connected is silent until its watchdog runs out."""
 REPLY_S = 0.3
-"""The maker allows 0.1 s."""
-FEED_S = 0.3
-"""The watchdog allows 1.2 s."""
+"""By the maker's protocol description, a reply takes at most 0.1 s."""
+WATCHDOG_FEED_S = 0.3
+"""The device drops the connection after 1.2 s without a packet."""
 OUTPUT_S = 0.026
 """A pulse starts at most 24 ms after its command, and lasts at most 1.1 ms."""
 STOP_TRIES = 3
 STOP_S = 0.2
-"""For each try. Together they outlast the 0.5 s between two Inits."""
+"""The wait in each try. Together they outlast the 0.5 s between the Init packets of a disconnected device."""
 
 _take_nothing = partial(codec.take_reply, None)
 
@@ -78,7 +78,7 @@ class RehaStim2(SerialStimulator):
         self._session.ready, self._session.train = True, train
 
     def fire(self, abort: Event) -> Delivery:
-        """The device acknowledges that a pulse was handed to its output stage, which is no count of those delivered."""
+        """Reports no pulse count: an acknowledgement shows that a pulse was accepted, not that it was delivered."""
         link, train = self._session.to_fire(abort)
         data, pacing = codec.pulse_data(train), Pacing(train)
         for sent in range(train.pulses):
@@ -96,7 +96,7 @@ class RehaStim2(SerialStimulator):
         """Feed the watchdog, and raise any error that the device has reported."""
         if link.fault is None:
             link.poll(_take_nothing)
-            self._feed(link)
+            self._feed_watchdog(link)
 
     def _turn_off(self, link: Link, was_ready: bool) -> bool:
         return any(self._try_to_stop(link) for _ in range(STOP_TRIES))
@@ -130,12 +130,12 @@ class RehaStim2(SerialStimulator):
     def _wait(self, link: Link, until: float, abort: Event) -> None:
         def idle() -> None:
             heed(abort)
-            self._feed(link)
+            self._feed_watchdog(link)
 
         link.attempt(_take_nothing, until - self._now(), idle)
 
-    def _feed(self, link: Link) -> None:
-        if self._now() - self._sent_at >= FEED_S:
+    def _feed_watchdog(self, link: Link) -> None:
+        if self._now() - self._sent_at >= WATCHDOG_FEED_S:
             link.send(Packet(next(self._numbers), Command.WATCHDOG).encode())
             self._sent_at = self._now()
 

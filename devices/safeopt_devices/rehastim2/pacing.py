@@ -3,15 +3,15 @@
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.protocols import Train
 
-MOST_LATE_S = 0.02
-"""Of the order of the device's own jitter: its output follows a command by 10 to 24 ms."""
-MOST_STRETCH = 0.05
+MAX_LATE_S = 0.02
+"""About as large as the device's own jitter: its output follows a command by 10 to 24 ms."""
+MAX_STRETCH = 0.05
 
 
 class Pacing:
     """Each pulse is due a whole period after the last one began, so a delay is never made up by bunching.
 
-    A pulse may be MOST_LATE_S late, and the train so far that much plus the share MOST_STRETCH too long.
+    A pulse may be MAX_LATE_S late, and the train so far that much plus the share MAX_STRETCH too long.
     """
 
     def __init__(self, train: Train) -> None:
@@ -29,7 +29,7 @@ class Pacing:
             return
         planned_s = len(self.began) * self._period_s
         behind_s = time - self.began[0] - planned_s
-        if time - self.due > MOST_LATE_S or behind_s > MOST_LATE_S + MOST_STRETCH * planned_s:
+        if time - self.due > MAX_LATE_S or behind_s > MAX_LATE_S + MAX_STRETCH * planned_s:
             raise DeviceError(
                 f"The RehaStim2's train fell {1000 * behind_s:.0f} ms behind, and was ended after {sent} of "
                 f"{self._pulses} pulses. The computer times each pulse: close other programs, "

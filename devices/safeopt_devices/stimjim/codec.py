@@ -9,7 +9,7 @@ from safeopt_devices.protocols import Delivery, Train
 
 CURRENT, GROUNDED = 1, 3
 SHORTEST_STAGE_US = 20
-LEAST_IDLE_US = 50
+MIN_IDLE_US = 50
 """Pulses that run back to back starve the serial input, and with it the stop command."""
 LONGEST_TRAIN_US = 2**31 - 1
 DETACHED_LEAD_UA = 10
@@ -20,7 +20,7 @@ CAPABILITIES = Capabilities(
     amplitude_ua=Steps(0, 3300),  # a little higher, the output wraps to the opposite sign
     width_us=Steps(SHORTEST_STAGE_US, 100_000),
     gap_us=Steps(0, 100_000),
-    period_us=Steps(2 * SHORTEST_STAGE_US + LEAST_IDLE_US, 71_000_000),
+    period_us=Steps(2 * SHORTEST_STAGE_US + MIN_IDLE_US, 71_000_000),
     pulses=Steps(1, 1_000_000),
     measures_current=True,
 )
@@ -29,8 +29,8 @@ LIVE_SLOT, LAST_SLOT = 77, 99
 BLANK_SLOTS = (LIVE_SLOT, 7, 1, 0)
 """With a byte lost, T77 starts slot 7, and T-1 starts slot 1 or 0. So those are kept empty."""
 
-SPOIL = b"100\n"
-"""Ends a half-written line. A lone LF would let a leftover T or T77 fire; this makes its slot number invalid."""
+CANCEL_LINE = b"100\n"
+"""Ends a half-written line. A lone LF would let a leftover T or T77 fire; the digits make its slot number invalid."""
 DISARM = b"R0,-1\nR1,-1\n"
 DISARMED = ("Detaching interrupt to IN0\n", "Detaching interrupt to IN1\n")
 STOP = b"T-1\nU-1\nM0,3\nM1,3\n"
@@ -72,7 +72,7 @@ def check(train: Train) -> None:
         raise TrainError(
             f"The StimJim cannot do gap {train.gap_us} us. Nothing was sent. Use 0 us or {SHORTEST_STAGE_US} us."
         )
-    if train.period_us < (least_us := train.pulse_us + LEAST_IDLE_US):
+    if train.period_us < (least_us := train.pulse_us + MIN_IDLE_US):
         raise TrainError(
             f"With a period of {train.period_us} us the StimJim could not hear a stop command between pulses. "
             f"Nothing was sent. Use a period of at least {least_us} us."
@@ -123,7 +123,7 @@ def take_lines(wanted: tuple[str, ...], buffer: bytearray) -> bool | None:
     return True
 
 
-def take_slot_among_others(number: int, buffer: bytearray) -> Slot | None:
+def skip_to_slot(number: int, buffer: bytearray) -> Slot | None:
     """Wait for this slot's parameter block, whatever else arrives."""
     for match in _BLOCK.finditer(_without_summaries(buffer)):
         if (slot := _slot(match)).number == number:
@@ -148,7 +148,7 @@ def take_slot(buffer: bytearray) -> Slot | None:
     return None
 
 
-def see_start(number: int, buffer: bytearray) -> bool | None:
+def peek_start(number: int, buffer: bytearray) -> bool | None:
     """Whether the train is known to have started. The text stays in the buffer, for `take_delivery`."""
     text = _without_summaries(buffer)
     if text.startswith(started(number)):

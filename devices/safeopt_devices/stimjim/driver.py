@@ -31,11 +31,10 @@ class StimJim(SerialStimulator):
         """Opening the port resets nothing: an earlier program's train, triggers and half-written line are all live."""
         link = self._connect()
         self._timers_have_run = False
-        answered = partial(codec.take_slot_among_others, codec.LAST_SLOT)
-        link.hail(
-            codec.SPOIL + codec.query(codec.LAST_SLOT), answered, REPLY_S / 2, STARTUP_S, "parameter block", self._heed
-        )
-        self._take_over(link)
+        answered = partial(codec.skip_to_slot, codec.LAST_SLOT)
+        greeting = codec.CANCEL_LINE + codec.query(codec.LAST_SLOT)
+        link.hail(greeting, answered, REPLY_S / 2, STARTUP_S, "parameter block", self._heed)
+        self._disarm_and_blank(link)
         link.send(codec.STOP)
         if not link.attempt(partial(codec.take_lines, codec.STOPPED), REPLY_S):
             link.reject(
@@ -59,7 +58,7 @@ class StimJim(SerialStimulator):
         idle = partial(heed, abort)
         idle()
         link.send(codec.start(slot.number))
-        link.receive(partial(codec.see_start, slot.number), REPLY_S, "word that the train started", idle)
+        link.receive(partial(codec.peek_start, slot.number), REPLY_S, "word that the train started", idle)
         length_s = train.pulses * train.period_us / 1e6  # the summary comes a whole period after the last pulse starts
         delivery = link.receive(
             partial(codec.take_delivery, slot), SLOW_CLOCK * length_s + REPLY_S, "train summary", idle
@@ -73,11 +72,11 @@ class StimJim(SerialStimulator):
     def _turn_off(self, link: Link, was_ready: bool) -> bool:
         if not self._timers_have_run:
             with suppress(DeviceError):
-                link.send_stop(codec.SPOIL)
-                self._take_over(link)
+                link.send_stop(codec.CANCEL_LINE)
+                self._disarm_and_blank(link)
         return _stop(link) or _stop(link)
 
-    def _take_over(self, link: Link) -> None:
+    def _disarm_and_blank(self, link: Link) -> None:
         """Disarm the triggers, and replace whatever runs with an empty train.
 
         Stopping a timer that has never run makes the firmware follow a null pointer, so this comes before any stop.
@@ -86,7 +85,7 @@ class StimJim(SerialStimulator):
         link.receive(partial(codec.take_lines, codec.DISARMED), REPLY_S, "word that the triggers are disarmed")
         for slot in map(codec.blank, codec.BLANK_SLOTS):
             link.send_stop(codec.define(slot))
-            held = link.receive(partial(codec.take_slot_among_others, slot.number), REPLY_S, "parameter block")
+            held = link.receive(partial(codec.skip_to_slot, slot.number), REPLY_S, "parameter block")
             _compare(link, held, slot)
         for timer in "TU":
             link.send_stop(codec.start(0, timer))
@@ -115,7 +114,7 @@ def _stop(link: Link) -> bool:
     with suppress(DeviceError):
         link.discard()
     try:
-        link.send_stop(codec.SPOIL + codec.DISARM + codec.STOP if faulted else codec.STOP)
+        link.send_stop(codec.CANCEL_LINE + codec.DISARM + codec.STOP if faulted else codec.STOP)
         return link.receive(partial(codec.take_lines, codec.STOPPED), STOP_S, "confirmation of the stop")
     except DeviceError:
         return False

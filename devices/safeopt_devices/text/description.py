@@ -56,7 +56,7 @@ Queries = Annotated[tuple[Query, ...], BeforeValidator(_listed, json_schema_inpu
 
 
 class Description(StimulatorConfig):
-    """The keys of `TextConfig` and their checks, apart from the driver that reads them."""
+    """The keys of `TextConfig` and their checks. The driver imports this class, and `TextConfig` the driver."""
 
     driver: str = "text"
     baud: Baud = 115200

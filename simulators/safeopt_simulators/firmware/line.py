@@ -16,7 +16,7 @@ class LineEmulator(Emulator):
     `connect` closes one electrode's relay and says whether it has one; given None, it opens them all.
 
     Attributes:
-        behind: By how many trials the number in a reply to READ falls short, as a fault.
+        trial_lag: For the `stale` fault: a reply to READ carries the number of the trial this many earlier.
     """
 
     def __init__(
@@ -26,14 +26,14 @@ class LineEmulator(Emulator):
         connect: Callable[[str | None], bool] | None = None,
     ) -> None:
         super().__init__()
-        self.behind = 0
+        self.trial_lag = 0
         self._arm, self._measure, self._connect = arm, measure, connect
         self._pending = b""
         self._armed: int | None = None
-        self._awake_us: int | None = None
+        self._boot_ends_us: int | None = None
 
     def receive(self, data: bytes) -> None:
-        if self._awake_us is None:
+        if self._boot_ends_us is None:
             *lines, pending = (self._pending + data).split(b"\n")
             self._pending = pending[:MAX_LINE_BYTES]
             for line in lines:
@@ -42,15 +42,15 @@ class LineEmulator(Emulator):
 
     def advance(self, until_us: int) -> None:
         self.now_us = until_us
-        if self._awake_us is not None and self._awake_us <= until_us:
-            self._awake_us = None
+        if self._boot_ends_us is not None and self._boot_ends_us <= until_us:
+            self._boot_ends_us = None
             self.outbox += b"line board started\r\n"
 
     def next_event_us(self) -> int | None:
-        return self._awake_us
+        return self._boot_ends_us
 
     def reboot(self) -> None:
-        self._pending, self._armed, self._awake_us = b"", None, self.now_us + BOOT_US
+        self._pending, self._armed, self._boot_ends_us = b"", None, self.now_us + BOOT_US
         if self._connect:
             self._connect(None)
 
@@ -74,4 +74,4 @@ class LineEmulator(Emulator):
         if trial != self._armed:
             return f"{trial} error: not armed"
         readings = " ".join(f"{name}={value!r}" for name, value in self._measure(trial).items())
-        return f"{trial - self.behind} {readings}"
+        return f"{trial - self.trial_lag} {readings}"

@@ -29,11 +29,16 @@ JOYSTICK_CYCLES = 20_000
 CARD_CYCLES = 20
 BOOT_CYCLES = 200
 
-_TIMES = range(4, 12)
-_FORMATS = (
-    dict.fromkeys(_TIMES, "I") | dict.fromkeys((2, 3, 17), "H") | dict.fromkeys((1, 12, 13, 14, 15, 16, 128), "B")
-)
-_PAYLOAD_BYTES = {73: 178, 77: 1, 79: 3, 82: 2, 86: 2, 87: 1, 89: 6}
+MESSAGE_START, FILE_BYTES = 0xD5, 178
+HANDSHAKE, SET_ALL, SET_ONE, CUSTOM_1, CUSTOM_2, FIRE, DISPLAY, HOLD, ABORT, DISCONNECT, LOOP = range(72, 83)
+DUMP, WRITE_PIN, READ_PIN, CLIENT_NAME, USE_CARD = 85, 86, 87, 89, 90
+
+_TIMES = range(4, 12)  # the parameter codes from WIDTH_1 to DELAY
+_LEVELS = (2, 3, 17)  # LEVEL_1, LEVEL_2 and RESTING
+_FLAGS = (1, 14, 15, 16)  # BIPHASIC, then the three settings of a custom train
+_FORMATS = dict.fromkeys(_TIMES, "I") | dict.fromkeys(_LEVELS, "H")
+_FORMATS |= dict.fromkeys((*_FLAGS, LINK_1, LINK_2, TRIGGER_MODE), "B")
+_PAYLOAD_BYTES = {SET_ALL: FILE_BYTES, FIRE: 1, HOLD: 3, LOOP: 2, WRITE_PIN: 2, READ_PIN: 1, CLIENT_NAME: 6}
 _DEFAULT_FILE = b"default.pps"
 
 
@@ -57,35 +62,35 @@ class _Layout:
 
 _WIRE = _Layout(
     _each_output(*_TIMES),
-    _each_output(2, 3, 17),
-    _each_output(1, 14, 15, 16),
+    _each_output(*_LEVELS),
+    _each_output(*_FLAGS),
     _each_output(LINK_1),
     _each_output(LINK_2),
     [(TRIGGER_MODE, 1), (TRIGGER_MODE, 2)],
 )
 _FILE = _Layout(
-    _each_output(*_TIMES, 1, 2, 3, 17, 14, 15, 16),
+    _each_output(*_TIMES, _FLAGS[0], *_LEVELS, *_FLAGS[1:]),
     [(TRIGGER_MODE, 1), *_each_output(LINK_1)],
     [(TRIGGER_MODE, 2), *_each_output(LINK_2)],
 )
 _FACTORY_VALUES = {2: 49152, 3: 16384, 4: 2, 5: 2, 6: 2, 7: 20, 10: 20000, LINK_1: 1, 17: ZERO_VOLTS}
-_FACTORY = {key: _FACTORY_VALUES.get(key[0], 0) for key in _WIRE.read(bytes(178))}
+_FACTORY = {key: _FACTORY_VALUES.get(key[0], 0) for key in _WIRE.read(bytes(FILE_BYTES))}
 
 
 def _message_bytes(start: bytes | bytearray) -> int:
-    """The length of the message that begins so, as far as these bytes tell."""
-    if start[0] != 0xD5:
+    """The length of the message that starts with these bytes. It can grow as more of them arrive."""
+    if start[0] != MESSAGE_START:
         return 1
     op, first, second = bytes(start[1:4]).ljust(3, b"\0")
-    if op == 74:
+    if op == SET_ONE:
         return 4 + struct.calcsize("<" + _FORMATS.get(first, ""))
-    if op in (75, 76):
+    if op in (CUSTOM_1, CUSTOM_2):
         return 6 + 6 * min(int.from_bytes(start[2:6], "little"), 5000)
-    return {78: 3 + first, 90: 4 + second}.get(op, 2 + _PAYLOAD_BYTES.get(op, 0))
+    return {DISPLAY: 3 + first, USE_CARD: 4 + second}.get(op, 2 + _PAYLOAD_BYTES.get(op, 0))
 
 
 class PulsePalEmulator(Emulator):
-    """Writing to `live` is an edit by joystick. `failed` is the COMM. FAILURE screen, which serves nothing."""
+    """Changing `live` stands for an edit by joystick. `failed` is the COMM. FAILURE screen: every byte is ignored."""
 
     def __init__(self, config: PulsePalConfig) -> None:
         super().__init__()
@@ -168,7 +173,7 @@ class PulsePalEmulator(Emulator):
         if self.failed:
             return NEVER
         if self._waiting_since is not None and len(self._inbox) < _message_bytes(self._inbox):
-            return NEVER if self._inbox[1:2] == b"\x5a" else self._waiting_since + MESSAGE_TIMEOUT_CYCLES
+            return NEVER if self._inbox[1:2] == bytes([USE_CARD]) else self._waiting_since + MESSAGE_TIMEOUT_CYCLES
         if self._inbox:
             return self._coming_cycle()
         due = NEVER
@@ -216,28 +221,27 @@ class PulsePalEmulator(Emulator):
             output.delay(cycles)
 
     def _handle(self, op: int, payload: bytes) -> bytes:
-        match op:
-            case 72:
-                return b"K" + self.build.to_bytes(4, "little")
-            case 73:
-                self.live.update(_WIRE.read(payload))
-            case 74:
-                self._set(payload[0], payload[1], int.from_bytes(payload[2:], "little"))
-            case 77:
-                for output in self.outputs:
-                    output.scheduled = bool(payload[0] >> (output.number - 1) & 1)
-            case 79 | 82:
-                self._command_output(op, payload[0], int.from_bytes(payload[1:], "little"))
-            case 80 | 81:
-                for output in self.outputs:
-                    output.abort(self._cycle)
-            case 85:
-                return self.card.get(self._file, b"\xff" * 178)
-            case 87:
-                return b"\x00"
-            case 90:
-                return self._use_card(payload[0], payload[2:])
-        return b"\x01" if op in (73, 74, 75, 76, 79, 82) else b""
+        if op == HANDSHAKE:
+            return b"K" + self.build.to_bytes(4, "little")
+        if op == DUMP:
+            return self.card.get(self._file, b"\xff" * FILE_BYTES)
+        if op == USE_CARD:
+            return self._use_card(payload[0], payload[2:])
+        if op == READ_PIN:
+            return b"\x00"
+        if op == SET_ALL:
+            self.live.update(_WIRE.read(payload))
+        elif op == SET_ONE:
+            self._set(payload[0], payload[1], int.from_bytes(payload[2:], "little"))
+        elif op == FIRE:
+            for output in self.outputs:
+                output.scheduled = bool(payload[0] >> (output.number - 1) & 1)
+        elif op in (HOLD, LOOP):
+            self._command_output(op, payload[0], int.from_bytes(payload[1:], "little"))
+        elif op in (ABORT, DISCONNECT):
+            for output in self.outputs:
+                output.abort(self._cycle)
+        return b"\x01" if op in (SET_ALL, SET_ONE, CUSTOM_1, CUSTOM_2, HOLD, LOOP) else b""
 
     def _set(self, code: int, channel: int, value: int) -> None:
         if (code, channel) in self.live:
@@ -250,7 +254,7 @@ class PulsePalEmulator(Emulator):
             self.memory_overwritten = True
             return
         output = self.outputs[channel - 1]
-        if op == 79:
+        if op == HOLD:
             output.hold(self._cycle, value)
         elif value:
             output.looping = output.scheduled = True

@@ -19,7 +19,8 @@ INIT_EVERY_US = 500_000
 WATCHDOG_US = 1_200_000
 SLOT_US = 1500
 GAP_US = 100
-MOST_VOLTS = 154
+COMPLIANCE_V = 154
+MAX_WIDTH_US, MAX_CURRENT_MA = 500, 130
 
 INIT, INIT_ACK, UNKNOWN, WATCHDOG, GET_MODE, INIT_LIST, START, STOP, SINGLE, ERROR = 1, 2, 3, 4, 10, 30, 32, 34, 36, 38
 ACCEPTED, DAMAGED, BAD_VALUE, WRONG_MODE, BUSY = 0, -1, -2, -3, -8
@@ -117,7 +118,7 @@ class RehaStim2Emulator(Emulator):
         if len(data) != 4:
             return False
         channel, width_us, current_ma = struct.unpack(">BHB", data)
-        if channel > 7 or width_us > 500 or current_ma > 130:
+        if channel > 7 or width_us > MAX_WIDTH_US or current_ma > MAX_CURRENT_MA:
             return False
         self._at(self.now_us + self.latency_us, partial(self._pulse, channel + 1, width_us, current_ma, None))
         return True
@@ -138,7 +139,7 @@ class RehaStim2Emulator(Emulator):
         if len(data) != 4 * len(self._channels):
             return False
         groups = list(struct.iter_unpack(">BHB", data))
-        if any(extra > 2 or width_us > 500 or current_ma > 130 for extra, width_us, current_ma in groups):
+        if any(extra > 2 or us > MAX_WIDTH_US or ma > MAX_CURRENT_MA for extra, us, ma in groups):
             return False
         self._groups = groups
         if self.mode == 1 or not (self._period_us or self.output_on):  # a one-shot Start that comes early is skipped
@@ -162,7 +163,7 @@ class RehaStim2Emulator(Emulator):
             self.trip(ELECTRODE_ERROR)
             return
         width_us = max(width_us, 20)
-        current_ua = min(current_ma // 2 * 2000.0, MOST_VOLTS * 1e6 / max(self.load_ohm, 1))
+        current_ua = min(current_ma // 2 * 2000.0, COMPLIANCE_V * 1e6 / max(self.load_ohm, 1))
         phases = ((-current_ua, width_us), (0.0, GAP_US), (current_ua, width_us))
         self.pulses.append(Pulse(channel, self.now_us, phases, burst))
 

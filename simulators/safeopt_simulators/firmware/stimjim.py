@@ -1,4 +1,4 @@
-"""The StimJim's firmware, with its traps."""
+"""The StimJim's firmware, including the bugs that a driver must avoid."""
 
 import math
 import re
@@ -9,6 +9,8 @@ from safeopt_devices.config import StimulatorConfig
 from safeopt_simulators.firmware.base import Emulator, Pulse
 
 MODE_NAMES = ("Voltage output", "Current output", "No output (high-Z)", "No output (grounded)")
+VOLTAGE, CURRENT, HIGH_Z, GROUNDED = range(4)
+SLOTS = 100
 DAC_STEP = (0.4574, 0.1017)
 ADC_STEP = (2.44, 0.85)
 """mV in mode 0, µA in mode 1."""
@@ -20,21 +22,21 @@ INVALID = "Invalid PulseTrain index."
 
 @dataclass
 class _Slot:
-    modes: list[int] = field(default_factory=lambda: [3, 3])
+    modes: list[int] = field(default_factory=lambda: [GROUNDED, GROUNDED])
     period_us: int = 10_000
     duration_us: int = 500_000
     stages: list[list[int]] = field(default_factory=list)
 
     @property
     def channels(self) -> list[int]:
-        return [channel for channel in (0, 1) if self.modes[channel] < 2 and self.stages]
+        return [channel for channel in (0, 1) if self.modes[channel] < HIGH_Z and self.stages]
 
     @property
     def pulse_us(self) -> int:
         return sum(us for _, _, us in self.stages)
 
     def unit(self, channel: int) -> str:
-        return "mV" if self.modes[channel] == 0 else "uA"
+        return "mV" if self.modes[channel] == VOLTAGE else "uA"
 
 
 @dataclass
@@ -99,7 +101,8 @@ class StimJimEmulator(Emulator):
 
     @property
     def output_on(self) -> bool:
-        return bool(self._armed) or min(self._modes) < 2 or any(run.slot.channels for run in self._runs.values())
+        running = any(run.slot.channels for run in self._runs.values())
+        return running or bool(self._armed) or min(self._modes) < HIGH_Z
 
     def trigger(self, number: int) -> None:
         """An edge on BNC input 0 or 1."""
@@ -107,13 +110,13 @@ class StimJimEmulator(Emulator):
             self._start("TU"[number], self._armed[number])
 
     def _power_up(self) -> None:
-        self._slots = [_Slot() for _ in range(100)]
+        self._slots = [_Slot() for _ in range(SLOTS)]
         if self._built < STOP_SINCE:  # live for 10 s; the amplitudes are made up
-            self._slots = [_Slot([1, 1], 10_000, 10**7, [[100, 100, 100], [-100, -100, 100]]) for _ in range(100)]
+            self._slots = [_Slot([1, 1], 10_000, 10**7, [[100, 100, 100], [-100, -100, 100]]) for _ in range(SLOTS)]
         self._runs: dict[str, _Run] = {}
         self._have_run: set[str] = set()
         self._armed: dict[int, int] = {}
-        self._modes = [3, 3]
+        self._modes = [GROUNDED, GROUNDED]
         self._steady_codes = [0, 0]
         self._input = b""
 
@@ -126,6 +129,7 @@ class StimJimEmulator(Emulator):
                 self._obey(line.removesuffix(b"\r").decode("latin-1"))
 
     def _starved(self) -> bool:
+        """Pulses that run back to back leave the firmware no time to read its serial input."""
         return any(run.slot.pulse_us > run.period_us for run in self._runs.values())
 
     def _say(self, *lines: str) -> None:
@@ -144,11 +148,11 @@ class StimJimEmulator(Emulator):
         elif letter == "R":
             self._route_trigger(first, second, third)
         elif letter == "M":
-            self._modes[first] = second if 0 <= second <= 3 else 3
-            self._output(first, self._steady_codes[first] if self._modes[first] < 2 else 0)
+            self._modes[first] = second if 0 <= second <= GROUNDED else GROUNDED
+            self._output(first, self._steady_codes[first] if self._modes[first] < HIGH_Z else 0)
             self._say(f"Set channel {first} to mode {second}")
         elif letter == "E":
-            mode = 1 if second else 0
+            mode = CURRENT if second else VOLTAGE
             level = self._level(mode, self._steady_codes[first]) if self._modes[first] == mode else 0
             raw = round(level / ADC_STEP[mode])
             self._say(f"Read value: {raw} ({int(raw * ADC_STEP[mode])}{'uA' if mode else 'mV'})")
@@ -158,14 +162,14 @@ class StimJimEmulator(Emulator):
             self.hazards.append("C swept a voltage across the electrodes" if letter == "C" else "D overran its buffer")
 
     def _define(self, number: int, text: str) -> None:
-        if not 0 <= number < 100:
+        if not 0 <= number < SLOTS:
             self._say(INVALID)
             return
         slot = self._slots[number]
         header, *groups = text.split(";")
         given = _scan(header)[1:5]
         values = given + [*slot.modes, slot.period_us, slot.duration_us][len(given) :]
-        slot.modes = [mode if 0 <= mode <= 3 else 3 for mode in values[:2]]
+        slot.modes = [mode if 0 <= mode <= GROUNDED else GROUNDED for mode in values[:2]]
         slot.period_us, slot.duration_us = map(_unsigned, values[2:])
         if len(given) == 4:
             slot.stages = []
@@ -189,7 +193,7 @@ class StimJimEmulator(Emulator):
         self._say("-" * 34, "")
 
     def _start_or_stop(self, timer: str, number: int) -> None:
-        if number >= 100:
+        if number >= SLOTS:
             self._say(INVALID)
         elif number >= 0:
             self._start(timer, number)
@@ -201,7 +205,7 @@ class StimJimEmulator(Emulator):
 
     def _route_trigger(self, number: int, slot: int, as_output: int) -> None:
         markers = self._built >= MARKERS_SINCE
-        if slot >= 100:
+        if slot >= SLOTS:
             self._say(INVALID)
         elif slot >= 0 and not (as_output and markers):
             self._armed[number] = slot
@@ -219,7 +223,7 @@ class StimJimEmulator(Emulator):
             return
         self.hazards.append("a steady level was set")
         self._steady_codes[channel] = code
-        self._output(channel, code if self._modes[channel] < 2 else 0)
+        self._output(channel, code if self._modes[channel] < HIGH_Z else 0)
         self._say(f"Set channel {channel} to amplitude {value}" + (f" mV (dac value {code})." if in_millivolts else ""))
 
     def _start(self, timer: str, number: int) -> None:
@@ -256,7 +260,7 @@ class StimJimEmulator(Emulator):
             phases.append((level if mode else 1000 * level / self.load_ohm, stage[2]))
             sample = round(max(-10_000, min(level, 10_000)) / ADC_STEP[mode]) * ADC_STEP[mode]
             run.sums[j, channel] = int(run.sums.get((j, channel), 0) + sample)
-        self._modes[channel] = 3
+        self._modes[channel] = GROUNDED
         self._output(channel, 0)
         self.pulses.append(Pulse(channel, self.now_us, tuple(phases), run.burst))
 

@@ -67,15 +67,15 @@ class TextEmulator(Emulator):
 
     def _obey(self, line: str) -> None:
         for pattern, command in self._commands:
-            if (match := pattern.fullmatch(line)) and self._carry_out(command, match.groups()):
+            if (match := pattern.fullmatch(line)) and self._execute(command, match.groups()):
                 if command.expect is not None:
                     self._say(command.expect, self._held)
                 self.advance(self.now_us)
                 return
         self._say(REFUSAL, {})
 
-    def _carry_out(self, command: Command, texts: tuple[str, ...]) -> bool:
-        given = [self._understand(name, text) for name, text in zip(_BRACES.findall(command.send), texts, strict=True)]
+    def _execute(self, command: Command, texts: tuple[str, ...]) -> bool:
+        given = [self._parse_value(name, text) for name, text in zip(_BRACES.findall(command.send), texts, strict=True)]
         if None in given:
             return False
         self._held.update(pair for pair in given if pair)
@@ -88,7 +88,7 @@ class TextEmulator(Emulator):
             self._run = _Run(dict(self._held), self.now_us)
         return True
 
-    def _understand(self, placeholder: str, text: str) -> tuple[str, int] | None:
+    def _parse_value(self, placeholder: str, text: str) -> tuple[str, int] | None:
         name, _, unit = placeholder.partition("_")
         if name == "polarity":
             return (name, self._signs[text]) if text in self._signs else None

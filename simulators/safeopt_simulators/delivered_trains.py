@@ -1,4 +1,4 @@
-"""Trains as the emulator's side of the wire saw them, put together from the pulses that left the output."""
+"""The trains that an emulated stimulator delivered, put together from the pulses that left its output."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -7,66 +7,67 @@ from safeopt_devices.protocols import Polarity, Train
 from safeopt_simulators.firmware.base import Pulse
 
 LONE_PULSE_PERIOD_US = 1_000_000
-IMBALANCE = 0.01
+BALANCE_TOLERANCE = 0.01
 """The net charge that a balanced pulse may leave, as a share of the charge of one phase."""
 
 
 @dataclass
 class SeenTrain:
-    """Sizes are the largest among its pulses. Times are seconds since the bench was switched on.
+    """Its amplitude, width and gap are the largest among its pulses. Times count from the bench's power-up.
 
     Attributes:
         electrode: Where the current went; None if to no electrode, as with a detached lead or an open relay.
+        emitted: Its pulses, in order.
         readings: The subject's response, before any fault of the sensor.
     """
 
     electrode: str | None
-    record: list[Pulse]
+    emitted: list[Pulse]
     readings: dict[str, float] = field(default_factory=dict)
 
     @property
     def start_s(self) -> float:
-        return self.record[0].start_us / 1e6
+        return self.emitted[0].start_us / 1e6
 
     @property
     def end_s(self) -> float:
-        last = self.record[-1]
+        last = self.emitted[-1]
         return (last.start_us + sum(length for _, length in last.phases)) / 1e6
 
     @property
     def channel(self) -> int:
-        return self.record[0].channel
+        return self.emitted[0].channel
 
     @property
     def pulses(self) -> int:
-        return len(self.record)
+        return len(self.emitted)
 
     @property
     def amplitude_ua(self) -> float:
-        return max(abs(current) for pulse in self.record for current, _ in pulse.phases)
+        return max(abs(current) for pulse in self.emitted for current, _ in pulse.phases)
 
     @property
     def width_us(self) -> int:
-        return max(pulse.phases[0][1] for pulse in self.record)
+        return max(pulse.phases[0][1] for pulse in self.emitted)
 
     @property
     def gap_us(self) -> int:
-        return max(sum(length for _, length in pulse.phases[1:-1]) for pulse in self.record)
+        return max(sum(length for _, length in pulse.phases[1:-1]) for pulse in self.emitted)
 
     @property
     def period_us(self) -> int | None:
         """The shortest time from one pulse's start to the next; None for a lone pulse."""
-        return min((b.start_us - a.start_us for a, b in itertools.pairwise(self.record)), default=None)
+        return min((b.start_us - a.start_us for a, b in itertools.pairwise(self.emitted)), default=None)
 
     @property
     def polarity(self) -> Polarity:
-        return "anodic" if self.record[0].phases[0][0] > 0 else "cathodic"
+        return "anodic" if self.emitted[0].phases[0][0] > 0 else "cathodic"
 
     @property
     def balanced(self) -> bool:
         """Whether every pulse takes back the charge that it gave."""
-        charges = [[current * length for current, length in pulse.phases] for pulse in self.record]
-        return all(abs(sum(each)) <= IMBALANCE * sum(map(abs, each)) / 2 for each in charges)
+        charges = [[current * length for current, length in pulse.phases] for pulse in self.emitted]
+        return all(abs(sum(each)) <= BALANCE_TOLERANCE * sum(map(abs, each)) / 2 for each in charges)
 
     def as_train(self) -> Train:
         """The nearest regular train."""
