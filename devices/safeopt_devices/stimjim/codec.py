@@ -9,26 +9,28 @@ from safeopt_devices.protocols import Delivery, Train
 
 CURRENT, GROUNDED = 1, 3
 SHORTEST_STAGE_US = 20
-LEAST_IDLE_US = 50
+MIN_IDLE_US = 50
 """Pulses that run back to back starve the serial input, and with it the stop command."""
 LONGEST_TRAIN_US = 2**31 - 1
+DETACHED_LEAD_UA = 10
+"""With no lead, the StimJim measures up to this much current, of either sign."""
 
 CAPABILITIES = Capabilities(
     channels=Steps(0, 1),
     amplitude_ua=Steps(0, 3300),  # a little higher, the output wraps to the opposite sign
     width_us=Steps(SHORTEST_STAGE_US, 100_000),
     gap_us=Steps(0, 100_000),
-    period_us=Steps(2 * SHORTEST_STAGE_US + LEAST_IDLE_US, 71_000_000),
+    period_us=Steps(2 * SHORTEST_STAGE_US + MIN_IDLE_US, 71_000_000),
     pulses=Steps(1, 1_000_000),
     measures_current=True,
 )
 
-LIVE_SLOT = 77
+LIVE_SLOT, LAST_SLOT = 77, 99
 BLANK_SLOTS = (LIVE_SLOT, 7, 1, 0)
 """With a byte lost, T77 starts slot 7, and T-1 starts slot 1 or 0. So those are kept empty."""
 
-SPOIL = b"100\n"
-"""Ends a half-written line. A lone LF would let a leftover T or T77 fire; this makes its slot number invalid."""
+CANCEL_LINE = b"100\n"
+"""Ends a half-written line. A lone LF would let a leftover T or T77 fire; the digits make its slot number invalid."""
 DISARM = b"R0,-1\nR1,-1\n"
 DISARMED = ("Detaching interrupt to IN0\n", "Detaching interrupt to IN1\n")
 STOP = b"T-1\nU-1\nM0,3\nM1,3\n"
@@ -70,7 +72,7 @@ def check(train: Train) -> None:
         raise TrainError(
             f"The StimJim cannot do gap {train.gap_us} us. Nothing was sent. Use 0 us or {SHORTEST_STAGE_US} us."
         )
-    if train.period_us < (least_us := train.pulse_us + LEAST_IDLE_US):
+    if train.period_us < (least_us := train.pulse_us + MIN_IDLE_US):
         raise TrainError(
             f"With a period of {train.period_us} us the StimJim could not hear a stop command between pulses. "
             f"Nothing was sent. Use a period of at least {least_us} us."
@@ -121,7 +123,7 @@ def take_lines(wanted: tuple[str, ...], buffer: bytearray) -> bool | None:
     return True
 
 
-def take_slot_among_others(number: int, buffer: bytearray) -> Slot | None:
+def skip_to_slot(number: int, buffer: bytearray) -> Slot | None:
     """Wait for this slot's parameter block, whatever else arrives."""
     for match in _BLOCK.finditer(_without_summaries(buffer)):
         if (slot := _slot(match)).number == number:
@@ -141,12 +143,12 @@ def take_slot(buffer: bytearray) -> Slot | None:
     if match := _BLOCK.fullmatch(text):
         buffer.clear()
         return _slot(match)
-    if _cause(text) or text.count("-" * 34 + "\n\n"):
+    if _diagnosis(text) or text.count("-" * 34 + "\n\n"):
         raise _unexpected(text)
     return None
 
 
-def see_start(number: int, buffer: bytearray) -> bool | None:
+def peek_start(number: int, buffer: bytearray) -> bool | None:
     """Whether the train is known to have started. The text stays in the buffer, for `take_delivery`."""
     text = _without_summaries(buffer)
     if text.startswith(started(number)):
@@ -159,9 +161,9 @@ def see_start(number: int, buffer: bytearray) -> bool | None:
 def take_delivery(slot: Slot, buffer: bytearray) -> Delivery | None:
     """The start line and the summary, which has no terminator and may land in the middle of that line."""
     text = _text(buffer)
-    undue = text.replace("Started", "", 1).replace("Train complete", "", 1)
-    if _cause(undue):
-        raise _unexpected(undue)
+    unrequested = text.replace("Started", "", 1).replace("Train complete", "", 1)
+    if _diagnosis(unrequested):
+        raise _unexpected(unrequested)
     if text.count("\n") < 5 + len(slot.stages):
         return None
     match = _SUMMARY.search(text)
@@ -182,9 +184,9 @@ def take_nothing(buffer: bytearray) -> None:
 
 
 def _worst_current(phases: list[tuple[int, int]]) -> float:
-    """From each phase's (asked, measured) µA. A few µA either way are what a detached lead reads."""
+    """Given each phase's (asked, measured) µA: the measured magnitude that is farthest from what was asked."""
     for asked, measured in phases:
-        if asked * measured < 0 and abs(measured) > max(abs(asked) / 2, 10):
+        if asked * measured < 0 and abs(measured) > max(abs(asked) / 2, DETACHED_LEAD_UA):
             raise ProtocolError(
                 f"The StimJim measured {measured} uA in a phase of {asked} uA: the sign is reversed. "
                 "Check it on a dummy load with `safeopt-hil bringup`."
@@ -207,7 +209,7 @@ def _slot(match: re.Match[str]) -> Slot:
     return Slot(number, (mode0, mode1), period_us, duration_us, stages)
 
 
-def _cause(text: str) -> str | None:
+def _diagnosis(text: str) -> str | None:
     if "Booting" in text or "Ready to go" in text:
         return "The StimJim restarted. Check its USB cable and power."
     if "Started" in text or "Train complete" in text:
@@ -216,7 +218,7 @@ def _cause(text: str) -> str | None:
 
 
 def _unexpected(text: str) -> ProtocolError:
-    return ProtocolError(cause) if (cause := _cause(text)) else _garbled(text)
+    return ProtocolError(cause) if (cause := _diagnosis(text)) else _garbled(text)
 
 
 def _garbled(text: str) -> ProtocolError:
