@@ -20,6 +20,8 @@ class Steps:
         """The one or two nearest values that work, in rising order. Just `value`, if it works."""
         if value <= self.low or value >= self.high:
             return (self.low if value <= self.low else self.high,)
+        if isinstance(value, int) and value * self.step.denominator % self.step.numerator == 0:
+            return (value,)
         count = math.floor(Fraction(value) / self.step)
         near = [round(k * self.step) for k in range(count - 1, count + 3)]
         return tuple(sorted({max(n for n in near if n <= value), min(n for n in near if n >= value)}))

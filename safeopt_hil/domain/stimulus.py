@@ -1,6 +1,7 @@
 """The one place that turns a setting into a train, and the one formula for a train's dose."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import cast
 
 from safeopt_devices.errors import TrainError
@@ -27,6 +28,7 @@ class Trial:
     start_s: float
 
 
+@lru_cache(maxsize=1)  # each trial asks for its train several times
 def train_for(study: Study, index: int) -> Train:
     """What the setting of this number sends. Raises TrainError if that is no whole train.
 

@@ -4,7 +4,6 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -141,7 +140,7 @@ class Optimizer:
                 step = engine.judge(step.index, step.purpose, now)  # the move may have lapsed its certificate
             match step:
                 case Trial():
-                    self._intend(replace(step, start_s=now["t"]), now)
+                    self._intend(Trial(step.number, step.index, step.purpose, step.train, now["t"]), now)
                     return space.setting(step.index)
                 case Ending():
                     self._raise_stop()
