@@ -36,7 +36,7 @@ def facts(study: Study) -> list[tuple[str, str]]:
         ("Settings", f"{allowed:,}{excluded}"),
         *((f"  {axis.name}", _axis(axis)) for axis in space.axes),
         ("Seeds", f"{len(study.seeds):,}: {_seeds(study)}"),
-        ("Objective", objective_words(study)),
+        ("Objective", format_objective(study)),
         *(row for constraint in study.constraints for row in _constraint(constraint, space)),
         ("Certificate", f"{study.certificate} ({_CERTIFICATES[study.certificate]})"),
         ("Risk", f"{100 * study.risk:g}% over the run" if study.certificate == "measured" else ""),
@@ -83,7 +83,7 @@ def _seeds(study: Study) -> str:
     return "; ".join(parts) or "the one setting"
 
 
-def objective_words(study: Study) -> str:
+def format_objective(study: Study) -> str:
     terms = (
         f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{signal}"
         for signal, weight in study.objective.weights.items()
@@ -91,13 +91,13 @@ def objective_words(study: Study) -> str:
     return f"maximise {' '.join(terms).removeprefix('+ ')}"
 
 
-def slope_words(axis: Axis, slope: Slope) -> str:
+def format_slope(axis: Axis, slope: Slope) -> str:
     return f"{slope.rate * math.log(1.1):.3g} per 10%" if slope.log else f"{slope.rate:.3g} per {axis.unit or 'unit'}"
 
 
 def _constraint(constraint: Constraint, space: Space) -> list[tuple[str, str]]:
     noise = constraint.noise
-    slopes = [f"{slope_words(space.axis(name), slope)} of {name}" for name, slope in constraint.slopes.items()]
+    slopes = [f"{format_slope(space.axis(name), slope)} of {name}" for name, slope in constraint.slopes.items()]
     return [
         ("Constraint", f"{constraint} on average; one reading past {constraint.stop_at:.3g} halts the run"),
         ("  noise", f"floor {noise.floor:g}, relative {noise.relative:g}, shape {noise.shape}"),

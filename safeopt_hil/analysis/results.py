@@ -43,7 +43,7 @@ class Average(NamedTuple):
         axes.set_xlim(0, len(trials))
 
 
-def lead(first: Sequence[float] | Floats, second: Sequence[float] | Floats) -> tuple[int, Average]:
+def paired_t_test(first: Sequence[float] | Floats, second: Sequence[float] | Floats) -> tuple[int, Average]:
     """A paired t-test at 5%: the sign of first − second if it is significant, else 0; and the mean difference."""
     from scipy.special import stdtrit
 

@@ -89,8 +89,8 @@ def figure(width: float, height: float, layout: Literal["constrained", "none"] =
 
 def label(text: object, most: int = 40) -> str:
     """A user's name for something, cut to fit, and without the control characters that XML forbids."""
-    plain = printable(str(text), " ")
-    return plain if len(plain) <= most else f"{plain[: most - 1]}…"
+    clean = printable(str(text), " ")
+    return clean if len(clean) <= most else f"{clean[: most - 1]}…"
 
 
 def log_ticks(axis: Axis, low: float, high: float, most: int = 5) -> None:

@@ -50,7 +50,7 @@ def _run(study: Path | None, yes: bool, confirm: bool, options: dict[str, Any], 
     """The exit status, or None if the run was interrupted."""
     from safeopt_devices.errors import Interrupted
     from safeopt_hil.cli.console import ConsoleOperator
-    from safeopt_hil.cli.run_words import GoAhead, show_summary
+    from safeopt_hil.cli.run_messages import GoAhead, show_summary
     from safeopt_hil.cli.terminal import display
     from safeopt_hil.runs.session import run_study
 

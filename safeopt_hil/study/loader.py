@@ -23,7 +23,7 @@ def load_study(study: str | PathLike[str] | Mapping[str, Any]) -> Study:
     """Load a YAML study file, or a dict of the same shape. Opens no port. Raises StudyError."""
     if isinstance(study, Mapping):
         try:
-            data = source.plain(study)
+            data = source.builtin_copy(study)
             return _resolve(data, data)
         except Problem as problem:
             raise StudyError(f"In the study, {_words(problem)}") from None

@@ -160,7 +160,7 @@ def _build(text: str) -> Any:
         raise _refuse(documents[1][1], "a second YAML document starts here. Remove the --- line, or split the file.")
     if not documents:
         return None
-    return plain(documents[0][0]) if aliased else documents[0][0]  # aliases can nest deeper than the text does
+    return builtin_copy(documents[0][0]) if aliased else documents[0][0]  # the copy checks how deep aliases nest
 
 
 def read_text(path: Path, most_bytes: int) -> str:
@@ -240,7 +240,7 @@ def line_of(text: str, keys: Keys) -> int:
     return line
 
 
-def plain(data: Any) -> Any:
+def builtin_copy(data: Any) -> Any:
     """A copy that holds only dicts with text keys, lists, text, numbers and None. Raises Problem."""
     values = 0
 

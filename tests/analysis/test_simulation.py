@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info
 from safeopt_hil import InputError, Optimizer
 from safeopt_hil.analysis.baselines import HandRamp, careful_ramp, coarse_ramp, gp_certificate
 from safeopt_hil.analysis.parallel import in_parallel
-from safeopt_hil.analysis.results import lead
+from safeopt_hil.analysis.results import paired_t_test
 from safeopt_hil.analysis.simulation import simulate
 from safeopt_simulators.spinal import SpinalCord
 from tests.analysis.studies import LIMITS, SIDE, small
@@ -168,8 +168,8 @@ def test_reference_checks_cost_trials():
 
 
 def test_a_lead_needs_to_be_clear_of_the_scatter():
-    assert [lead([1, 2, 3], other)[0] for other in ([0, 1.1, 1.9], [0, 3, 2], [2, 3.1, 3.9])] == [1, 0, -1]
-    assert lead([1], [0])[0] == 0
+    assert [paired_t_test([1, 2, 3], other)[0] for other in ([0, 1.1, 1.9], [0, 3, 2], [2, 3.1, 3.9])] == [1, 0, -1]
+    assert paired_t_test([1], [0])[0] == 0
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from safeopt_hil.analysis.fit.curves import Curve, curves_of
 from safeopt_hil.analysis.fit.estimate import SignalFit, fit_signal
-from safeopt_hil.analysis.fit.wording import as_yaml
+from safeopt_hil.analysis.fit.study_yaml import as_yaml
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.runs.folder import JOURNAL, stored_study
 from safeopt_hil.study import size

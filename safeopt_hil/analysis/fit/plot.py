@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.fit.curves import Curve
 from safeopt_hil.analysis.fit.estimate import TEN_PERCENT, SignalFit
-from safeopt_hil.analysis.fit.wording import round_up
+from safeopt_hil.analysis.fit.study_yaml import round_up
 
 MOST_LABELS = 6
 

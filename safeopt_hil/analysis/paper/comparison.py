@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.paper.runs import COLOURS, GP_UCB, SAFE_UCB, SAFEOPT, STRATEGIES, Findings, Problem
-from safeopt_hil.analysis.results import Average, bullets, lead, table
+from safeopt_hil.analysis.results import Average, bullets, paired_t_test, table
 
 CLOSE = 0.05
 """Regrets that differ by less than this are not counted as a win or a loss."""
@@ -48,7 +48,7 @@ def _unsafe_runs(problems: Sequence[Problem], strategy: str) -> int:
 
 def _answers(problems: Sequence[Problem]) -> Iterator[str]:
     theirs, ours = (np.array([each.traces[name].regret for each in problems]) for name in (SAFE_UCB, SAFEOPT))
-    sign, difference = lead(theirs[:, -1], ours[:, -1])
+    sign, difference = paired_t_test(theirs[:, -1], ours[:, -1])
     gaps = theirs[:, -1] - ours[:, -1]
     yield (
         f"Does SafeOpt beat Safe-UCB in regret? {('No: it is worse', 'Not clearly', 'Yes')[sign + 1]}. Safe-UCB's "

@@ -9,7 +9,7 @@ import numpy as np
 
 from safeopt_hil.analysis.parallel import in_parallel
 from safeopt_hil.analysis.rehearsal.cases import DECLARED, GP, METHODS, OURS, RAMP, WRONG, Group, Groups
-from safeopt_hil.analysis.rehearsal.wording import summary
+from safeopt_hil.analysis.rehearsal.summary import summary
 from safeopt_hil.analysis.results import unused_folder, write
 from safeopt_hil.analysis.simulation import Curve, Optima, simulate
 from safeopt_hil.domain.errors import InputError, StudyError

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from safeopt_hil.analysis.explain import slope_words
+from safeopt_hil.analysis.explain import format_slope
 from safeopt_hil.analysis.report.findings import Findings
-from safeopt_hil.analysis.report.quantities import axis_words, micro, setting_words
-from safeopt_hil.analysis.report.sites import swept
+from safeopt_hil.analysis.report.quantities import axis_label, format_setting, micro
+from safeopt_hil.analysis.report.sites import swept_axis
 from safeopt_hil.domain.formatting import count
 from safeopt_hil.domain.space import Axis, Floats, Indices
 from safeopt_hil.domain.study import Constraint, Study
@@ -77,7 +77,7 @@ class _ConstraintChecks:
         """
         means, counts = self._means, self._counts
         groups = [np.column_stack([means, self._sums(self._residuals**2), counts - 1])]
-        for line in self._curves_along(swept(self._study.space)):
+        for line in self._curves_along(swept_axis(self._study.space)):
             low, high = line[: len(line) // 2 * 2].reshape(-1, 2).T
             middle = (means[low] + means[high]) / 2
             squares = (means[high] - means[low]) ** 2 / (1 / counts[low] + 1 / counts[high])
@@ -150,21 +150,21 @@ class _ConstraintChecks:
             costs = np.where(costs > 0, costs, np.inf)
             sure = np.where(changes > CLEAR_SE * errors, (changes - 2 * errors) / costs, 0.0)
             steepest = max(steepest, (sure.max(), (changes / costs)[sure.argmax()], index))
-        name, declared = f"slope along {axis_words(axis)}", f"at most {micro(slope_words(axis, slope))}"
+        name, declared = f"slope along {axis_label(axis)}", f"at most {micro(format_slope(axis, slope))}"
         if not compared:
             return self._check(name, declared, "no two trials differed in that alone", "not tested")
         if not steepest[0]:
             verdict: Verdict = "contradicted" if failed else "not tested"
             return self._check(name, declared, "no change stood out from the noise", verdict)
-        seen = micro(slope_words(axis, replace(slope, rate=slope.rate * steepest[1])))
-        where = setting_words(self._study.space, steepest[2])
+        seen = micro(format_slope(axis, replace(slope, rate=slope.rate * steepest[1])))
+        where = format_setting(self._study.space, steepest[2])
         return self._check(name, declared, f"up to about {seen}, from {where}", _verdict(failed))
 
     def _monotonicity(self, axis: Axis) -> Check:
         sign = self._constraint.sign
         clear = CLEAR_SE + 1  # stricter, since thousands of pairs are tested
         falls = [-sign * rises > clear * errors for _, rises, errors, _ in self._pairs(axis)]
-        name, declared = f"worsening with {axis_words(axis)}", "never worse turned down"
+        name, declared = f"worsening with {axis_label(axis)}", "never worse turned down"
         if not falls:
             return self._check(name, declared, "no two trials differed in that alone", "not tested")
         failed, pairs = sum(int(each.sum()) for each in falls), count(sum(map(len, falls)), "pair")

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import frames
 from safeopt_hil.analysis.report.findings import Findings, Step
-from safeopt_hil.analysis.report.quantities import unit_of
+from safeopt_hil.analysis.report.quantities import display_unit
 from safeopt_hil.analysis.report.sites import Site
 
 MOST_ELECTRODES = 32
@@ -67,7 +67,7 @@ def _electrodes(runs: Runs, most: int) -> list[str]:
 
 
 def _amplitude_unit(runs: Runs) -> tuple[float, str]:
-    return max(unit_of(found.study.space.axis("amplitude")) for found, _ in runs.values())
+    return max(display_unit(found.study.space.axis("amplitude")) for found, _ in runs.values())
 
 
 def draw_ceilings(runs: Runs) -> style.Figure:

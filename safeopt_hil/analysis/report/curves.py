@@ -13,8 +13,8 @@ from matplotlib.patches import Polygon, Rectangle
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import frames
 from safeopt_hil.analysis.report.findings import Findings
-from safeopt_hil.analysis.report.quantities import axis_words, setting_words, unit_of
-from safeopt_hil.analysis.report.sites import Site, swept
+from safeopt_hil.analysis.report.quantities import axis_label, display_unit, format_setting
+from safeopt_hil.analysis.report.sites import Site, swept_axis
 from safeopt_hil.domain.space import Floats, Indices, Mask
 
 COLUMNS = 4
@@ -64,8 +64,8 @@ class _Panels:
 
     def __init__(self, found: Findings) -> None:
         self._found, self._view, self._space = found, found.view, found.study.space
-        self._axis = swept(self._space)
-        divisor, self._unit = unit_of(self._axis)
+        self._axis = swept_axis(self._space)
+        divisor, self._unit = display_unit(self._axis)
         self._x = x = self._axis.numbers / divisor
         self._log = len(x) > 2 and x[0] > 0 and x[-1] > 2 * x[0] and x[-1] - x[-2] > 1.5 * (x[1] - x[0])
         self._drawn = np.unique(np.linspace(0, len(x) - 1, MOST_POINTS).round().astype(int))
@@ -175,13 +175,13 @@ class _Panels:
         axes.set_xlim(ends := self._xlim())
         frames.set_y(axes, self._ranges[name], style.label(name, 13), 4)
         (style.log_ticks if self._log else frames.ticks)(axes.xaxis, *ends, 5)
-        axes.set_xlabel(axis_words(self._axis).capitalize() + (f" ({self._unit})" if self._unit else ""))
+        axes.set_xlabel(axis_label(self._axis).capitalize() + (f" ({self._unit})" if self._unit else ""))
         axes.xaxis.set_visible(x)
         axes.yaxis.set_visible(y)
 
     def fixed_values(self, site: Site) -> str:
         """The values that the curve holds fixed, of the parameters that the study varies."""
-        return setting_words(self._space, int(site.line[0]), ("electrode", "amplitude", self._axis.name))
+        return format_setting(self._space, int(site.line[0]), ("electrode", "amplitude", self._axis.name))
 
     def title(self, axes: Axes, site: Site, inches: float) -> None:
         others = self.fixed_values(site)

@@ -11,7 +11,7 @@ from safeopt_hil.analysis.report.curves import COLUMNS, draw_curves
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.methods import claim, methods
 from safeopt_hil.analysis.report.page import write_page
-from safeopt_hil.analysis.report.quantities import setting_words, value_words
+from safeopt_hil.analysis.report.quantities import format_setting, format_value
 from safeopt_hil.analysis.report.sites import Site, most_tried, sites_of
 from safeopt_hil.analysis.style import Figure
 from safeopt_hil.domain.errors import InputError
@@ -116,8 +116,8 @@ class Report:
             totals=notices.totals(found),
             sites=self._notable,
             electrodes={"all": len(self.sites), "mapped": len(shown), "placed": placed, "drawn": len(self._drawn)},
-            amplitude=lambda value: value_words(space.axis("amplitude"), value),
-            setting=lambda index: setting_words(space, index, ("electrode",)),
+            amplitude=lambda value: format_value(space.axis("amplitude"), value),
+            setting=lambda index: format_setting(space, index, ("electrode",)),
             claim=claim(found.study),
             checks=self.checks,
             refusals=notices.refusals(found),

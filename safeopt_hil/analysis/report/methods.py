@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from safeopt_hil.analysis.explain import objective_words, slope_words
+from safeopt_hil.analysis.explain import format_objective, format_slope
 from safeopt_hil.analysis.report.assumptions import Check
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.notices import recommendation
-from safeopt_hil.analysis.report.quantities import axis_words, micro, number, value_words
+from safeopt_hil.analysis.report.quantities import axis_label, format_value, micro, number
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.formatting import charge, count, current
 from safeopt_hil.domain.space import Axis
@@ -53,12 +53,12 @@ def _joined(parts: list[str]) -> str:
 
 
 def _axis(axis: Axis) -> str:
-    first, last = (value_words(axis, axis.values[k]) for k in (0, -1))
+    first, last = (format_value(axis, axis.values[k]) for k in (0, -1))
     if len(axis) == 1:
-        return count(int(first), "pulse") if axis.name == "pulses" else f"{axis_words(axis)} {first}"
+        return count(int(first), "pulse") if axis.name == "pulses" else f"{axis_label(axis)} {first}"
     if axis.name == "electrode":
         return count(len(axis), "electrode")
-    return f"{axis_words(axis)} ({len(axis):,} values, {first} {'to' if axis.ordered else 'and'} {last})"
+    return f"{axis_label(axis)} ({len(axis):,} values, {first} {'to' if axis.ordered else 'and'} {last})"
 
 
 def _constraint(study: Study, constraint: Constraint) -> str:
@@ -66,8 +66,8 @@ def _constraint(study: Study, constraint: Constraint) -> str:
     parts = [f"noise with a floor of {noise.floor:g} and a relative part of {noise.relative:g} (shape: {noise.shape})"]
     for name, slope in constraint.slopes.items():
         axis = space.axis(name)
-        parts.append(f"a slope of at most {micro(slope_words(axis, slope))} of {axis_words(axis)}")
-    if down := [axis_words(axis) for axis in space.axes if axis.name in constraint.worsens_with]:
+        parts.append(f"a slope of at most {micro(format_slope(axis, slope))} of {axis_label(axis)}")
+    if down := [axis_label(axis) for axis in space.axes if axis.name in constraint.worsens_with]:
         parts.append(f"no worsening as {_joined(down)} {'were' if len(down) > 1 else 'was'} turned down")
     return (
         f"For {constraint.signal} we declared {_joined(parts)}; one reading past {number(constraint.stop_at)} would "
@@ -91,7 +91,7 @@ def _design(found: Findings) -> Iterator[str]:
     yield (
         f"Trains of symmetric biphasic pulses were chosen from {count(found.summary['settings'], 'setting')}"
         f"{f' of {_joined(varied)}' if varied else ''}{f', with {_joined(fixed)},' if fixed else ''} to "
-        f"{objective_words(study)} while keeping {_joined([str(each) for each in study.constraints])}."
+        f"{format_objective(study)} while keeping {_joined([str(each) for each in study.constraints])}."
     )
     if limits := study.limits:
         yield (

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from safeopt_hil.analysis.report.assumptions import Check
 from safeopt_hil.analysis.report.findings import Findings
-from safeopt_hil.analysis.report.quantities import clock_words, micro, setting_words
+from safeopt_hil.analysis.report.quantities import format_elapsed, format_setting, micro
 from safeopt_hil.analysis.report.sites import Site
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.formatting import charge, count
@@ -125,7 +125,7 @@ def totals(found: Findings) -> list[tuple[str, str]]:
         (f"{summary['certified']:,}", f"certified, of {summary['settings']:,}"),
         (f"{summary['refused']:,}", "proposals refused"),
         (micro(charge(state.usage.charge_pc)), "total charge"),
-        (clock_words(state.usage.session_s(state.last.t)), "from the first train"),
+        (format_elapsed(state.usage.session_s(state.last.t)), "from the first train"),
     ]
 
 
@@ -150,7 +150,7 @@ def events(found: Findings) -> tuple[list[Event], int]:
                 if listed and listed[-1].notice.head == "Halt":  # the ending repeats it
                     listed.pop()
                 notice, ended = _ending(record), True
-        listed.append(Event(trial, clock_words(record.t), notice))
+        listed.append(Event(trial, format_elapsed(record.t), notice))
     return listed, max(notes - MOST_NOTES, 0)
 
 
@@ -163,4 +163,4 @@ def refusals(found: Findings) -> list[tuple[str, int, str]]:
 
 
 def recommendation(found: Findings) -> str:
-    return setting_words(found.study.space, found.best.setting, fixed=True) if found.best else ""
+    return format_setting(found.study.space, found.best.setting, fixed=True) if found.best else ""

@@ -27,7 +27,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=quantities.number, count=count, date=quantities.date_words)
+    templates.filters.update(number=quantities.number, count=count, date=quantities.format_date)
     return templates
 
 

@@ -20,30 +20,30 @@ def micro(amount: str) -> str:
     return re.sub(r"\bu(?=[ACs]\b)", "µ", amount)
 
 
-def unit_of(axis: Axis) -> tuple[float, str]:
+def display_unit(axis: Axis) -> tuple[float, str]:
     """What to divide the axis's numbers by, and the unit that leaves."""
     if axis.unit == "uA" and axis.numbers[-1] >= 2000:
         return 1000.0, "mA"
     return 1.0, micro(axis.unit)
 
 
-def value_words(axis: Axis, value: Value) -> str:
+def format_value(axis: Axis, value: Value) -> str:
     if isinstance(value, str):
         return value
-    divisor, unit = unit_of(axis)
+    divisor, unit = display_unit(axis)
     return f"{value / divisor:.6g} {unit}".rstrip()
 
 
-def axis_words(axis: Axis) -> str:
+def axis_label(axis: Axis) -> str:
     return axis.name.replace("_", " ")
 
 
-def setting_words(space: Space, index: int, without: tuple[str, ...] = (), *, fixed: bool = False) -> str:
+def format_setting(space: Space, index: int, without: tuple[str, ...] = (), *, fixed: bool = False) -> str:
     """Such as "L4, 210 µA, 40 Hz". The fixed parameters are left out unless `fixed`."""
     parts = []
     for axis, value in zip(space.axes, space.setting(index).values(), strict=True):
         if axis.name not in without and (fixed or len(axis) > 1 or axis.name == "amplitude"):
-            words = value_words(axis, value)
+            words = format_value(axis, value)
             if axis.name == "pulses":
                 words = count(int(value), "pulse")
             elif axis.name == "gap" or (axis.name == "electrode" and not words[:1].isalpha()):
@@ -52,10 +52,10 @@ def setting_words(space: Space, index: int, without: tuple[str, ...] = (), *, fi
     return ", ".join(parts)
 
 
-def date_words(wall: float) -> str:
+def format_date(wall: float) -> str:
     return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=wall):%Y-%m-%d %H:%M} UTC"
 
 
-def clock_words(seconds: float) -> str:
+def format_elapsed(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

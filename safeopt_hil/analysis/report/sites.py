@@ -17,7 +17,7 @@ class Site:
     """Amplitudes are in µA.
 
     Attributes:
-        line: The settings of its recruitment curve, which differ on the `swept` axis alone. They pass through the
+        line: The settings of its recruitment curve, which differ on the `swept_axis` axis alone. They pass through the
             recommendation if it is here, and else through the most trials.
         ceiling: The highest amplitude of any setting that is certified now.
         reached: The same, counting certificates that have lapsed.
@@ -35,7 +35,7 @@ class Site:
     recommended: bool
 
 
-def swept(space: Space) -> Axis:
+def swept_axis(space: Space) -> Axis:
     """The axis that a recruitment curve runs along: amplitude, unless that is fixed and another number varies."""
     ordered = [axis for axis in space.axes if axis.ordered and axis.name != "electrode"]
     return max(ordered, key=lambda axis: (len(axis) > 1, axis.name == "amplitude", len(axis)))
@@ -44,7 +44,7 @@ def swept(space: Space) -> Axis:
 def sites_of(found: Findings) -> list[Site]:
     """In the study's order."""
     study, view = found.study, found.view
-    space, axis = study.space, swept(study.space)
+    space, axis = study.space, swept_axis(study.space)
     stride = space.strides[space.axes.index(axis)]
 
     def by_site(values: NDArray[Any]) -> NDArray[Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from safeopt_hil.analysis.rehearsal.cases import DECLARED, OURS, RAMP, WRONG, Group, Groups, Optimum
-from safeopt_hil.analysis.results import bullets, lead, table
+from safeopt_hil.analysis.results import bullets, paired_t_test, table
 from safeopt_hil.analysis.simulation import WORTH
 from safeopt_hil.domain.study import Study
 
@@ -112,7 +112,7 @@ def _on_speed(study: Study, groups: Mapping[str, Group]) -> Iterator[str]:
             "in the safe share, and not in the reachable one."
         )
     mean, goal = ours.mean(axis=0), ramp[:, -1].mean()
-    sign = lead(ours[:, -1], ramp[:, -1])[0]
+    sign = paired_t_test(ours[:, -1], ramp[:, -1])[0]
     verdict = {1: "better than", 0: "not clearly different from", -1: "worse than"}[sign]
     words = (
         f"After {study.trials} trials it recommends {mean[-1]:.2f} of the safe optimum, which is {verdict} the careful "
