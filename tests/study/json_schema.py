@@ -1,4 +1,4 @@
-"""The study file's JSON Schema, for editors. `python -m safeopt_hil.study.json_schema` prints it."""
+"""Generates docs/study.schema.json, for editors. `python -m tests.study.json_schema` prints it."""
 
 import json
 from typing import Any
