@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from safeopt_hil.analysis.rehearsal import rehearse as rehearse
-    from safeopt_hil.analysis.report.documents import Comparison as Comparison
+    from safeopt_hil.analysis.report.comparison import Comparison as Comparison
     from safeopt_hil.analysis.report.documents import Report as Report
     from safeopt_hil.domain.errors import Halted as Halted
     from safeopt_hil.domain.errors import InputError as InputError
@@ -30,7 +30,7 @@ _HOMES = {
     "verify_run": "runs.verify",
     "Observer": "runs.observer",
     "Report": "analysis.report.documents",
-    "Comparison": "analysis.report.documents",
+    "Comparison": "analysis.report.comparison",
     "rehearse": "analysis.rehearsal",
     "Study": "domain.study",
 }

@@ -21,7 +21,8 @@ def command(folders: tuple[Path, ...], pdf: bool, out: Path | None) -> None:
 
     Several runs are also compared, in comparison.html in the last folder.
     """
-    from safeopt_hil.analysis.report.documents import Comparison, Report
+    from safeopt_hil.analysis.report.comparison import Comparison
+    from safeopt_hil.analysis.report.documents import Report
     from safeopt_hil.cli.console import echo
 
     reports = [Report(folder) for folder in folders]

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from safeopt_hil.analysis.report.documents import Comparison
+from safeopt_hil import Comparison
 from tests.report.pages import HOSTILE, Page
 
 FLAGS = [

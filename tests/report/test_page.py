@@ -10,8 +10,7 @@ from click.testing import CliRunner
 
 from safeopt_devices import Identity
 from safeopt_devices.errors import DeviceError
-from safeopt_hil import Observer, run_study
-from safeopt_hil.analysis.report.documents import Comparison, Report
+from safeopt_hil import Comparison, Observer, Report, run_study
 from safeopt_hil.cli import main
 from tests.report.pages import HOSTILE, Page
 from tests.runs.rigs import raising, records, rewrite, small_study, study_dict

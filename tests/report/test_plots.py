@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import safeopt_configs
-from safeopt_hil import InputError, read_run, run_study
+from safeopt_hil import Comparison, InputError, Report, read_run, run_study
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import electrode_map
-from safeopt_hil.analysis.report.documents import Comparison, Report
 from tests.report.pages import Page, texts
 from tests.runs.rigs import study_dict
 

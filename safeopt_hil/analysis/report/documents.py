@@ -1,11 +1,10 @@
-"""The report of one run, and the comparison of several."""
+"""The report of one run."""
 
-from collections.abc import Iterable, Set
 from functools import cached_property
 from pathlib import Path
 
 from safeopt_hil.analysis.explain import facts
-from safeopt_hil.analysis.report import comparison_plots, electrode_map, notices, progress
+from safeopt_hil.analysis.report import electrode_map, notices, progress
 from safeopt_hil.analysis.report.assumptions import Check, checks
 from safeopt_hil.analysis.report.curves import COLUMNS, draw_curves
 from safeopt_hil.analysis.report.findings import Findings
@@ -16,12 +15,11 @@ from safeopt_hil.analysis.report.sites import Site, most_tried, sites_of
 from safeopt_hil.analysis.style import Figure
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.records import SIMULATED
-from safeopt_hil.runs.folder import REPORT, fingerprint
+from safeopt_hil.runs.folder import REPORT
 from safeopt_hil.runs.outputs import Cell, trial_table
 from safeopt_hil.runs.paths import Place
 from safeopt_hil.study.problems import listed
 
-COMPARISON = "comparison.html"
 MOST_PANELS = 96
 PANELS_PER_SHEET = 32
 SMALL_ARRAY = 16
@@ -110,7 +108,7 @@ class Report:
             Path(found.folder if out is None else out, REPORT),
             self.figures(),
             pdf,
-            **_overview(self),
+            **overview(self),
             simulated=found.header.backend in SIMULATED,
             result=notices.result(found, self.sites),
             totals=notices.totals(found),
@@ -129,8 +127,8 @@ class Report:
         )
 
 
-def _overview(report: Report) -> dict[str, object]:
-    """What both pages say of a run."""
+def overview(report: Report) -> dict[str, object]:
+    """What both the report and a comparison say of a run."""
     return {
         "found": report.found,
         "backend": notices.BACKENDS[report.found.header.backend],
@@ -138,56 +136,3 @@ def _overview(report: Report) -> dict[str, object]:
         "recommendation": notices.recommendation(report.found),
         "cautions": notices.cautions(report.found, report.checks),
     }
-
-
-class Comparison:
-    """Several runs, such as one subject's days, in the order given."""
-
-    def __init__(self, runs: Iterable[Place | Report]) -> None:
-        self.reports = [run if isinstance(run, Report) else Report(run) for run in runs]
-        if not self.reports:
-            raise InputError("Give the run folders to compare.")
-        names = [report.found.name for report in self.reports]
-        if len(set(names)) < len(names):
-            names = [f"{report.found.folder.resolve().parent.name}/{report.found.name}" for report in self.reports]
-        if len(set(names)) < len(names):
-            names = [f"{name} ({n})" for n, name in enumerate(names, 1)]
-        self._runs = dict(zip(names, self.reports, strict=True))
-        self._results = {name: (report.found, report.sites) for name, report in self._runs.items()}
-
-    def trials(self) -> list[dict[str, Cell]]:
-        """Every run's trials, with its name under `run`."""
-        return [{"run": name, **row} for name, report in self._runs.items() for row in report.trials()]
-
-    def plot_best(self) -> Figure:
-        return comparison_plots.draw_best(self._results)
-
-    def plot_growth(self) -> Figure:
-        return comparison_plots.draw_growth(self._results)
-
-    def plot_ceilings(self) -> Figure:
-        return comparison_plots.draw_ceilings(self._results)
-
-    def plot_curves(self) -> Figure:
-        return comparison_plots.draw_readings(self._results)
-
-    def figures(self) -> dict[str, Figure]:
-        plots = {"best": self.plot_best, "growth": self.plot_growth}
-        plots |= {"ceilings": self.plot_ceilings, "curves": self.plot_curves}
-        return {f"comparison-{name}": plot() for name, plot in plots.items()}
-
-    def write(self, out: Place | None = None, *, pdf: bool = False) -> Path:
-        """Write comparison.html and figures/ in the last run's folder, or in the folder `out`."""
-        every = [report.found for report in self.reports]
-        traits: dict[str, Set[object]] = {
-            "subject": {found.study.subject for found in every},
-            "study file": {fingerprint(found.study) for found in every},
-            "backend": {found.header.backend for found in every},
-            "devices": {str(found.header.devices) for found in every},
-            "software version": {found.header.software for found in every},
-            "simulated subject": {found.header.seed for found in every if found.header.backend in SIMULATED},
-        }
-        runs = [{"name": name, **_overview(report)} for name, report in self._runs.items()]
-        differences = [trait for trait, values in traits.items() if len(values) > 1]
-        path = Path(every[-1].folder if out is None else out, COMPARISON)
-        return write_page(path, self.figures(), pdf, runs=runs, differences=differences)

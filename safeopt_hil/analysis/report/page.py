@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,19 +15,10 @@ from safeopt_hil.domain.formatting import count
 from safeopt_hil.runs.folder import replace_file
 
 FIGURES = "figures"
-
-
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters.update(number=quantities.number, count=count, date=quantities.format_date)
-    return templates
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_TEMPLATES.filters.update(number=quantities.number, count=count, date=quantities.format_date)
 
 
 def _inline(svg: bytes) -> Markup:
@@ -43,7 +33,7 @@ def write_page(path: Path, figures: Mapping[str, style.Figure], pdf: bool, **con
     """Fill in the template that has the page's name. Each figure is drawn once, for both the page and its SVG file."""
     drawn = {name: style.render(figure, "svg") for name, figure in figures.items()}
     inline = {name: _inline(svg) for name, svg in drawn.items()}
-    page = _templates().get_template(path.name).render(content, figures=inline, version=version("safeopt-hil"))
+    page = _TEMPLATES.get_template(path.name).render(content, figures=inline, version=version("safeopt-hil"))
     path.parent.mkdir(parents=True, exist_ok=True)
     replace_file(path, page.encode(errors="replace"))
     (folder := path.with_name(FIGURES)).mkdir(exist_ok=True)
