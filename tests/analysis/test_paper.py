@@ -6,10 +6,11 @@ from safeopt_hil.analysis.paper import spinal, synthetic, walkthrough
 from safeopt_hil.analysis.paper.comparison import compare
 from safeopt_hil.analysis.paper.runs import GP_UCB, SAFE_UCB, SAFEOPT, Problem, Trace, gp_study, safe_draw, solve
 from safeopt_hil.cli import main
+from safeopt_hil.cli.paper import WALKTHROUGH_SEED
 
 
 def test_the_walkthrough_shows_the_papers_three_behaviours():
-    findings = walkthrough.walkthrough(jobs=1)
+    findings = walkthrough.walkthrough(sigmas=3, seed=WALKTHROUGH_SEED, jobs=1)
     header, *rows = findings.tables["sets"]
     at = {row[:2]: dict(zip(header, row, strict=True)) for row in rows}
     assert len(findings.figures["walkthrough"].axes) == len(at) == 15
@@ -59,7 +60,7 @@ def test_findings_against_the_paper_and_stuck_seeds_are_reported():
 
 
 def test_the_synthetic_table_has_every_function():
-    rows = synthetic.synthetic(3, 5, seed=7, jobs=1).tables["runs"][1:]
+    rows = synthetic.synthetic(3, 5, "lipschitz", sigmas=3, seed=7, jobs=1).tables["runs"][1:]
     assert [row[0] for row in rows] == [7, 7, 7, 8, 8, 8, 9, 9, 9]
 
 

@@ -65,17 +65,9 @@ def _study(axes: Mapping[str, Any], constraint: Mapping[str, Any], start: int = 
     )
 
 
-def spinal(
-    subjects: int = 40,
-    iterations: int = 300,
-    *,
-    sigmas: float = 3.0,
-    seed: int = 1,
-    jobs: int | None = None,
-    progress: bool = False,
-) -> Findings:
+def spinal(subjects: int, iterations: int, sigmas: float, seed: int, jobs: int | None) -> Findings:
     tasks = [(seed + number, iterations, sigmas) for number in range(subjects)]
-    results = in_parallel(_problem, tasks, jobs, "Subjects" if progress else None)
+    results = in_parallel(_problem, tasks, jobs, "Subjects")
     lengthscales = np.median([study.models[MUSCLE].lengthscales["electrode"] for study, _ in results], axis=0)
     setup = (
         f"{subjects} simulated subjects with {len(PAIRS)} pairs of cathode and anode on a {ROWS} x {COLUMNS} array. A "

@@ -11,18 +11,11 @@ LENGTHSCALE = 0.2
 
 
 def synthetic(
-    functions: int = 100,
-    iterations: int = 100,
-    *,
-    certificate: str = "lipschitz",
-    sigmas: float = 3.0,
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: bool = False,
+    functions: int, iterations: int, certificate: str, sigmas: float, seed: int, jobs: int | None
 ) -> Findings:
     study = gp_study("xy", SIDE, LENGTHSCALE, iterations, certificate, sigmas)
     tasks = [(study, seed + number) for number in range(functions)]
-    problems = in_parallel(_problem, tasks, jobs, "Functions" if progress else None)
+    problems = in_parallel(_problem, tasks, jobs, "Functions")
     setup = (
         f"{functions} functions on a {SIDE} x {SIDE} grid of the unit square (squared-exponential kernel, lengthscale "
         f"{LENGTHSCALE}, SD 1, noise {NOISE}), each with one random safe seed and a threshold of 0. {iterations} "

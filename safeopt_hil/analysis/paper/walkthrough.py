@@ -17,8 +17,6 @@ from safeopt_simulators.gp_sample import GpSample
 TIMES = (0, 5, 10, 20, 50)
 POINTS = 200
 LENGTHSCALE = 0.08
-SEED = 30
-"""The first draw in which a local maximum lies between the seed and the reachable optimum."""
 SETS = {"Certified, Sₜ": style.GREEN, "Expanders, Gₜ": style.PURPLE, "Maximisers, Mₜ": style.ORANGE}
 
 
@@ -32,10 +30,10 @@ class Snapshot(NamedTuple):
     readings: Floats
 
 
-def walkthrough(*, sigmas: float = 3.0, seed: int = SEED, jobs: int | None = None, progress: bool = False) -> Findings:
+def walkthrough(sigmas: float, seed: int, jobs: int | None) -> Findings:
     sample, study = safe_draw(gp_study("x", POINTS, LENGTHSCALE, TIMES[-1], "lipschitz", sigmas), seed)
     tasks = [(study, sample, name) for name in STRATEGIES]
-    runs = dict(zip(STRATEGIES, in_parallel(_snapshots, tasks, jobs, "Strategies" if progress else None), strict=True))
+    runs = dict(zip(STRATEGIES, in_parallel(_snapshots, tasks, jobs, "Strategies"), strict=True))
     values, optimum = sample.values["f"], sample.optimum(seeds=study.seeds)
     rows: list[tuple[object, ...]] = [("Strategy", "t", "S_t", "G_t", "M_t", "Unsafe samples", "Regret")]
     for name, snapshots in runs.items():
