@@ -58,10 +58,6 @@ class Resolution:
         near = self.steps.around(whole if math.isclose(native, whole, rel_tol=1e-12) else native)
         return sorted(self._native(each) for each in near)
 
-    def _refusal(self, value: float) -> ValueError:
-        nearest = " or ".join(f"{near:.7g} {self.unit}".rstrip() for near in self._around(value))
-        return ValueError(f"{self.device} cannot make {f'{value:.10g} {self.unit}'.rstrip()}. Use {nearest}")
-
     def _close_enough(self, typed: float, made: float) -> bool:
         return abs(made - typed) <= (FREQUENCY_TOLERANCE * typed if self.unit == "Hz" else 0)
 
@@ -69,7 +65,8 @@ class Resolution:
         """What the device makes of a typed value. Raises ValueError with the nearest that work."""
         made = min(self._around(value), key=lambda near: abs(near - value))
         if not self._close_enough(value, made):
-            raise self._refusal(value)
+            nearest = " or ".join(f"{near:.7g} {self.unit}".rstrip() for near in self._around(value))
+            raise ValueError(f"{self.device} cannot make {f'{value:.10g} {self.unit}'.rstrip()}. Use {nearest}")
         return made
 
     def snap(self, values: Floats, start: float, end: float, seeded: bool) -> tuple[Floats, dict[float, float]]:

@@ -93,7 +93,7 @@ def _constraints(signal: str, part: ConstraintPart, space: Space, gp_noise: floa
         if len(made) == 2 and made[k].excess(part.stop_at) < 0:
             raise Problem((*keys, "stop_at"), "it lies between the two limits. Put it beyond the one that it guards")
         made[k] = replace(made[k], stop_at=part.stop_at)
-    if len(made) == 2:  # turning down moves the signal towards its lower limit, so worsens_with serves the upper
+    if len(made) == 2:  # turning down moves the signal towards its lower limit, so worsens_with is for the upper
         made[1] = replace(made[1], worsens_with=frozenset())
     return made
 

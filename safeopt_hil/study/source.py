@@ -4,7 +4,6 @@ Scalars stay the text that was typed, and the schema gives each its type: YAML's
 as 8 and `no` as False. The parser's events are read in a loop, so that a size limit stops it before much is built.
 """
 
-import io
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -164,23 +163,22 @@ def _build(text: str) -> Any:
 
 
 def read_text(path: Path, most_bytes: int) -> str:
-    """A study's or a table's text. Raises InputError."""
+    """A study's or a table's text. Each character counts as one byte towards the limit. Raises InputError."""
     try:
-        with path.open("rb") as file:
-            data = file.read(most_bytes + 1)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path!s:.200}: {getattr(error, 'strerror', error)}. Check the path.") from None
-    if len(data) > most_bytes:
-        raise InputError(
-            f"{path} is larger than the limit of {most_bytes // 10**6} MB. Check that it is the right file."
-        )
-    try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(most_bytes + 1)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{path}, line {line}: this is not UTF-8 text. Save the file with the encoding UTF-8."
         ) from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path!s:.200}: {getattr(error, 'strerror', error)}. Check the path.") from None
+    if len(text) > most_bytes:
+        raise InputError(
+            f"{path} is larger than the limit of {most_bytes // 10**6} MB. Check that it is the right file."
+        )
+    return text
 
 
 def parse(text: str) -> Any:

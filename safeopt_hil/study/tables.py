@@ -80,12 +80,6 @@ def _without_unit(header: str) -> str:
     return re.sub(r"([\s_]+(auc|pkpk|p2p|area|[uµμm]?v)|\s*[(\[][^(\[]*[)\]])+$", "", header, flags=re.I) or header
 
 
-@dataclass(frozen=True)
-class _Column:
-    header: str
-    cells: list[str]
-
-
 def _name_and_unit(header: str) -> tuple[str, str]:
     """`Amplitude (µA)`, `amplitude_uA` and `amplitudeUA` give the folded name, and the unit as typed."""
     words = re.findall(r"[^\W_]+", header[:200])
@@ -157,28 +151,25 @@ class _Reader:
                 )
         if twice := repeated(filter(None, headers)):
             raise InputError(f"{name} has two columns called {twice[0]}. Rename one.")
-        self.columns = [
-            _Column(header, [row[k] if k < len(row) else "" for _, row in body])
-            for k, header in enumerate(headers)
-            if header
-        ]
+        self.columns = {
+            header: [row[k] if k < len(row) else "" for _, row in body] for k, header in enumerate(headers) if header
+        }
         marks = {
             match[1]
-            for column in self.columns
-            for cell in column.cells[:1000]
+            for cells in self.columns.values()
+            for cell in cells[:1000]
             if (match := _DECIMAL.fullmatch(cell)) and not _THOUSANDS.match(cell)
         }
         self.decimal_mark = marks.pop() if len(marks) == 1 else None
         """The table's decimal point or comma, if all its unambiguous numbers use the same one."""
 
-    def take(self, axis: str) -> _Column | None:
-        """Remove and return an axis's column. A `contact` or `position` that holds decimals is a signal instead."""
+    def find(self, axis: str) -> str | None:
+        """The header of an axis's column. A `contact` or `position` that holds decimals is a signal instead."""
         for word in _AXIS_WORDS[axis].split():
-            found = [column for column in self.columns if _name_and_unit(column.header)[0] == word]
+            found = [header for header in self.columns if _name_and_unit(header)[0] == word]
             if len(found) > 1:
-                raise InputError(f"{self.name} gives {axis} twice: {found[0].header} and {found[1].header}. Keep one.")
-            if found and not (word in ("contact", "position") and any(map(_DECIMAL.fullmatch, found[0].cells))):
-                self.columns.remove(found[0])
+                raise InputError(f"{self.name} gives {axis} twice: {found[0]} and {found[1]}. Keep one.")
+            if found and not (word in ("contact", "position") and any(map(_DECIMAL.fullmatch, self.columns[found[0]]))):
                 return found[0]
         return None
 
@@ -192,13 +183,13 @@ class _Reader:
             return cell.replace(alone[1], "." if alone[1] == self.decimal_mark else "")
         return cell.replace(grouped[1], "") if (grouped := _GROUPED.fullmatch(cell)) else cell
 
-    def _refusal(self, column: _Column, k: int, cause: object) -> InputError:
-        return InputError(f"{self.name}, line {self.lines[k]}, column {column.header}: {cause}.")
+    def _refusal(self, header: str, k: int, cause: object) -> InputError:
+        return InputError(f"{self.name}, line {self.lines[k]}, column {header}: {cause}.")
 
-    def axis(self, column: _Column, unit: str) -> Floats:
-        typed_unit = _name_and_unit(column.header)[1]
+    def axis(self, header: str, unit: str) -> Floats:
+        cells, typed_unit = self.columns[header], _name_and_unit(header)[1]
         values = {}
-        for k, cell in enumerate(column.cells):
+        for k, cell in enumerate(cells):
             if cell not in values:
                 try:
                     number = self._without_thousands(cell)
@@ -207,26 +198,27 @@ class _Reader:
                     if unit and not unit_of(number):
                         parse_number(number)
                         if not typed_unit:
-                            raise ValueError(f"{cell} has no unit. Put it in the header, as in {column.header}_{unit}")
+                            raise ValueError(f"{cell} has no unit. Put it in the header, as in {header}_{unit}")
                         number = f"{number} {typed_unit}"
                     values[cell] = parse_quantity(number, unit) if unit else parse_number(number)
                 except ValueError as error:
-                    raise self._refusal(column, k, error) from None
-        return np.array([values[cell] for cell in column.cells])
+                    raise self._refusal(header, k, error) from None
+        return np.array([values[cell] for cell in cells])
 
-    def signal(self, column: _Column) -> Floats | None:
+    def signal(self, header: str) -> Floats | None:
         """None for a column of notes: one with fewer numbers than words."""
-        values = np.full(len(column.cells), math.nan)
+        cells = self.columns[header]
+        values = np.full(len(cells), math.nan)
         faults: list[tuple[int, ValueError]] = []
-        for k, cell in enumerate(column.cells):
+        for k, cell in enumerate(cells):
             if cell.lower() not in _MISSING:
                 try:
                     values[k] = parse_number(self._without_thousands(cell))
                 except ValueError as error:
                     faults.append((k, error.with_traceback(None)))
         numbers = int(np.isfinite(values).sum())
-        if faults and (numbers >= len(faults) or _THOUSANDS.fullmatch(column.cells[faults[0][0]])):
-            raise self._refusal(column, faults[0][0], f"{faults[0][1]}. Correct the cell, or leave it empty")
+        if faults and (numbers >= len(faults) or _THOUSANDS.fullmatch(cells[faults[0][0]])):
+            raise self._refusal(header, faults[0][0], f"{faults[0][1]}. Correct the cell, or leave it empty")
         return values if numbers and not faults else None
 
 
@@ -236,20 +228,19 @@ def read_trials(path: str | PathLike[str]) -> Table:
     if file.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{file} is a workbook. Save the sheet as CSV UTF-8.")
     reader = _Reader(str(file), *_rows(read_text(file, MOST_BYTES), str(file)))
-    numbers, labels = {}, {}
-    for axis in _AXIS_WORDS:
-        if (column := reader.take(axis)) is None or not (any(column.cells) or axis == "amplitude"):
+    axes = {header: axis for axis in _AXIS_WORDS if (header := reader.find(axis))}
+    numbers, labels, signals = {}, {}, {}
+    for header, axis in axes.items():
+        if not (any(reader.columns[header]) or axis == "amplitude"):
             continue
         if axis in NUMERIC_AXES:
-            numbers[axis] = reader.axis(column, NUMERIC_AXES[axis][0])
+            numbers[axis] = reader.axis(header, NUMERIC_AXES[axis][0])
         else:
-            labels[axis] = _labels(column.cells)
-    signals = {
-        column.header: values
-        for column in reader.columns
-        if not _BOOKKEEPING.fullmatch(_name_and_unit(column.header)[0])
-        and (values := reader.signal(column)) is not None
-    }
+            labels[axis] = _labels(reader.columns[header])
+    for header in reader.columns:
+        is_signal = header not in axes and not _BOOKKEEPING.fullmatch(_name_and_unit(header)[0])
+        if is_signal and (values := reader.signal(header)) is not None:
+            signals[header] = values
     if not signals:
         raise InputError(f"{file} has no column of responses. Add one for each muscle, with a number for each trial.")
     return Table(str(file), numbers, labels, signals)

@@ -120,6 +120,12 @@ def test_files_that_are_no_study(tmp_path, monkeypatch):
         load_study(tmp_path / "absent.yaml")
 
 
+def test_a_stray_byte_far_into_a_file_is_given_its_line(tmp_path):
+    (tmp_path / "s.yaml").write_bytes(b"# a comment\n" * 50_000 + "a: 5 µA".encode("cp1252"))
+    with pytest.raises(StudyError, match="line 50001: this is not UTF-8"):
+        load_study(tmp_path / "s.yaml")
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
