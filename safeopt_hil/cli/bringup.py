@@ -1,4 +1,4 @@
-"""`safeopt-hil bringup`."""
+"""`safeopt-hil bringup`: check a stimulator on a dummy load."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`safeopt-hil monitor`."""
+"""`safeopt-hil monitor`: read the sensors with the stimulator closed."""
 
 from __future__ import annotations
 

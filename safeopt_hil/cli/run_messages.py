@@ -19,7 +19,7 @@ from safeopt_hil.runs.session import Outcome
 
 @dataclass(frozen=True)
 class GoAhead:
-    """Shows what may be delivered through a port, and waits for the operator's word unless `given`."""
+    """Shows what may be delivered through a port, and waits for the operator to type yes, unless `given`."""
 
     operator: Operator
     given: bool

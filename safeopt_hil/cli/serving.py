@@ -10,7 +10,6 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
-from typing import IO
 
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.formatting import for_terminal
@@ -23,11 +22,13 @@ from safeopt_simulators.bench import Bench, Strike
 from safeopt_simulators.faults import parse_fault
 from safeopt_simulators.roles import rating_scales
 
+STOP_POLL_S = 0.05
+
 
 def serve(
     path: Path, seed: int, faults: tuple[str, ...], sockets: bool, log: Path | None, recording: str | None
 ) -> None:
-    """Until a signal ends it."""
+    """Serve the bench and print what it sees, until a signal ends it."""
     loaded = load_study(path)
     parsed = [parse_fault(fault) for fault in faults]
     if any(fault.kind == "clock" for fault in parsed):
@@ -36,12 +37,23 @@ def serve(
     bench = Bench(loaded, subject, faults=parsed, seed=seed)
     events: queue.SimpleQueue[SeenTrain | Strike] = queue.SimpleQueue()
     bench.on_strike = bench.preparation.on_train = events.put
-    stop = threading.Event()
+    stop, rated, trains = threading.Event(), rating_scales(bench.study), 0
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(log.open("a", encoding="utf-8")) if log else None
         stack.enter_context(stop_on_signals(stop))
         screen = stack.enter_context(_Screen())
-        reporter = _Reporter(bench, events, screen, file)
+
+        def report(event: SeenTrain | Strike) -> None:
+            nonlocal trains
+            if isinstance(event, Strike):
+                screen.show(f"fault: {event}")
+                return
+            trains += 1
+            if file:
+                print(json.dumps({"train": trains, **event.as_dict()}), file=file, flush=True)
+            ratings = "".join(f"; {name} {event.readings[name]:g}" for name in rated if name in event.readings)
+            screen.show(f"train {trains}: {event}{ratings}")
+
         with bench.serve(sockets=sockets):
             ports = [f"{link}: {port}" for link, port in bench.ports.items()]
             run = f"run: {_run_command(path, loaded, bench)}"
@@ -50,9 +62,11 @@ def serve(
             if bench.study.block_trials:
                 threading.Thread(target=_follow_moves, args=(bench, screen), daemon=True).start()
             while not stop.is_set():
-                reporter.report(0.05)
-        reporter.report(0.0)
-        screen.show(f"The bench saw {reporter.trains} trains. The output is {'ON' if bench.output_on else 'off'}.")
+                with contextlib.suppress(queue.Empty):
+                    report(events.get(timeout=STOP_POLL_S))
+        while not events.empty():
+            report(events.get())
+        screen.show(f"The bench saw {trains} trains. The output is {'ON' if bench.output_on else 'off'}.")
 
 
 class _Screen(contextlib.AbstractContextManager["_Screen"]):
@@ -74,33 +88,6 @@ class _Screen(contextlib.AbstractContextManager["_Screen"]):
         with contextlib.suppress(OSError), open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as out:
             while (line := self._lines.get()) is not None:
                 out.write((line + os.linesep).encode(sys.stdout.encoding, errors="replace"))
-
-
-class _Reporter:
-    def __init__(
-        self, bench: Bench, events: queue.SimpleQueue[SeenTrain | Strike], screen: _Screen, file: IO[str] | None
-    ) -> None:
-        self.trains = 0
-        self._events, self._screen, self._file = events, screen, file
-        self._rated = rating_scales(bench.study)
-
-    def report(self, wait_s: float) -> None:
-        """All that has happened; if nothing has, wait this long for something."""
-        with contextlib.suppress(queue.Empty):
-            event = self._events.get(timeout=wait_s)
-            while True:
-                self._report(event)
-                event = self._events.get_nowait()
-
-    def _report(self, event: SeenTrain | Strike) -> None:
-        if isinstance(event, Strike):
-            self._screen.show(f"fault: {event}")
-            return
-        self.trains += 1
-        if self._file:
-            print(json.dumps({"train": self.trains, **event.as_dict()}), file=self._file, flush=True)
-        ratings = "".join(f"; {name} {event.readings[name]:g}" for name in self._rated if name in event.readings)
-        self._screen.show(f"train {self.trains}: {event}{ratings}")
 
 
 def _run_command(path: Path, study: Study, bench: Bench) -> str:

@@ -13,6 +13,8 @@ from safeopt_hil.domain.study import Noise
 CONFIDENCE = 0.95
 QUIET_SHARE = 0.05
 """A reading is quiet while its curve has risen less than this share of the way from baseline to its largest."""
+CLEAR_FLOORS, SHAPE_FLOORS = 3, 8
+"""How many noise floors a response must exceed to count towards the relative noise, and towards its shape."""
 MIN_DOF = 10
 """Fewer degrees of freedom than this say little of a standard deviation."""
 MIN_DOF_FOR_SHAPE = 60
@@ -114,7 +116,7 @@ def fit_scatter(curves: Sequence[Curve]) -> Scatter:
             break
     flat = quiet & (residuals.level <= 2 * quiet_below)  # leaves out the last level before a jump
     floors = [max(each, tiny) for each in _sd(residuals.value[flat], residuals.dof[flat])]
-    clear = ~quiet & (residuals.trend > 3 * floors[0])
+    clear = ~quiet & (residuals.trend > CLEAR_FLOORS * floors[0])
     parts = [clear]
     if residuals.dof[clear].sum() >= 4 * MIN_DOF:
         small = residuals.trend <= np.median(residuals.trend[clear])
@@ -122,6 +124,6 @@ def fit_scatter(curves: Sequence[Curve]) -> Scatter:
     relatives = [_relative(residuals, part, floors[0]) for part in parts if part.any()]
     typical = Noise(floors[0], relatives[0][0] if relatives else 0.0)
     bound = max((1.1 * sd if k else upper for k, (sd, upper) in enumerate(relatives)), default=0.0)
-    heavy = _heavy_tails(residuals, clear & (residuals.trend > 8 * floors[0]))
+    heavy = _heavy_tails(residuals, clear & (residuals.trend > SHAPE_FLOORS * floors[0]))
     dof = float(residuals.dof[clear].sum())
     return Scatter(baseline, largest, typical, Noise(floors[1], bound), dof, heavy, residuals)

@@ -86,7 +86,7 @@ class _ConstraintChecks:
         return np.vstack(groups)
 
     def noise(self) -> Check:
-        """The floor is told from the readings in which it dominates, and the relative part from the others."""
+        """Estimate the floor from the readings in which it dominates, and the relative part from the others."""
         noise, groups = self._constraint.noise, self._repeats()
         active = noise.relative * np.abs(groups[:, 0]) > noise.floor
         seen, failed = [], False

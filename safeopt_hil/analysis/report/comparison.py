@@ -26,9 +26,9 @@ MOST_ELECTRODES = 32
 MOST_SIGNALS = 12
 
 
-def _marker(k: int) -> dict[str, Any]:
+def _marker(k: int, size: int = 4) -> dict[str, Any]:
     """Shape as well as colour tells the runs apart, also on a page in black and white."""
-    return {"color": style.COLOURS[k % len(style.COLOURS)], "marker": "os^Dv"[k % 5], "ms": 4, "mew": 0}
+    return {"color": style.COLOURS[k % len(style.COLOURS)], "marker": "os^Dv"[k % 5], "ms": size, "mew": 0}
 
 
 class Comparison:
@@ -97,7 +97,7 @@ class Comparison:
                     for k, run in enumerate(rows):
                         read = [row for row in run[n] if row.status == "valid" and signal in row.readings]
                         x = [row.train.amplitude_ua / divisor for row in read]
-                        axes.plot(x, [row.readings[signal] for row in read], **_marker(k) | {"ms": 3}, ls="", alpha=0.7)
+                        axes.plot(x, [row.readings[signal] for row in read], **_marker(k, size=3), ls="", alpha=0.7)
                     for limit in limits:
                         axes.axhline(limit, color=style.RED, lw=1, ls=frames.DASHED)
                     frames.set_y(axes, heights, style.label(signal, 16), 4)

@@ -56,7 +56,7 @@ def padded(values: Sequence[float], below: float = 0.05, above: float = 0.1) -> 
 
 
 def ticks(axis: Axis, low: float, high: float, most: int = 5, *, whole: bool = False) -> None:
-    """Worked out once: an automatic locator is asked again many times in each drawing."""
+    """Set fixed ticks. An automatic locator would compute them again many times in each drawing."""
     found = np.asarray(MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high))
     axis.set_major_locator(FixedLocator(found[(low <= found) & (found <= high)].tolist()))
     axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))

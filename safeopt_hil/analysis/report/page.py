@@ -1,4 +1,4 @@
-"""A page and its figures, on their way to the disk."""
+"""Writes an HTML page and the files of its figures."""
 
 import re
 from collections.abc import Mapping

@@ -3,26 +3,19 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
 
 from safeopt_hil.cli.console import ConsoleOperator
+from safeopt_hil.cli.terminal.lines import LinesView
 from safeopt_hil.cli.terminal.view import RunView
 
 
-@contextlib.contextmanager
-def display(console: ConsoleOperator, confirm: bool = False) -> Iterator[RunView]:
-    """The run's observer and operator. With `confirm`, each new highest dose waits for the operator's word."""
-    view: RunView
-    if _owns_a_terminal():
-        from safeopt_hil.cli.terminal.screen import ScreenView
+def display(console: ConsoleOperator, confirm: bool = False) -> contextlib.closing[RunView]:
+    """The run's observer and operator. With `confirm`, each new highest dose waits for the operator's approval."""
+    if not _owns_a_terminal():
+        return contextlib.closing(LinesView(console, confirm))
+    from safeopt_hil.cli.terminal.screen import ScreenView  # only a terminal pays for importing rich
 
-        view = ScreenView(console, confirm)
-    else:
-        from safeopt_hil.cli.terminal.lines import LinesView
-
-        view = LinesView(console, confirm)
-    with contextlib.closing(view):
-        yield view
+    return contextlib.closing(ScreenView(console, confirm))
 
 
 def _owns_a_terminal() -> bool:
