@@ -17,7 +17,7 @@ from safeopt_devices.port import Port, PortSettings
 from safeopt_hil import Observer, run_study
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError
-from safeopt_hil.runs.state import RunState
+from safeopt_hil.engine.engine import Engine
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.faults import Fault, random_faults
 
@@ -111,7 +111,7 @@ class Run(Observer):
             self._repair()
         return self
 
-    def recorded(self, state: RunState, record: r.Record) -> None:
+    def recorded(self, state: Engine, record: r.Record) -> None:
         if isinstance(record, r.Result) and not self._gone:
             self.sessions[-1].reported.append(record)
 

@@ -51,7 +51,7 @@ def _run(study: Path | None, yes: bool, confirm: bool, options: dict[str, Any], 
     from safeopt_devices.errors import Interrupted
     from safeopt_hil.api import run_study
     from safeopt_hil.cli.console import ConsoleOperator
-    from safeopt_hil.cli.run_words import GoAhead, show_summary
+    from safeopt_hil.cli.run_messages import GoAhead, show_summary
     from safeopt_hil.cli.terminal import display
 
     operator = ConsoleOperator()

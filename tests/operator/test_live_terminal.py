@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from safeopt_hil.runs.state import read_run
+from safeopt_hil.runs.folder import read_run
 from tests.operator.studies import STUDY, served, write_study
 from tests.operator.terminal import Terminal
 

@@ -15,7 +15,7 @@ from safeopt_hil.cli import main
 from safeopt_hil.cli.terminal.controls import Controls, Question
 from safeopt_hil.cli.terminal.layout import Layout, ViewState
 from safeopt_hil.cli.terminal.picture import take_picture
-from safeopt_hil.runs.state import read_run
+from safeopt_hil.runs.folder import read_run
 from tests.operator.studies import STUDY, write_study
 
 NAMES = ["[red]E0", "電極1", *(f"E{number}" for number in range(2, 40))]

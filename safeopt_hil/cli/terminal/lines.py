@@ -10,7 +10,7 @@ from safeopt_hil.cli.terminal.picture import take_picture
 from safeopt_hil.cli.terminal.view import RunView, dose_question, note_for
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.formatting import charge
-from safeopt_hil.runs.state import RunState
+from safeopt_hil.engine.engine import Engine
 
 PROGRESS_LINES = 10
 """How often in a run the progress is summed up."""
@@ -23,13 +23,13 @@ class LinesView(RunView):
         super().__init__(console, confirm)
         self._out = ConsoleOperator(sys.stdout)
 
-    def proposed(self, state: RunState, index: int) -> None:
+    def proposed(self, state: Engine, index: int) -> None:
         if self._in_full(state):
             self._out.say(f"Trial {len(state.rows) + 1} of {state.budget}: {state.study.space.describe(index)}")
             for witness in state.witnesses(index) or ():
                 self._out.say(f"  {witness.constraint}: {witness.words}")
 
-    def approve(self, state: RunState, index: int, host: Host) -> bool:
+    def approve(self, state: Engine, index: int, host: Host) -> bool:
         if not self._confirm:
             return True
         for _ in range(MAX_TRIES):
@@ -38,7 +38,7 @@ class LinesView(RunView):
                 return answer.startswith("y")
         raise DeviceError(f"The dose was neither approved nor vetoed in {MAX_TRIES} tries. Answer y or n.")
 
-    def recorded(self, state: RunState, record: r.Record) -> None:
+    def recorded(self, state: Engine, record: r.Record) -> None:
         if isinstance(record, r.Result):
             if self._in_full(state):
                 readings = state.rows[record.trial - 1].readings
@@ -53,10 +53,10 @@ class LinesView(RunView):
         self._out.flush()
         super().close()
 
-    def _in_full(self, state: RunState) -> bool:
+    def _in_full(self, state: Engine) -> bool:
         return self._confirm or state.header.backend != "sim"
 
-    def _progress(self, state: RunState) -> None:
+    def _progress(self, state: Engine) -> None:
         picture = take_picture(state, None)
         facts = [
             f"{picture.certified:,} settings certified",

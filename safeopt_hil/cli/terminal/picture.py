@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safeopt_hil.domain.study import Study
+from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.history import Row
-from safeopt_hil.runs.state import RunState
 from safeopt_hil.safety.witness import Witness
 
 PACE_TRIALS = 20
@@ -55,7 +55,7 @@ class Picture:
         )
 
 
-def take_picture(state: RunState, upcoming: int | None) -> Picture:
+def take_picture(state: Engine, upcoming: int | None) -> Picture:
     study, search = state.study, state.search
     certified = search.safe_set.certified
     estimate = None

@@ -18,7 +18,7 @@ from safeopt_hil.cli.terminal.layout import Layout, ViewState
 from safeopt_hil.cli.terminal.picture import Picture, take_picture
 from safeopt_hil.cli.terminal.view import RunView, dose_question, note_for
 from safeopt_hil.domain import records as r
-from safeopt_hil.runs.state import RunState
+from safeopt_hil.engine.engine import Engine
 
 FRAME_S = 0.25
 """The time between frames when nothing happens, and between pictures of a simulated run."""
@@ -44,7 +44,7 @@ class ScreenView(RunView):
         self._changed, self._over = Event(), Event()
         self._threads: list[Thread] = []
 
-    def started(self, state: RunState, host: Host) -> None:
+    def started(self, state: Engine, host: Host) -> None:
         self._host = host
         self._update_picture(state, None)
         listening = Event()
@@ -52,14 +52,14 @@ class ScreenView(RunView):
         for thread in self._threads:
             thread.start()
 
-    def proposed(self, state: RunState, index: int) -> None:
+    def proposed(self, state: Engine, index: int) -> None:
         self._trial = len(state.rows) + 1
         hurried = state.header.backend == "sim" and not (self._controls.paused or self._confirm)
         self._current = False
         if not hurried or time.monotonic() >= self._due_s:
             self._update_picture(state, index)
 
-    def approve(self, state: RunState, index: int, host: Host) -> bool:
+    def approve(self, state: Engine, index: int, host: Host) -> bool:
         if not self._confirm:
             return True
         return self._answer(Question(dose_question(state, index), yes_or_no=True), host.idle) == "y"
@@ -71,11 +71,11 @@ class ScreenView(RunView):
             self._changed.set()
         return held
 
-    def recorded(self, state: RunState, record: r.Record) -> None:
+    def recorded(self, state: Engine, record: r.Record) -> None:
         if text := note_for(state, record):
             self._add_note(text)
 
-    def ended(self, state: RunState) -> None:
+    def ended(self, state: Engine) -> None:
         if state.end is not None and state.end.output != "off":
             self._warnings = state.end.problems
         self._leave()
@@ -100,7 +100,7 @@ class ScreenView(RunView):
         self._over.set()
         self._changed.set()
 
-    def _update_picture(self, state: RunState, upcoming: int | None) -> None:
+    def _update_picture(self, state: Engine, upcoming: int | None) -> None:
         self._picture = take_picture(state, upcoming)
         self._taken_s, self._due_s = self._host.clock.now(), time.monotonic() + FRAME_S
         self._current, self._fired = True, False

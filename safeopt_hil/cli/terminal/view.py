@@ -5,8 +5,8 @@ from collections.abc import Callable
 from safeopt_hil.cli.console import ConsoleOperator
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.space import Space
+from safeopt_hil.engine.engine import Engine
 from safeopt_hil.runs.observer import Observer
-from safeopt_hil.runs.state import RunState
 from safeopt_hil.safety.refusal import Reason
 
 
@@ -38,7 +38,7 @@ def short_setting(space: Space, index: int) -> str:
     )
 
 
-def note_for(state: RunState, record: r.Record) -> str | None:
+def note_for(state: Engine, record: r.Record) -> str | None:
     """What the operator should hear of a record, besides its readings."""
     match record:
         case r.Note():
@@ -53,5 +53,5 @@ def note_for(state: RunState, record: r.Record) -> str | None:
     return None
 
 
-def dose_question(state: RunState, index: int) -> str:
+def dose_question(state: Engine, index: int) -> str:
     return f"New highest dose: {short_setting(state.study.space, index)}. Deliver it?"
