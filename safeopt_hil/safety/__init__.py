@@ -1,1 +1,1 @@
-"""What decides whether a pulse may go out: the certifier, the hard limits and the interlock."""
+"""Everything that decides whether a train fires, and nothing else. Start reading at `supervisor.py`."""
