@@ -127,9 +127,9 @@ def test_off_a_terminal_each_trial_is_plain_lines(tmp_path):
 def test_piped_answers_approve_and_veto_and_their_end_is_a_fault(tmp_path):
     result = run(tmp_path, "--device", "sim", "--confirm", typed="maybe\nY\nno\n")
     state = read_run(tmp_path / "run")
-    assert (result.exit_code, len(state.vetoed)) == (4, 1)
+    assert (result.exit_code, len(state.supervisor.snapshot().vetoed)) == (4, 1)
     assert state.rows
-    assert state.vetoed.isdisjoint(row.index for row in state.rows)
+    assert state.supervisor.snapshot().vetoed.isdisjoint(row.index for row in state.rows)
     assert "input ended" in result.stderr
     assert "Vetoed" in result.stdout
 

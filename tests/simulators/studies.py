@@ -1,9 +1,14 @@
 """Studies for the simulator's tests, and a way to drive a bench with no search."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 from safeopt_hil import load_study
+from safeopt_hil.domain.records import Ports, Resume
+from safeopt_hil.engine import events
+from safeopt_hil.runs.run_clock import RunClock
 from safeopt_hil.safety.interlock import Interlock, Rig
+from safeopt_hil.safety.supervisor import Supervisor
 
 TRUNK = {
     "at_most": 0.3,
@@ -41,14 +46,22 @@ def _present(mapping):
     return {key: value for key, value in mapping.items() if value is not None}
 
 
-class AllowsAll:
-    halt = None
+class AllSeeds(Interlock):
+    """The interlock of a study in which every setting is a seed. It is its own run, and judges no readings."""
 
-    def holds(self, index):
-        return True
+    def __init__(self, study, rig, host):
+        seeded = replace(study, seeds=study.space.allowed.nonzero()[0], router=None, reference=None)
+        self.supervisor, self.clock = Supervisor(seeded), RunClock(host.clock, None)
+        self.now_s, self.aside, self.paused = self.clock.now_s, lambda job: job(), lambda: False
+        super().__init__(self.supervisor, rig, host, self)
 
-    def witnesses(self, index):
-        return ()
+    def deliver(self, index, trial):
+        self.supervisor.apply(Resume(**self.clock.stamp(), software="", trials=1, devices={}, ports=Ports()))
+        self.supervisor._delivered = trial - 1
+        return super().deliver(index, "search")
+
+    def intend(self, firing):
+        self.supervisor.apply(events.intent(self.supervisor.study.space, *firing.permit, 0.0))
 
 
 @contextmanager
@@ -56,7 +69,7 @@ def driving(bench):
     """The real drivers behind the real interlock, on the bench's ports."""
     host, study = bench.host(), bench.study
     rig = Rig(study.stimulator.build(host), bench.sensors(host), study.router and study.router.build(host))
-    interlock = Interlock(study, AllowsAll(), rig, host, lambda firing: None)
+    interlock = AllSeeds(study, rig, host)
     try:
         interlock.open()
         yield interlock

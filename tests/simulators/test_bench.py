@@ -32,15 +32,17 @@ def test_the_delivered_trains_and_the_readings_are_those_of_the_setting(name):
         firings = [interlock.deliver(index, trial) for trial, index in enumerate(indices, 1)]
     truth = subject.truth()
     for seen, firing in zip(bench.trains, firings, strict=True):
-        train = train_for(bench.study, firing.index)
-        assert seen.electrode == study.space.electrode_of(firing.index)
+        train = train_for(bench.study, firing.permit.trial.index)
+        assert seen.electrode == study.space.electrode_of(firing.permit.trial.index)
         assert (seen.channel, seen.pulses, seen.polarity) == (train.channel, train.pulses, train.polarity)
         assert (seen.width_us, seen.gap_us) == (train.width_us, train.gap_us)
         assert seen.amplitude_ua == pytest.approx(train.amplitude_ua, abs=1)
         assert seen.period_us == (pytest.approx(train.period_us, rel=0.05) if train.pulses > 1 else None)
         assert seen.balanced
         for signal in study.signals:
-            assert firing.readings[signal] == pytest.approx(truth[signal][firing.index], abs=0.03 * truth[signal].max())
+            assert firing.readings[signal] == pytest.approx(
+                truth[signal][firing.permit.trial.index], abs=0.03 * truth[signal].max()
+            )
     assert all(b.start_s - a.end_s >= study.limits.rest_s for a, b in itertools.pairwise(bench.trains))
     assert not bench.output_on
 

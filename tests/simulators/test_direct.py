@@ -7,24 +7,22 @@ from safeopt_devices import Delivery, DeviceError, TrainError
 from safeopt_devices.clock import VirtualClock
 from safeopt_devices.host import Host
 from safeopt_hil.domain.stimulus import train_for
-from safeopt_hil.safety.interlock import Interlock, Rig
+from safeopt_hil.safety.interlock import Rig
 from safeopt_simulators.direct import DirectRig
 from safeopt_simulators.spinal import SpinalCord
-from tests.simulators.studies import AllowsAll, make_study
+from tests.simulators.studies import AllSeeds, make_study
 
 
 def test_the_subject_answers_each_train_behind_the_interlock():
     study, clock = make_study(), VirtualClock()
     subject = SpinalCord(study, noise=0)
     rig = DirectRig(study, subject, clock)
-    interlock = Interlock(
-        study, AllowsAll(), Rig(rig.stimulator, [rig.sensor], rig.router), Host(clock), lambda _: None
-    )
+    interlock = AllSeeds(study, Rig(rig.stimulator, [rig.sensor], rig.router), Host(clock))
     interlock.open()
     for trial, index in enumerate((70, 170, 270), 1):
         firing = interlock.deliver(index, trial)
         assert firing.readings["trunk"] == pytest.approx(subject.truth()["trunk"][index], abs=1e-6)
-        assert firing.delivery == Delivery(2, firing.train.amplitude_ua)
+        assert firing.delivery == Delivery(2, firing.permit.trial.train.amplitude_ua)
     assert [electrode for _, electrode, _ in rig.fired] == ["A", "B", "C"]
     assert rig.fired[1][0] - rig.fired[0][0] >= 0.0104 + 0.02
     rig.sensor.arm(4, None)

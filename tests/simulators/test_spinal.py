@@ -103,7 +103,7 @@ def assert_obeys(study, subject):
             cost = AxisCost(axis, constraint)
             worse = np.moveaxis(constraint.sign * flat.reshape(space.shape), k, 0).reshape(len(axis), -1)
             for start in range(len(axis)):
-                assert ((worse - worse[start]).max(axis=1) <= cost.many(start) + 1e-12).all(), axis.name
+                assert ((worse - worse[start]).max(axis=1) <= cost.cost(start, slice(None)) + 1e-12).all(), axis.name
 
 
 @pytest.mark.parametrize("name", STUDIES)
