@@ -31,7 +31,8 @@ def named(pages):
 
 def run(command, folder, **options):
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
-    environment = os.environ | {"PATH": path, "PYTHONPATH": str(folder), "PYTEST_ADDOPTS": ""}
+    modules = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PATH": path, "PYTHONPATH": modules, "PYTEST_ADDOPTS": ""}
     done = subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, encoding="utf-8", input="", timeout=600, **options
     )

@@ -58,7 +58,7 @@ def test_a_vetoed_dose_is_never_delivered(tmp_path):
         assert terminal.status() == 130
         state = read_run(tmp_path / "run")
         assert len(state.supervisor.snapshot().vetoed) == 1
-        assert state.supervisor.snapshot().vetoed.isdisjoint(row.index for row in state.rows)
+        assert set(state.supervisor.snapshot().vetoed).isdisjoint(row.index for row in state.rows)
         assert len(bench.trains) == len(state.rows) > 0
 
 

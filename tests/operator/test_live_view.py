@@ -129,7 +129,7 @@ def test_piped_answers_approve_and_veto_and_their_end_is_a_fault(tmp_path):
     state = read_run(tmp_path / "run")
     assert (result.exit_code, len(state.supervisor.snapshot().vetoed)) == (4, 1)
     assert state.rows
-    assert state.supervisor.snapshot().vetoed.isdisjoint(row.index for row in state.rows)
+    assert set(state.supervisor.snapshot().vetoed).isdisjoint(row.index for row in state.rows)
     assert "input ended" in result.stderr
     assert "Vetoed" in result.stdout
 
