@@ -118,8 +118,9 @@ class Certificate:
         sd = noise.sd(constraint.limit)
         if len(tried):
             settings, which = np.unique(tried, return_inverse=True)
-            costs = [axis_costs(constraint, self.space, *pair) for pair in [(settings, index), (index, settings)]]
-            distances = np.minimum(np.maximum(*costs) / (sd or 1), MAX_DISTANCE_SDS).sum(axis=0)
+            there = axis_costs(constraint, self.space, index, settings)
+            costs = np.maximum(there, axis_costs(constraint, self.space, settings, index))
+            distances = np.minimum(costs / (sd or 1), MAX_DISTANCE_SDS).sum(axis=0)
             weights = np.exp(distances.min() - distances)[which]
             forecast = float(weights @ self.trials["reading"][:, k] / weights.sum())
         elif constraint.sign > 0 and constraint.limit > 0:

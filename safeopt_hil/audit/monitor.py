@@ -52,7 +52,7 @@ class Monitor:
             j = (least_there - means).argmax()
             if self._is_near_silence(reading, least_here) or self._is_near_silence(means[j], least_there[j]):
                 self.noise = replace(before, shape="any")
-        self._check_scatter(counts, means, np.bincount(which, (earlier - means[which]) ** 2))
+        self._check_scatter(counts, means, np.bincount(which, (earlier - means[which]) ** 2).astype(float))
         worst = (sign * means + MEAN_MARGIN_SDS * np.sqrt(before.variance(means) / counts) + cost_from).min()
         scale = max(abs(worst), abs(constraint.limit) / 2)
         return math.isfinite(worst) and bool(sign * reading - worst > RISE_SDS * before.sd(scale))

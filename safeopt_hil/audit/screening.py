@@ -18,9 +18,11 @@ class Group:
         self.first: dict[str, float] = {}
         self.first_trial = self.equal_trials = self.most_repeats = 0
 
-    def is_repeat(self, trial: int, readings: dict[str, float]) -> bool:
+    def is_repeat(self, trial: int, readings: dict[str, float], noiseless: set[str]) -> bool:
+        """A signal whose declared noise is 0 at its reading may repeat, but only where it is watched alone."""
         shared = self.signals & readings.keys() & self.first.keys()
-        if len(shared) >= min(2, len(self.signals)) and all(readings[name] == self.first[name] for name in shared):
+        comparable = len(shared) > 1 if len(self.signals) > 1 else bool(shared - noiseless)
+        if comparable and all(readings[name] == self.first[name] for name in shared):
             self.equal_trials += 1
             return True
         self.most_repeats = max(self.most_repeats, trial - self.first_trial - 1)
@@ -70,8 +72,9 @@ class Screening:
         complete = readings.keys() >= {*study.signals, *(check.signal for check in checks if check)}
         self.without_readings = 0 if complete else self.without_readings + 1
         noiseless = {each.signal for each in study.constraints if not each.noise.variance(readings.get(each.signal, 1))}
-        noisy = {name: value for name, value in readings.items() if name not in noiseless}
-        self.repeated = [group.first_trial for group in self.groups if group.is_repeat(intent.trial, noisy)]
+        self.repeated = [
+            group.first_trial for group in self.groups if group.is_repeat(intent.trial, readings, noiseless)
+        ]
         self.fault = self._fault(intent, result, readings)
         valid = complete and not self.repeated and self.fault is None
         if reference is None:

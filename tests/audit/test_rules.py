@@ -9,7 +9,7 @@ from safeopt_hil import load_study
 from safeopt_hil.audit import verify
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.stimulus import train_for
-from tests.runs.rigs import small_study
+from tests.runs.rigs import small_study, study_dict
 
 OPENING = {"software": "0", "trials": 99, "devices": {}, "ports": {}}
 HEADER = {"subject": "", "study_sha256": "", "seed": 0, "recording": None, "strategy": "", "certificate": ""}
@@ -83,7 +83,9 @@ def test_a_resume_brings_its_own_format():
 
 @pytest.mark.parametrize(("format", "halted"), [(1, False), (2, True)])
 def test_a_lapse_forgets_the_evidence_of_harm_only_in_format_1(format, halted):
-    journal = Journal(format=format).trial(trunk=0.41).trial(trunk=0.411).add(r.Lapse).trial(trunk=0.412)
+    journal = Journal(format=format)
+    for trunk in (0.410, 0.411, 0.412, 0.413, 0.414):
+        journal.add(r.Lapse).trial(trunk=trunk)
     assert ("called for a halt" in journal.refuses(100, "B")) == halted
 
 
@@ -149,6 +151,14 @@ def test_a_fault_stands_until_a_resume_and_its_trials_certify_nothing(result, tr
 def test_each_limit_on_charge_holds(limits, words):
     journal = Journal(small_study(limits)).trial()
     assert (journal.refuses(100), f"the {words} limit" in journal.refuses(110)) == ("", True)
+
+
+@pytest.mark.parametrize(("legs", "counts"), [((0.01, 0.02), True), ((0.01, 0.01), False)])
+def test_a_noiseless_zero_may_repeat_alone_but_not_with_the_other_signals(legs, counts):
+    trunk = study_dict()["constraints"]["trunk"] | {"noise": {"floor": 0, "relative": 0.1, "shape": "lognormal"}}
+    journal = Journal(small_study(constraints={"trunk": trunk}))
+    journal.trial(100, "B", leg=legs[0], trunk=0.0).trial(100, "A", leg=legs[1], trunk=0.0)
+    assert (journal.refuses(105) == "") == counts
 
 
 def test_a_cancelled_train_uses_up_nothing():

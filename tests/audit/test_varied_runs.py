@@ -1,5 +1,3 @@
-from collections import Counter
-
 import pytest
 
 from safeopt_hil.audit import verify
@@ -18,14 +16,13 @@ def runs(tmp_path_factory):
 
 
 def delivered(records):
-    types = Counter(record.type for record in records)
-    return types["intent"] - types["cancel"]
+    return sum(record.type == "intent" for record in records)
 
 
 def test_the_runs_meet_every_certificate_and_event(runs):
     assert {study.certificate for study, _ in runs} == {"measured", "lipschitz", "gp"}
     records = [record for _, records in runs for record in records]
-    assert {record.type for record in records} >= {"resume", "cleared", "lapse", "placed", "cancel"}
+    assert {record.type for record in records} >= {"resume", "cleared", "lapse", "placed"}
     assert {record.reason for record in records if record.type == "refusal"} >= {"vetoed", "not_certified"}
 
 

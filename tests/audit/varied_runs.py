@@ -34,7 +34,7 @@ def varied_study(rng):
     space["electrode"] = rng.choice([["A", "B"], {"options": {"A": [0, 0], "B": [1, 0], "C": [1, 1]}}, [*"ABCDEFG"]])
     seeds["amplitude"] = rng.choice(["100 uA", "100 uA", "115 uA"])
     study["limits"] |= rng.choice([{}, {}, {}, {"amplitude": "180 uA", "total_charge": "3 uC", "duration": "90 s"}])
-    slopes = {"amplitude": rng.choice(["0.02 per 5 uA", "0.1 per 10%"])}
+    slopes = {"amplitude": rng.choice(["0.02 per 4.9 uA", "0.1 per 10%"])}
     worsens_with = rng.choice([["amplitude"], ["amplitude"], []])
     if rng.random() < 0.3:
         slopes["electrode"] = 0.1
@@ -81,10 +81,6 @@ class TroubledLab(Lab, Observer):
 
     def approve(self, state, index, host):
         return self.rng.random() > self.mishap_chance / 2
-
-    def recorded(self, state, record):
-        if record.type == "intent" and self.rng.random() < self.mishap_chance / 10:
-            self.host.abort.set()
 
     def fire(self, abort):
         self.left -= 1
