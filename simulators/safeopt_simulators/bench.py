@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from safeopt_devices import registry
 from safeopt_devices.clock import SystemClock, VirtualClock
@@ -14,11 +15,12 @@ from safeopt_devices.emulated import MemoryPort
 from safeopt_devices.errors import DeviceError, LinkError
 from safeopt_devices.host import Host
 from safeopt_devices.lsl.config import LslConfig
+from safeopt_devices.lsl.sensor import LslSensor
 from safeopt_devices.port import WRITE_TIMEOUT_S, Port, PortSettings, lost, not_reading
 from safeopt_devices.protocols import Sensor
 from safeopt_hil.domain.errors import InputError, StudyError
 from safeopt_hil.domain.study import Study
-from safeopt_simulators.account import SeenTrain
+from safeopt_simulators.delivered_trains import SeenTrain
 from safeopt_simulators.faults import SENSOR_FAULTS, Fault, parse_fault
 from safeopt_simulators.firmware.base import Emulator
 from safeopt_simulators.firmware.line import LineEmulator
@@ -46,13 +48,15 @@ class Strike:
 
 
 class Bench:
-    """In memory on a virtual clock, or within `serve` on real ports in real time. Devices outlast each run.
+    """Runs in memory on a virtual clock or, within `serve`, on real ports in real time.
+
+    The devices keep their state from one run to the next.
 
     Attributes:
         study: The study with every device's port filled in.
         ports: By link: "stimulator", "sensor", "sensor2" and so on, and "router" if that has a port of its own.
-        emulator: The stimulator's.
-        struck: The faults that have taken effect, in order. `on_strike` is told of each.
+        emulator: The stimulator's emulator.
+        struck: The faults that have taken effect, in order. `on_strike` is called with each.
         waiting: The faults whose trial has not come yet.
     """
 
@@ -65,19 +69,21 @@ class Bench:
         self._rng = random.Random(f"bench {seed}")
         self._origin_s = 0.0
         self._now_us = 0
-        self._touches_at: int | None = None
+        self._reattach_trial: int | None = None
         try:
             self.emulator: Emulator = registry.find("emulator", layout.stimulator.driver)(layout.stimulator)
         except ValueError as error:
             raise StudyError(f"The virtual bench cannot stand in for this stimulator. {error}") from error
-        self.preparation = Preparation(layout.study, subject, self.emulator, self._rng)
+        self.preparation = preparation = Preparation(layout.study, subject, self.emulator, self._rng)
         self._boards = {
-            link: LineEmulator(_Inputs(self.preparation, signals), self.preparation.connect if relays else None)
+            link: LineEmulator(
+                preparation.arm, partial(preparation.measure, signals), preparation.connect if relays else None
+            )
             for link, (signals, relays) in layout.boards(subject.signals).items()
         }
         devices = {"stimulator": self.emulator, **self._boards}
         self.wires = {link: Wire(device, self._rng, self._strike) for link, device in devices.items()}
-        self._use({link: f"virtual-{link}" for link in self.wires})
+        self._set_ports({link: f"virtual-{link}" for link in self.wires})
         self.waiting: list[Fault] = []
         for fault in faults:
             self.inject(fault)
@@ -110,16 +116,16 @@ class Bench:
         """Run in real time, on pseudo-terminals or, if asked or there are none, on sockets at 127.0.0.1."""
         self.sync()
         virtual, ports = self.clock, self.ports
-        self._keep_time_by(_RealClock())
+        self._switch_clock(_RealClock())
         try:
-            with serve(self.wires, self.lock, self.sync, self.feed, sockets=sockets) as served:
-                self._use(served)
+            with serve(self.wires, self.lock, self.sync, sockets=sockets) as served:
+                self._set_ports(served)
                 yield self
         finally:
             self.sync()
             self.preparation.finish()
-            self._keep_time_by(virtual)
-            self._use(ports)
+            self._switch_clock(virtual)
+            self._set_ports(ports)
 
     def inject(self, fault: Fault | str) -> None:
         fault = parse_fault(fault) if isinstance(fault, str) else fault
@@ -137,7 +143,7 @@ class Bench:
             for wire in self.wires.values():
                 wire.repair()
             for board in self._boards.values():
-                board.behind = 0
+                board.trial_lag = 0
 
     def sync(self) -> int:
         """Bring every device up to the clock, one event at a time. Returns the bench's time in µs."""
@@ -149,34 +155,28 @@ class Bench:
                 self._now_us = min(max(min(events, default=until_us), self._now_us + 1), until_us)
                 for wire in self.wires.values():
                     wire.advance(self._now_us)
-                self.preparation.watch()
+                self.preparation.collect_pulses()
                 if self._now_us == until_us:
                     return until_us
 
-    def feed(self, wire: Wire, data: bytes) -> None:
-        """Hand a device what the host wrote."""
-        with self.lock:
-            self.sync()
-            wire.receive(data)
-
     def _start_faults(self) -> None:
         trial = self.preparation.trial
-        if self._touches_at is not None and trial >= self._touches_at:
-            self._touches_at = None
+        if self._reattach_trial is not None and trial >= self._reattach_trial:
+            self._reattach_trial = None
             self.preparation.detach(False)
         for fault in [fault for fault in self.waiting if fault.trial <= trial]:
             self.waiting.remove(fault)
             if fault.on_link:
                 self.wires[self.layout.carrier(fault.link)].arm(fault)
             else:
-                self._strike(fault, self._upset(fault, trial))
+                self._strike(fault, self._start_bench_fault(fault, trial))
 
-    def _upset(self, fault: Fault, trial: int) -> str:
+    def _start_bench_fault(self, fault: Fault, trial: int) -> str:
         if fault.kind == "stale":
             for board in self._boards.values():
-                board.behind = 1
+                board.trial_lag = 1
         elif fault.kind in SENSOR_FAULTS:
-            self.preparation.spoil(fault)
+            self.preparation.start_sensor_fault(fault)
         elif fault.kind == "clock":
             jump_s = self._rng.choice((-1, 1)) * round(10 ** self._rng.uniform(1, 6))
             self.clock.epoch += jump_s
@@ -184,19 +184,19 @@ class Bench:
         else:
             self.preparation.detach(True)
             if fault.kind == "loose":
-                self._touches_at = trial + self._rng.randint(1, 8)
-                return f"the lead touches again at trial {self._touches_at}"
+                self._reattach_trial = trial + self._rng.randint(1, 8)
+                return f"the lead touches again at trial {self._reattach_trial}"
         return ""
 
     def _strike(self, fault: Fault, detail: str) -> None:
         self.struck.append(Strike(self._now_us / 1e6, fault, detail))
         self.on_strike(self.struck[-1])
 
-    def _use(self, ports: Mapping[str, str]) -> None:
+    def _set_ports(self, ports: Mapping[str, str]) -> None:
         self.ports = dict(ports)
         self.study = self.layout.with_ports(ports)
 
-    def _keep_time_by(self, clock: "VirtualClock | _RealClock") -> None:
+    def _switch_clock(self, clock: "VirtualClock | _RealClock") -> None:
         self.clock, self._origin_s = clock, clock.now() - self._now_us / 1e6
 
     def _open_port(self, settings: PortSettings) -> Port:
@@ -214,7 +214,7 @@ class Bench:
         def poll() -> None:
             with self.lock:
                 self.sync()
-                self.preparation.notice()
+                self.preparation.evoke_responses()
                 self.preparation.mark_read()
 
         def evoke(train: SeenTrain, readings: dict[str, float]) -> None:
@@ -223,7 +223,7 @@ class Bench:
 
         amplifier = FakeAmplifier(config, host.clock, self._rng.getrandbits(32), poll)
         self.preparation.on_response.append(evoke)
-        return amplifier.sensor(host)
+        return LslSensor(config, host, amplifier)
 
 
 class _RealClock(SystemClock):
@@ -257,21 +257,6 @@ class _BenchPort(MemoryPort):
             raise lost(self._url, OSError("unplugged"))
 
 
-@dataclass(frozen=True)
-class _Inputs:
-    """The signals that one board measures."""
-
-    preparation: Preparation
-    signals: tuple[str, ...]
-
-    def arm(self) -> None:
-        self.preparation.arm()
-
-    def measure(self, trial: int) -> dict[str, float]:
-        readings = self.preparation.measure(trial)
-        return {name: readings[name] for name in self.signals if name in readings}
-
-
 class _Operator:
     """Moves the electrode when told to, and passes on the subject's ratings."""
 
@@ -290,6 +275,6 @@ class _Operator:
                 preparation.connect(move[1])
                 return move[1]
             if rating := re.fullmatch(r"Trial ([0-9]+): rate (.+) (?:\([^(]*\)|again to confirm):", question):
-                value = preparation.measure(int(rating[1])).get(rating[2])
+                value = preparation.measure([rating[2]], int(rating[1])).get(rating[2])
                 return "skip" if value is None else f"{value:g}"
         raise DeviceError(f"The simulated operator cannot answer {question!r}.")
