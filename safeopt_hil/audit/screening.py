@@ -38,10 +38,11 @@ def _groups(study: Study) -> list[Group]:
     if study.certificate == "gp" and study.limits is None:
         return []
     rated = {name for sensor in study.sensors if sensor.rated for name in sensor.signal_names() or ()}
+    needed = {*study.signals, *(check.signal for check in (study.contact, study.reference) if check)}
     groups = [{constraint.signal} for constraint in study.constraints]
-    groups += [set(names) for sensor in study.sensors if len(names := sensor.signal_names() or ()) > 1]
+    groups += [names for sensor in study.sensors if len(names := needed & set(sensor.signal_names() or ())) > 1]
     if not rated.issuperset(study.signals):
-        groups.append({*study.signals, *(check.signal for check in (study.contact, study.reference) if check)})
+        groups.append(needed)
     return [Group(signals - rated) for signals in groups if signals - rated]
 
 

@@ -161,6 +161,14 @@ def test_a_noiseless_zero_may_repeat_alone_but_not_with_the_other_signals(legs, 
     assert (journal.refuses(105) == "") == counts
 
 
+@pytest.mark.parametrize(("weights", "counts"), [({"leg": 1}, True), ({"leg": 1, "arm": 1}, False)])
+def test_a_sensors_signals_are_watched_together_only_if_the_study_needs_them(weights, counts):
+    sensors = [{"driver": "line", "signals": ["leg", "arm"]}, {"driver": "line", "signals": ["trunk"]}]
+    journal = Journal(small_study(sensor=sensors, objective={"weights": weights}))
+    journal.trial(100, "B", leg=0.1, arm=0.2).trial(100, "A", leg=0.1, arm=0.2)
+    assert (journal.refuses(105) == "") == counts
+
+
 def test_a_cancelled_train_uses_up_nothing():
     journal = Journal(small_study({"total_charge": "40 nC"})).intent().add(r.Cancel, trial=1)
     journal.trials = 0

@@ -59,7 +59,8 @@ def varied_study(rng):
     study |= rng.choice([{}, {}, {"valid_for": "40 s"}])
     line = {"driver": "line", "signals": ["leg", "trunk", "breath", "twitch"]}
     rated = [{"driver": "line", "signals": ["leg", "breath", "twitch"]}, {"driver": "prompt", "signals": ["trunk"]}]
-    study |= rng.choice([{}, {}, {"sensor": line}, {"sensor": rated}])
+    two = [rated[0], {"driver": "line", "signals": ["trunk"]}]
+    study |= rng.choice([{}, {"sensor": line}, {"sensor": rated}, {"sensor": two}])
     return study | {"strategy": rng.choice([f"{__name__}:Edge"] * 4 + ["safeopt-goal", "safeopt"])}
 
 
