@@ -120,13 +120,16 @@ class GpSafeSet:
         """The least excess(x) + cost(x → z) at every z. The cost is a sum, so it is added one axis at a time."""
         space = self.study.space
         for k, axis in enumerate(space.axes):
-            ends = np.arange(len(axis))
-            if axis.ordered:  # costs add up along the axis, so a running minimum in each direction finds the least
-                for way in (ends, ends[::-1]):
-                    if np.isfinite(cost := space.along(k, axis_cost(constraint, axis, way[0], way))).all():
-                        excess = (np.minimum.accumulate(excess.take(way, k) - cost, axis=k) + cost).take(way, k)
+            ends, layers = np.arange(len(axis)), np.moveaxis(excess, k, 0)  # a view, through which excess changes
+            if axis.name in constraint.slopes and axis.ordered:  # costs add up along it: sweep up, then down
+                for way in (slice(None), slice(None, None, -1)):
+                    cost = space.along(0, axis_cost(constraint, axis, ends[way][0], ends[way]))
+                    layers[way] = np.minimum.accumulate(layers[way] - cost) + cost
             elif axis.name in constraint.slopes:
-                for start in np.unique(np.nonzero(excess <= 0)[k]):
-                    cost = space.along(k, axis_cost(constraint, axis, start, ends))
-                    excess = np.minimum(excess, excess.take([start], k) + cost)
+                for start in np.unique(np.nonzero(layers <= 0)[0]):
+                    cost = space.along(0, axis_cost(constraint, axis, start, ends))
+                    np.minimum(layers, layers[start] + cost, out=layers)
+            elif axis.name in constraint.worsens_with:  # down is free, and no certificate goes up
+                for position in ends[:0:-1]:
+                    layers[position - 1] = np.minimum(layers[position - 1], layers[position])
         return excess
