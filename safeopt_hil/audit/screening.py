@@ -18,9 +18,11 @@ class Group:
         self.first: dict[str, float] = {}
         self.first_trial = self.equal_trials = self.most_repeats = 0
 
-    def is_repeat(self, trial: int, readings: dict[str, float]) -> bool:
+    def is_repeat(self, trial: int, readings: dict[str, float], noiseless: set[str]) -> bool:
+        """A signal whose declared noise is 0 at its reading may repeat, but only where it is watched alone."""
         shared = self.signals & readings.keys() & self.first.keys()
-        if len(shared) >= min(2, len(self.signals)) and all(readings[name] == self.first[name] for name in shared):
+        comparable = len(shared) > 1 if len(self.signals) > 1 else bool(shared - noiseless)
+        if comparable and all(readings[name] == self.first[name] for name in shared):
             self.equal_trials += 1
             return True
         self.most_repeats = max(self.most_repeats, trial - self.first_trial - 1)
@@ -36,10 +38,11 @@ def _groups(study: Study) -> list[Group]:
     if study.certificate == "gp" and study.limits is None:
         return []
     rated = {name for sensor in study.sensors if sensor.rated for name in sensor.signal_names() or ()}
+    needed = {*study.signals, *(check.signal for check in (study.contact, study.reference) if check)}
     groups = [{constraint.signal} for constraint in study.constraints]
-    groups += [set(names) for sensor in study.sensors if len(names := sensor.signal_names() or ()) > 1]
+    groups += [names for sensor in study.sensors if len(names := needed & set(sensor.signal_names() or ())) > 1]
     if not rated.issuperset(study.signals):
-        groups.append({*study.signals, *(check.signal for check in (study.contact, study.reference) if check)})
+        groups.append(needed)
     return [Group(signals - rated) for signals in groups if signals - rated]
 
 
@@ -70,8 +73,9 @@ class Screening:
         complete = readings.keys() >= {*study.signals, *(check.signal for check in checks if check)}
         self.without_readings = 0 if complete else self.without_readings + 1
         noiseless = {each.signal for each in study.constraints if not each.noise.variance(readings.get(each.signal, 1))}
-        noisy = {name: value for name, value in readings.items() if name not in noiseless}
-        self.repeated = [group.first_trial for group in self.groups if group.is_repeat(intent.trial, noisy)]
+        self.repeated = [
+            group.first_trial for group in self.groups if group.is_repeat(intent.trial, readings, noiseless)
+        ]
         self.fault = self._fault(intent, result, readings)
         valid = complete and not self.repeated and self.fault is None
         if reference is None:
