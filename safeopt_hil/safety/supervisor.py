@@ -185,8 +185,9 @@ class Supervisor:
     def _require(self, trial: Trial) -> None:
         if not self._running or self.owed is not None:
             raise Refused(Reason.CLOSED, "The run is not going on, or the last train has no result yet.")
-        if (stop := self.halt or self.fault) is not None:
-            raise Refused(Reason.HALTED, stop)
+        for stop in (self.halt, self.fault):
+            if stop is not None:
+                raise Refused(Reason.HALTED, stop)
         if self.study.limits and trial.train:
             require_pulse(self.study.limits, trial.train)
         if self.certificate.no_milder(trial.index, self._vetoed):
