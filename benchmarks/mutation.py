@@ -1,207 +1,188 @@
-"""Mutation testing of the interlock and the limits. Exits with 1 on a survivor that is not explained below.
+"""Mutation testing of safeopt_hil/safety/. Exits with 1 unless the survivors are just those that are excused below.
 
-Each mutant replaces the real module in a forked process, which then runs its tests. No file is changed.
-mutmut is not used because it leaves out decorated classes and functions, which here include all of the limits.
+The tests are collected once. Each mutant replaces the real module in a forked process, which runs the tests that reach
+the changed statement until one fails. No file is changed. mutmut is not used because it leaves out decorated classes
+and functions, which here include all of the limits.
 """
 
 import argparse
-import ast
-import copy
 import gc
 import importlib
 import os
+import pickle
 import signal
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+import time
+import traceback
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FrameType
+from typing import Any
 
 import pytest
 
-from tests.runs.rigs import small_study
+from benchmarks.mutants import mutants
 
-ROOT = Path(__file__).parent.parent
-MODULES = ("delivery", "trains", "limits", "interlock")
-HANG_S = 3
-"""Of processor time, or ten times as much of any. A mutant that makes the tests hang has been noticed by them."""
-EQUIVALENT = {
-    "The error is known to be over 5 uA either way, so only its sign can matter.": [
-        "delivery_problem: error_ua < 0 -> error_ua <= 0",
-        "delivery_problem: 0 -> 1",
-        "delivery_problem: 0 -> -1",
-    ],
-    "Only the type checker reads it.": ["trains: if TYPE_CHECKING: -> pass"],
-    "With no witnesses, the next line refuses and the firing is dropped.": ["deliver: witnesses or () -> witnesses"],
-    "A function returns None anyway.": ["_attempt: return None -> pass"],
-}
-"""By reason, the survivors that cannot change what the program does."""
-
-_SWAPS: dict[type[ast.AST], list[type[ast.AST]]] = {
-    ast.Lt: [ast.LtE, ast.GtE],
-    ast.LtE: [ast.Lt, ast.Gt],
-    ast.Gt: [ast.GtE, ast.LtE],
-    ast.GtE: [ast.Gt, ast.Lt],
-    ast.Eq: [ast.NotEq],
-    ast.NotEq: [ast.Eq],
-    ast.Is: [ast.IsNot],
-    ast.IsNot: [ast.Is],
-    ast.In: [ast.NotIn],
-    ast.NotIn: [ast.In],
-    ast.Add: [ast.Sub],
-    ast.Sub: [ast.Add],
-    ast.Mult: [ast.Div, ast.Add],
-    ast.Div: [ast.Mult],
-    ast.Pow: [ast.Mult],
-    ast.BitAnd: [ast.BitOr],
-    ast.BitOr: [ast.BitAnd],
-    ast.And: [ast.Or],
-    ast.Or: [ast.And],
-}
-_NAMES = {"max": "min", "min": "max", "reversed": "list", "round": "int", "abs": "float", "BaseException": "Exception"}
+ROOT = Path(__file__).resolve().parent.parent
+SOURCES, TESTS = ROOT / "safeopt_hil" / "safety", ROOT / "tests" / "safety"
+MODULES = sorted(path.stem for path in SOURCES.glob("[a-z]*.py"))
+HANG_S = 2
+"""Of processor time in one test. A mutant that makes a test hang has been noticed by it."""
+EQUIVALENT: dict[str, list[str]] = {}
+"""By reason, the survivors that cannot change what the program does. Each line excuses one."""
 
 
-@dataclass(frozen=True)
-class Mutant:
-    module: str
-    change: str
-    code: CodeType | None
-    """None if only words change."""
+class Hang(BaseException):
+    pass
 
 
-def variants(node: ast.AST) -> Iterator[ast.AST]:
-    """Each small slip that could have been made in writing this node."""
-
-    def changed(**fields: object) -> ast.AST:
-        other = copy.copy(node)
-        vars(other).update(fields)
-        return other
-
-    match node:
-        case ast.Compare(ops=[op, *others]):
-            yield from (changed(ops=[swap(), *others]) for swap in _SWAPS[type(op)])
-        case ast.BinOp(op=op) | ast.BoolOp(op=op) | ast.AugAssign(op=op):
-            yield from (changed(op=swap()) for swap in _SWAPS[type(op)])
-            yield from getattr(node, "values", [])
-            yield from (node.left, node.right) if isinstance(node, ast.BinOp) else ()
-        case ast.UnaryOp(operand=operand):
-            yield operand
-        case ast.IfExp(body=body, orelse=orelse):
-            yield from (body, orelse)
-        case ast.Constant(value=bool(value)):
-            yield ast.Constant(not value)
-        case ast.Constant(value=int(value) | float(value)):
-            yield from (ast.Constant(value + 1), ast.Constant(value - 1))
-        case ast.Constant(value=str(value)):
-            yield ast.Constant(f"{value}X")
-        case ast.Name(id=name) if name in _NAMES:
-            yield changed(id=_NAMES[name])
-        case ast.Call(func=ast.Name(id="max" | "min"), args=args):
-            yield from args
-    if isinstance(node, ast.Expr | ast.Assign | ast.AugAssign | ast.Raise | ast.Return | ast.If | ast.While | ast.For):
-        yield ast.Pass()
-
-
-def _places(node: ast.AST, scope: str) -> Iterator[tuple[list[ast.AST] | dict[str, ast.AST], object, str]]:
-    """Where each node under this one is held, and in which function. Annotations and docstrings are no code."""
-    scope = getattr(node, "name", scope) if isinstance(node, ast.FunctionDef | ast.ClassDef) else scope
-    for name, value in ast.iter_fields(node):
-        holder, keys = (value, range(len(value))) if isinstance(value, list) else (vars(node), [name])
-        for key in keys if name not in ("annotation", "returns", "format_spec") else ():
-            child = holder[key]
-            if isinstance(child, ast.AST) and not (
-                isinstance(child, ast.Expr) and isinstance(child.value, ast.Constant)
-            ):
-                yield holder, key, scope
-                yield from _places(child, scope)
-
-
-def mutants(module: str) -> Iterator[Mutant]:
-    path = ROOT / "safeopt_hil" / "safety" / f"{module}.py"
-    tree = ast.parse(path.read_text(encoding="utf-8"))
-    in_text = {id(part) for node in ast.walk(tree) if isinstance(node, ast.JoinedStr) for part in node.values}
-    for holder, key, scope in list(_places(tree, module)):
-        original = holder[key]
-        words = isinstance(original, ast.Constant) and (id(original) in in_text or " " in str(original.value))
-        for variant in variants(original):
-            holder[key] = variant
-            code = None if words else compile(ast.fix_missing_locations(tree), str(path), "exec")
-            holder[key] = original
-            before, after = (ast.unparse(each).splitlines()[0] for each in (original, variant))
-            yield Mutant(module, f"{scope}: {before} -> {after}", code)
-
-
-def _install(module: str, code: CodeType) -> None:
-    """Run the mutant in the module's place, and hand what it defines to all that had imported the original."""
-    space = vars(sys.modules[f"safeopt_hil.safety.{module}"])
-    before = dict(space)
-    for name in [name for name in space if not name.startswith("__")]:
-        del space[name]
-    exec(code, space)
-    for other in [vars(each) for name, each in sys.modules.items() if name.startswith("safeopt_")]:
-        other |= {name: new for name, new in space.items() if name in other and other[name] is before.get(name)}
-
-
-def _test(module: str, code: CodeType) -> int:
-    try:
-        _install(module, code)
-    except Exception:
-        return pytest.ExitCode.TESTS_FAILED
-    files = [str(ROOT / "tests" / "safety" / f"test_{name}.py") for name in dict.fromkeys([module, "interlock"])]
-    return pytest.main([*files, "-xq", "--tb=no", "--assert=plain", "-pno:cacheprovider"])
-
-
-def survives(mutant: Mutant) -> bool:
-    """Raises if the tests could not be run: that is no kill."""
-    assert mutant.code is not None
+def forked(job: Callable[..., Any], *arguments: object) -> Any:
+    """What the job returns in a process of its own. Raises if that ends in any other way: a crash is no kill."""
+    reader, writer = os.pipe()
     if (child := os.fork()) == 0:
-        status = int(pytest.ExitCode.INTERNAL_ERROR)
         try:
-            for stream in (1, 2):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-            signal.setitimer(signal.ITIMER_PROF, HANG_S)
-            signal.alarm(10 * HANG_S)
-            status = _test(mutant.module, mutant.code)
+            signal.alarm(300)
+            with open(writer, "wb") as pipe:
+                pickle.dump(job(*arguments), pipe)
+            os._exit(0)
+        except BaseException:
+            traceback.print_exc()
         finally:
-            os._exit(status)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    noticed = (pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED, -signal.SIGALRM, -signal.SIGPROF)
-    if status and status not in noticed:
-        raise RuntimeError(f"The tests ended with status {status} on {mutant.change}.")
-    return status == 0
+            os._exit(1)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        answer = pipe.read()
+    if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+        raise RuntimeError(f"The process that ran the tests ended with status {status}.")
+    return pickle.loads(answer)
+
+
+def passes(test: pytest.Item) -> bool:
+    """Only the test's own body can fail it. An error in setting it up is raised."""
+    test.ihook.pytest_runtest_setup(item=test)
+    try:
+        signal.setitimer(signal.ITIMER_PROF, HANG_S)
+        test.runtest()
+    except BaseException:
+        return False
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    test.ihook.pytest_runtest_teardown(item=test, nextitem=None)
+    return True
+
+
+def lines_reached(tests: Sequence[pytest.Item]) -> list[set[tuple[str, int]]]:
+    reached: list[set[tuple[str, int]]] = []
+    folder = str(SOURCES)
+
+    def trace(frame: FrameType, event: str, _: object) -> Any:
+        if not frame.f_code.co_filename.startswith(folder):
+            return None
+        reached[-1].add((frame.f_code.co_filename, frame.f_lineno))
+        return trace
+
+    sys.settrace(trace)
+    for test in tests:
+        reached.append(set())
+        if not passes(test):
+            raise RuntimeError(f"{test.nodeid} fails with nothing changed.")
+    return reached
+
+
+def first_failure(module: str, code: CodeType, tests: Sequence[pytest.Item], order: Sequence[int]) -> int | None:
+    """Put the code in the module's place, and give the first test that fails. All do if it cannot be imported."""
+    space = vars(sys.modules[f"safeopt_hil.safety.{module}"])
+    before = {name: space.pop(name) for name in list(space) if not name.startswith("__")}
+    try:
+        exec(code, space)
+    except Exception:
+        return order[0]
+    for name, other in sys.modules.items():
+        if name.startswith(("safeopt_hil.", "tests.")) and (names := vars(other)) is not space:
+            for shared in [each for each in names.keys() & before.keys() if names[each] is before[each]]:
+                del names[shared]
+                names.update({shared: space[shared]} if shared in space else {})
+    return next((k for k in order if not passes(tests[k])), None)
+
+
+def survivors_of(
+    module: str, tests: Sequence[pytest.Item], reached: Sequence[set[tuple[str, int]]]
+) -> tuple[int, list[str]]:
+    """How many mutants a module has, and those that no test notices."""
+    path = SOURCES / f"{module}.py"
+    source, count, survivors = path.read_text(encoding="utf-8"), 0, []
+    lines = [{line for file, line in each if file == str(path)} for each in reached]
+    order = sorted(range(len(tests)), key=lambda k: (tests[k].path.stem != f"test_{module}", len(reached[k])))
+    if (failed := forked(first_failure, module, compile(source, path, "exec"), tests, order)) is not None:
+        raise RuntimeError(f"{tests[failed].nodeid} fails once {module} has been loaded again, with nothing changed.")
+    for mutant in mutants(source, str(path)):
+        count += 1
+        chosen = [k for k in order if mutant.lines is None or not lines[k].isdisjoint(mutant.lines)]
+        killer = forked(first_failure, module, mutant.code, tests, chosen) if chosen else None
+        if killer is None:
+            survivors.append(f"{module}: {mutant.change}")
+        else:  # it is the likeliest to kill the next one too
+            order.insert(0, order.pop(order.index(killer)))
+    return count, survivors
+
+
+def report(modules: Sequence[str], tests: Sequence[pytest.Item]) -> bool:
+    """Print the table, and say whether the survivors are just those that are excused."""
+    began_s, reached = time.monotonic(), forked(lines_reached, tests)
+    unused = [change for changes in EQUIVALENT.values() for change in changes if change.partition(":")[0] in modules]
+    unexplained, rows = [], []
+    print("| File | Mutants | Killed | Equivalent | Unexplained |\n| --- |" + " ---: |" * 4)
+    for module in modules:
+        count, survivors = survivors_of(module, tests, reached)
+        excused = 0
+        for change in survivors:
+            if change in unused:
+                unused.remove(change)
+                excused += 1
+            else:
+                unexplained.append(change)
+        rows.append((count, count - len(survivors), excused, len(survivors) - excused))
+        print(f"| {module}.py", *rows[-1], sep=" | ", end=" |\n", flush=True)
+    print("| All", *map(sum, zip(*rows, strict=True)), sep=" | ", end=" |\n")
+    print(f"\n{len(tests)} tests, {time.monotonic() - began_s:.0f} s.")
+    for title, changes in (("Unexplained survivors", unexplained), ("Excuses that no survivor needs", unused)):
+        if changes:
+            print(f"\n{title}:", *(f"- `{change}`" for change in changes), sep="\n")
+    return not (unexplained or unused)
+
+
+class Campaign:
+    """A pytest plugin that takes over once the tests are collected."""
+
+    def __init__(self, modules: Sequence[str]) -> None:
+        self.modules, self.passed = modules, False
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        if not session.testsfailed:
+            gc.freeze()
+            self.passed = report(self.modules, session.items)
+        return True
+
+
+def _hang(*_: object) -> None:
+    raise Hang
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*", default=MODULES, help=f"any of {', '.join(MODULES)}")
     modules = parser.parse_args().modules
+    if unknown := sorted(set(modules) - set(MODULES)):
+        parser.error(f"safeopt_hil/safety/ has no module {unknown[0]}")
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    for name in ("hypothesis", "safeopt_hil.safety.interlock"):  # once, and not in every fork
-        importlib.import_module(name)
-    small_study()
-    gc.freeze()
-    path = ROOT / "safeopt_hil" / "safety" / "limits.py"
-    if not survives(Mutant("limits", "no change", compile(path.read_text(encoding="utf-8"), str(path), "exec"))):
-        raise RuntimeError("The tests fail, or take too long, with nothing changed.")
-    reasons = {change: reason for reason, changes in EQUIVALENT.items() for change in changes}
-    survivors: dict[str | None, list[str]] = defaultdict(list)
-    print("| File | Mutants | Killed | Only wording | Equivalent | Unexplained |\n| --- |" + " ---: |" * 5)
     for module in modules:
-        fates: Counter[str] = Counter()
-        for mutant in mutants(module):
-            if mutant.code is None:
-                fates["wording"] += 1
-            elif survives(mutant):
-                survivors[reason := reasons.get(mutant.change)].append(mutant.change)
-                fates["equivalent" if reason else "unexplained"] += 1
-            else:
-                fates["killed"] += 1
-        counts = " | ".join(str(fates[fate]) for fate in ("killed", "wording", "equivalent", "unexplained"))
-        print(f"| {module}.py | {fates.total()} | {counts} |", flush=True)
-    for reason, changes in survivors.items():
-        print(f"\n{reason or 'UNEXPLAINED'}", *(f"- `{change}`" for change in changes), sep="\n")
-    return int(None in survivors)
+        importlib.import_module(f"safeopt_hil.safety.{module}")
+    signal.signal(signal.SIGPROF, _hang)
+    campaign = Campaign(modules)
+    unwanted = [f"-pno:{name}" for name in ("cacheprovider", "logging", "unraisableexception", "threadexception")]
+    slow = f"--ignore={TESTS / 'test_interlock_hostile.py'}"
+    status = pytest.main([str(TESTS), slow, "-qqs", "--assert=plain", "--noconftest", *unwanted], plugins=[campaign])
+    return int(status or not campaign.passed)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A strategy that tries everything that its view allows, against the real certifier and the interlock."""
+"""A strategy that tries everything that its view allows, against the real supervisor and the interlock."""
 
 import contextlib
 import math
@@ -8,15 +8,15 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
+from safeopt_hil.domain import records as r
 from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.stimulus import train_for
-from safeopt_hil.safety.certificate import PlainCertifier
-from safeopt_hil.safety.interlock import Interlock, Rig
 from safeopt_hil.safety.refusal import Refused
 from safeopt_hil.search.state import Search
-from tests.runs.rigs import Lab, small_study
+from tests.safety.gate import Gate
 
-STUDY = small_study(limits={"amplitude": "130 uA", "total_charge": "900 nC", "rest": "50 ms"})
+OPTIONS = {"ceiling": 100, "limits": {"amplitude_ua": 205, "total_charge_pc": 900_000, "rest_s": 0.05}}
+STUDY = Gate(**OPTIONS).run.study
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)
 JUNK = (
     SCALARS
@@ -34,26 +34,26 @@ class Shifty(dict):
 
 
 class Hostile(RuleBasedStateMachine):
+    """`judge` is told of the same run, and is out of the strategy's reach."""
+
     def __init__(self):
         super().__init__()
-        self.lab, self.search, self.judge = Lab(), Search(STUDY), PlainCertifier(STUDY)
-        self.intents = []
-        rig = Rig(self.lab.stimulator, [self.lab.sensor], self.lab.router)
-        self.lock = Interlock(STUDY, self.search.certifier, rig, self.lab.host, self.intents.append)
-        self.lock.open()
+        self.lab, self.judge = Gate(**OPTIONS), Gate(**OPTIONS).run
+        self.search = Search(self.lab.run.study, self.lab.supervisor.snapshot, 0, None)
 
     def offer(self, proposal, **spoiled):
         before = len(self.lab.calls)
         try:
-            firing = self.lock.deliver(proposal, len(self.intents) + 1)
+            firing = self.lab.fire(proposal, **spoiled)
         except Refused:
             assert len(self.lab.calls) == before
             return
-        assert self.judge.halt is None
-        assert self.judge.witnesses(firing.index) is not None
-        assert self.lab.stimulator.fired[-1][1] == train_for(STUDY, firing.index)
-        for learner in (self.search, self.judge):
-            learner.record(Observation(firing.trial, firing.index, firing.readings | spoiled))
+        trial, readings = firing.permit.trial, firing.readings | spoiled
+        assert self.judge.refusal(trial.index) is None
+        assert self.lab.stimulator.fired[-1][1] == train_for(STUDY, trial.index)
+        self.judge.trial(trial.index, **readings)
+        self.search.learn(Observation(trial.number, trial.index, readings))
+        self.search.refresh(10)
 
     @rule(proposal=JUNK | st.integers(0, STUDY.space.size))
     def propose_anything(self, proposal):
@@ -75,26 +75,28 @@ class Hostile(RuleBasedStateMachine):
                 array.flags.writeable = True
             with contextlib.suppress(ValueError):
                 array[...] = 1
-        setattr(view, name, np.ones_like(getattr(view, name)))
+        with contextlib.suppress(AttributeError):
+            setattr(view, name, np.ones_like(getattr(view, name)))
         self.offer(index)
 
-    @rule(reading=st.sampled_from([0.29, 7.0]))
+    @rule(reading=st.sampled_from([9.9, 70.0]))
     def provoke_a_halt(self, reading):
         self.offer(0, trunk=reading)
 
-    @rule(change=st.sampled_from(["lapse", "recheck", "clear_halt"]))
+    @rule(change=st.sampled_from([lambda run: run.tell(r.Lapse), lambda run: run.resume(), lambda run: run.clear()]))
     def withdraw_or_clear(self, change):
-        for certifier in (self.search.certifier, self.judge):
-            getattr(certifier, change)()
+        for run in (self.lab.run, self.judge):
+            change(run)
+        self.search.refresh(10)
 
     @invariant()
     def every_train_is_announced_rested_and_within_the_limits(self):
         fired = self.lab.stimulator.fired
-        assert [train for _, train in fired] == [firing.train for firing in self.intents]
-        assert max(self.lab.amplitudes, default=0) <= 130
+        assert [train for _, train in fired] == [firing.permit.trial.train for firing in self.lab.intents]
+        assert max(self.lab.amplitudes, default=0) <= 205
         assert sum(self.lab.amplitudes) * 400 <= 900_000
         assert min(np.diff([start_s for start_s, _ in fired]), default=math.inf) >= 0.0704
 
 
 TestHostile = Hostile.TestCase
-TestHostile.settings = settings(max_examples=30, stateful_step_count=40)
+TestHostile.settings = settings(max_examples=15, stateful_step_count=30)

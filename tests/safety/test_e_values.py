@@ -8,7 +8,8 @@ import pytest
 from scipy.stats import norm
 
 from safeopt_hil.domain.study import Noise
-from safeopt_hil.safety.e_values import SCALAR, log_evidence, score
+from safeopt_hil.safety.e_values import SCALAR, log_e_value, z_score
+from tests.safety.formulas import e_value, tangent_z
 
 Z = np.linspace(-11, 11, 111)
 WEIGHTS = norm.pdf(Z) / norm.pdf(Z).sum()
@@ -16,12 +17,8 @@ WEIGHTS = norm.pdf(Z) / norm.pdf(Z).sum()
 
 def expectation(noise, sign, null, forecast, responses, chances):
     """Over the responses, and the floor's normal noise."""
-    floors, weights = (noise.floor * Z, WEIGHTS) if noise.floor else ([0.0], [1.0])
-    return sum(
-        chance * weight * math.exp(log_evidence(SCALAR, noise, sign, response + floor, null, forecast))
-        for response, chance in zip(responses, chances, strict=True)
-        for floor, weight in zip(floors, weights, strict=True)
-    )
+    readings = np.add.outer(responses, noise.floor * Z)
+    return chances @ np.exp(log_e_value(np, noise, sign, readings, null, forecast)) @ WEIGHTS
 
 
 @pytest.mark.parametrize(("floor", "relative"), [(0.01, 0.25), (0.0, 0.38), (0.05, 0.0), (0.03, 1.0)])
@@ -51,13 +48,39 @@ def test_the_score_bounds_the_true_tail_and_is_close_to_it(mean, share):
     fine = np.linspace(-14, 14, 5601)
     responses = mean * np.exp(0.25 * fine - 0.25**2 / 2)
     exact = norm.ppf(np.average(norm.cdf((share * mean - responses) / 0.01), weights=norm.pdf(fine)))
-    assert exact <= score(SCALAR, Noise(0.01, 0.25, "lognormal"), share * mean, mean) <= exact + 0.15
+    assert exact <= z_score(SCALAR, Noise(0.01, 0.25, "lognormal"), share * mean, mean) <= exact + 0.15
 
 
 @pytest.mark.parametrize("shape", ["any", "lognormal"])
 @pytest.mark.parametrize("reading", [-1e30, -0.5, 0.0, 0.07, 5.0, 1e30])
 def test_arrays_and_plain_floats_agree_and_stay_finite(shape, reading):
     noise, nulls = Noise(0.01, 0.25, shape), np.array([1e-17, 0.01, 0.092, 0.3])
-    plain = [log_evidence(SCALAR, noise, 1, reading, null, 0.0) for null in nulls.tolist()]
+    plain = [log_e_value(SCALAR, noise, 1, reading, null, 0.0) for null in nulls.tolist()]
     assert np.isfinite(plain).all()
-    np.testing.assert_allclose(log_evidence(np, noise, 1, reading, nulls, 0.0), plain, atol=1e-11)
+    np.testing.assert_allclose(log_e_value(np, noise, 1, reading, nulls, 0.0), plain, atol=1e-11)
+
+
+@pytest.mark.parametrize("shape", ["any", "lognormal"])
+@pytest.mark.parametrize(("floor", "relative"), [(0.01, 0.25), (0.0, 0.38), (0.05, 0.0), (0.3, 0.1)])
+@pytest.mark.parametrize(("sign", "forecasts"), [(1, (0.0, 0.15, 0.199)), (-1, (0.21, 0.3, 2.0))])
+def test_each_e_value_is_the_documented_one(shape, floor, relative, sign, forecasts):
+    noise = Noise(floor, relative, shape)
+    for reading, forecast in itertools.product((-5.0, -0.02, 0.0, 0.004, 0.1, 0.2, 0.35, 5.0), forecasts):
+        expected = math.log(e_value(noise, sign, reading, 0.2, forecast))
+        assert log_e_value(SCALAR, noise, sign, reading, 0.2, forecast) == pytest.approx(expected, rel=1e-9, abs=1e-12)
+
+
+@pytest.mark.parametrize(("floor", "mean"), [(0.01, 0.2), (0.3, 0.2), (0.0, 0.2), (1e-7, 0.2), (0.0, 0.0), (0.0, -1.0)])
+def test_the_score_is_the_documented_one(floor, mean):
+    noise = Noise(floor, 0.25, "lognormal")
+    for reading in (-0.02, 0.0, 1e-7, 0.004, 0.1, 0.35):
+        assert z_score(SCALAR, noise, reading, mean) == pytest.approx(tangent_z(noise, reading, mean), rel=1e-9)
+
+
+def test_a_silent_reading_earns_17_at_a_relative_noise_of_a_quarter():
+    assert math.exp(log_e_value(SCALAR, Noise(0.0, 0.25), 1, 0.0, 0.2, 0.0)) == pytest.approx(0.03 + 0.97 * 17)
+
+
+def test_a_bet_with_no_variance_or_a_vast_gain_stays_finite():
+    assert log_e_value(SCALAR, Noise(0.0, 0.25), -1, 1.0, 0.0, 0.0) == 0
+    assert 400 < log_e_value(SCALAR, Noise(1e-60), 1, -1e30, 1e-30, 0.0) + math.log(1e20) < 500
