@@ -60,7 +60,7 @@ class Supervisor:
         self.fault: str | None = None
         self.placed: str | None = None
         self.owed: Trial | None = None
-        self._running = self._clock_jumped = False
+        self._running = self._clock_jumped = self._withdrew = False
         self._format = r.FORMAT
         self._delivered = 0
         self._valid: set[int] = set()
@@ -130,6 +130,14 @@ class Supervisor:
 
     def apply(self, record: r.Record) -> list[Finding]:
         """Raises JournalError if the record cannot follow those before it."""
+        findings = self._apply(record)
+        if self._withdrew and self._format == 1:  # so that such a journal reads back as it was run
+            for monitor in self.certificate.observations.monitors:
+                monitor.cusums.clear()
+        self._withdrew = False
+        return findings
+
+    def _apply(self, record: r.Record) -> list[Finding]:
         last, self._last, self._snapshot = self._last or record, record, None
         self._clock_jumped |= abs((record.wall - last.wall) - (record.t - last.t)) > CLOCK_SLACK_S
         match record:
@@ -303,7 +311,4 @@ class Supervisor:
         return [Finding("void", voided, why)]
 
     def _after_withdrawal(self) -> None:
-        self._snapshot = None
-        if self._format == 1:  # so that such a journal reads back as it was run
-            for monitor in self.certificate.observations.monitors:
-                monitor.cusums.clear()
+        self._snapshot, self._withdrew = None, True
