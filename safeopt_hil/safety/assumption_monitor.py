@@ -87,13 +87,12 @@ class AssumptionMonitor:
     def _test_spread(self, earlier: ReadingsBySetting) -> None:
         """Repeats that scatter far more than the noise allows replace it with what they show."""
         noise, (count, mean, squares) = self.noise, earlier.sums
-        variance, repeated = noise.variance(mean), count > 1
-        if noise.relative:  # silence shows nothing of a response's spread
-            repeated &= variance > 2 * noise.floor**2
-        repeats = float((count[repeated] - 1).sum())
+        variance = noise.variance(mean)
+        telling = (variance > 2 * noise.floor**2) | (not noise.relative)  # silence shows nothing of a response's spread
+        repeats = float((count[telling] - 1).sum())
         if repeats < FEWEST_REPEATS:
             return
-        ratio = float((squares[repeated] / variance[repeated]).sum()) / repeats
+        ratio = float((squares[telling] / variance[telling]).sum()) / repeats
         if ratio > VARIANCE_RATIO + RATIO_SLACK / repeats:
             wider = min(math.sqrt(ratio), MOST_WIDENING)
             self.noise = Noise(noise.floor * (1 if noise.relative else wider), noise.relative * wider, "any")

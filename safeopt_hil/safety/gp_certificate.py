@@ -34,7 +34,6 @@ class GpCertificate:
         self.members: Mask = np.zeros(study.space.size, dtype=bool)
         self.members[study.seeds] = True
         self.passed = [self.members for _ in study.constraints]
-        self._sources = self.members
         self._covers = [Cover(slopes) for slopes in observations.slopes if study.certificate == "lipschitz"]
 
     def catch_up(self) -> None:

@@ -57,14 +57,12 @@ class Observations:
 
     def add(self, observation: Observation, alarm: str | None) -> str | None:
         """Enter a valid trial, and say why it halts the run, if it does. `alarm` is a reason that is already known."""
-        index, measured = observation.index, self.study.certificate == "measured"
-        forecasts = []
+        index, forecasts = observation.index, []
         for monitor, earlier in zip(self.monitors, self._by_setting, strict=True):
             reading, noise = observation.readings[monitor.constraint.signal], monitor.noise
-            forecasts.append(earlier.forecast(index, noise) if measured else 0.0)
+            forecasts.append(earlier.forecast(index, noise))
             alarm = monitor.past_limit(reading) or monitor.creeping(index, reading) or alarm
-            if measured:
-                alarm = alarm or monitor.contradiction(earlier, index, reading)
+            alarm = alarm or monitor.contradiction(earlier, index, reading)
             if monitor.noise is not noise:
                 self.version += 1
                 self.refutations += 1
@@ -115,5 +113,5 @@ class Observations:
         ):
             reading = observation.readings[constraint.signal]
             self._table.extend((reading, forecast))
-            if self.study.certificate == "measured":
+            if self.study.certificate == "measured":  # else none is earlier, so none is contradicted
                 earlier.add(observation.index, reading)
