@@ -113,13 +113,19 @@ def _places(node: ast.AST, parents: tuple[ast.AST, ...]) -> Iterator[tuple[Any, 
     for name, value in ast.iter_fields(node):
         holder, keys = (value, range(len(value))) if isinstance(value, list) else (vars(node), [name])
         for key in keys if name not in _NO_CODE else ():
-            if isinstance(child := holder[key], ast.AST) and not _is_words(child):
+            if isinstance(child := holder[key], ast.AST) and not _is_inert(child):
                 yield holder, key, parents
                 yield from _places(child, parents)
 
 
-def _is_words(node: ast.AST) -> bool:
-    return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+def _is_inert(node: ast.AST) -> bool:
+    """Whether it is a message, a docstring or a type's name."""
+    match node:
+        case ast.JoinedStr() | ast.Expr(value=ast.Constant()):
+            return True
+        case ast.Assign(targets=[ast.Name(id=name)]):
+            return name[0].isupper() and not name.isupper()
+    return False
 
 
 def _context(node: ast.AST, parents: tuple[ast.AST, ...]) -> ast.AST:

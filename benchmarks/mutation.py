@@ -1,4 +1,4 @@
-"""Mutation testing of safeopt_hil/safety/. Exits with 1 unless the survivors are just those that are excused below.
+"""Mutation testing of safeopt_hil/safety/. Exits with 1 unless the survivors are just those that are excused.
 
 The tests are collected once. Each mutant replaces the real module in a forked process, which runs the tests that reach
 the changed statement until one fails. No file is changed. mutmut is not used because it leaves out decorated classes
@@ -14,6 +14,8 @@ import signal
 import sys
 import time
 import traceback
+import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import CodeType, FrameType
@@ -22,14 +24,13 @@ from typing import Any
 import pytest
 
 from benchmarks.mutants import mutants
+from benchmarks.mutants_excused import EQUIVALENT, is_respelling
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCES, TESTS = ROOT / "safeopt_hil" / "safety", ROOT / "tests" / "safety"
 MODULES = sorted(path.stem for path in SOURCES.glob("[a-z]*.py"))
 HANG_S = 2
 """Of processor time in one test. A mutant that makes a test hang has been noticed by it."""
-EQUIVALENT: dict[str, list[str]] = {}
-"""By reason, the survivors that cannot change what the program does. Each line excuses one."""
 
 
 class Hang(BaseException):
@@ -91,6 +92,7 @@ def lines_reached(tests: Sequence[pytest.Item]) -> list[set[tuple[str, int]]]:
 
 def first_failure(module: str, code: CodeType, tests: Sequence[pytest.Item], order: Sequence[int]) -> int | None:
     """Put the code in the module's place, and give the first test that fails. All do if it cannot be imported."""
+    warnings.simplefilter("ignore")
     space = vars(sys.modules[f"safeopt_hil.safety.{module}"])
     before = {name: space.pop(name) for name in list(space) if not name.startswith("__")}
     try:
@@ -129,19 +131,16 @@ def survivors_of(
 def report(modules: Sequence[str], tests: Sequence[pytest.Item]) -> bool:
     """Print the table, and say whether the survivors are just those that are excused."""
     began_s, reached = time.monotonic(), forked(lines_reached, tests)
-    unused = [change for changes in EQUIVALENT.values() for change in changes if change.partition(":")[0] in modules]
-    unexplained, rows = [], []
+    unused = Counter(each for changes in EQUIVALENT.values() for each in changes if each.partition(":")[0] in modules)
+    unexplained: list[str] = []
+    rows = []
     print("| File | Mutants | Killed | Equivalent | Unexplained |\n| --- |" + " ---: |" * 4)
     for module in modules:
         count, survivors = survivors_of(module, tests, reached)
-        excused = 0
-        for change in survivors:
-            if change in unused:
-                unused.remove(change)
-                excused += 1
-            else:
-                unexplained.append(change)
-        rows.append((count, count - len(survivors), excused, len(survivors) - excused))
+        left = Counter(change for change in survivors if not is_respelling(change))
+        left, unused = left - unused, unused - left
+        unexplained += left.elements()
+        rows.append((count, count - len(survivors), len(survivors) - left.total(), left.total()))
         print(f"| {module}.py", *rows[-1], sep=" | ", end=" |\n", flush=True)
     print("| All", *map(sum, zip(*rows, strict=True)), sep=" | ", end=" |\n")
     print(f"\n{len(tests)} tests, {time.monotonic() - began_s:.0f} s.")

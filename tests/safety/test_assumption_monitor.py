@@ -133,7 +133,7 @@ def test_too_wide_a_scatter_widens_the_noise(noise, mean, variance, wider):
     valid, withdrawn = run.trial(B1, trunk=mean)
     assert (noise_of(run), run.supervisor.halt, run.supervisor.snapshot().failures) == (wider, None, 1)
     assert (valid.status, withdrawn.status, withdrawn.trials) == ("valid", "withdrawn", ())
-    assert run.supervisor.snapshot().version != version
+    assert run.supervisor.snapshot().version > version
 
 
 def test_a_scatter_needs_ten_repeats_from_any_settings_and_widens_the_noise_tenfold_at_most():
@@ -173,8 +173,8 @@ def test_so_does_a_large_response_after_near_silence():
 
 
 def test_the_earlier_setting_that_is_tested_is_the_one_furthest_below_its_bound():
-    """A reading of 15 at A3 bounds A2's mean of 9 by 2.9, which is no surprise, and its own earlier 1 by 6.9."""
-    run = rated(limit(100, noise=RESPONSE, amplitude=0.04, worsens_with=())).read(A3, 1.0).read(A2, 4.0)
+    """A reading of 15 at A3 bounds its own mean by 6.9, which 8 meets, and A2's by 2.9, which 0.2 does not."""
+    run = rated(limit(100, noise=RESPONSE)).read(A2, 0.2).read(A3, 8.0)
     assert noise_of(run).shape == "lognormal"
     assert noise_of(run.read(A3, 15.0)).shape == "any"
 
@@ -197,3 +197,34 @@ def test_only_an_upper_limit_on_a_lognormal_response_is_tested_so(constraint):
 
 def test_a_reading_that_has_halted_the_run_refutes_no_noise():
     assert noise_of(rated(limit(noise=RESPONSE)).read(A1, 0.0, 50.0)) == RESPONSE
+
+
+@pytest.mark.parametrize(("format", "kept"), [(1, False), (2, True)])
+def test_the_voiding_that_comes_before_a_resume_follows_that_resumes_format(format, kept):
+    run = rated(format=1, reference=Reference(A1, "leg", 0.0, 5)).read(A1, 12.0)
+    run.supervisor.void_unchecked()
+    run.resume(format=format)
+    assert bool(cusums(run)) == kept
+    assert cusums(run.read(B1, 12.0))[B1] == pytest.approx(gain(12))
+
+
+def test_a_negative_allowed_mean_has_the_sd_of_its_size():
+    noise = Noise(3.0, 0.25)
+    allowed = -18 + 4 * math.hypot(3, 18 / 4) / 2
+    edge = allowed + 6 * math.hypot(3, allowed / 4)
+    for last, halts in ((edge - STEP, False), (edge + STEP, True)):
+        run = rated(limit(2, noise=noise, stop_at=99)).read(A1, *[-18.0] * 4, last)
+        assert (run.supervisor.halt is not None) == halts
+
+
+@pytest.mark.parametrize(("last", "refuted"), [(0.0, False), (0.001, True)])
+def test_ten_pairs_with_a_variance_of_exactly_five_refute_nothing(last, refuted):
+    run = rated(limit(1e4))
+    for index, apart in enumerate([4, 4, 4, 4, 4, 4, 2, 0, 0, last]):
+        run.read(index, 0.0, apart)
+    assert (noise_of(run.read(A1, 0.0)) != NORMAL) == refuted
+
+
+def test_with_no_floor_silence_beside_silence_refutes_nothing():
+    noise = Noise(0.0, 0.25, "lognormal")
+    assert noise_of(rated(limit(noise=noise)).read(A1, 0.0, 0.0)) == noise

@@ -83,4 +83,5 @@ def test_a_silent_reading_earns_17_at_a_relative_noise_of_a_quarter():
 
 def test_a_bet_with_no_variance_or_a_vast_gain_stays_finite():
     assert log_e_value(SCALAR, Noise(0.0, 0.25), -1, 1.0, 0.0, 0.0) == 0
-    assert 400 < log_e_value(SCALAR, Noise(1e-60), 1, -1e30, 1e-30, 0.0) + math.log(1e20) < 500
+    capped = 1e100**2 / (1e130**2 * 1e-120)  # a stake of 1e130 would gain 2e160, whose square overflows
+    assert log_e_value(SCALAR, Noise(1e-60), 1, -1e30, 1e30, 0.0) == pytest.approx(math.log(0.97 * capped))

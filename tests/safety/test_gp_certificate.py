@@ -1,4 +1,4 @@
-"""With a prior SD of 4 and a noise SD of 3, one reading y leaves a mean of 0.64·y and an SD of 2.4 where it was made."""
+"""With a prior SD of 4 and a noise SD of 3, one reading y leaves a mean of 0.64·y and an SD of 2.4 at its setting."""
 
 import math
 
@@ -131,3 +131,18 @@ def test_the_gp_is_not_held_to_its_prior_or_to_a_setting_that_it_did_not_certify
 def test_the_slopes_are_tested_under_measured_alone():
     models = {"trunk": ModelSpec(sd=50.0, noise=50.0)}
     assert Run(certificate="lipschitz", models=models).read(A1, 0.0, 11.0).supervisor.halt is None
+
+
+def test_the_source_is_the_best_by_bound_and_cost_together_and_under_gp_the_setting_itself():
+    """For A3, A1 has the lower bound, but 7.2 + 6 is more than A2's 8.5 + 3."""
+    for certificate, source in (("lipschitz", A2), ("gp", A3)):
+        run = gp_run(certificate, value=14, rate=0.03, seeds=[A1, A2, B1]).read(A1, 0.0)
+        assert run.supervisor.certificate.witnesses(A3)[0].source == source
+
+
+def test_a_bound_that_was_spoiled_in_the_array_is_found_out_from_the_factors():
+    """A1's true bound is 0.64 · 3 + 7.2, which is within the limit but leaves no room for a step."""
+    run = gp_run("lipschitz").read(A1, 3.0)
+    gp = run.supervisor.snapshot().gp
+    gp.beliefs["trunk"].upper[A1], gp.members[A2] = 0.0, True
+    assert (run.refusal(A2, ask="check"), run.refusal(A2)) == (None, Reason.NOT_CERTIFIED)

@@ -81,7 +81,7 @@ def test_no_time_has_passed_before_the_first_train():
     assert Usage().session_s(50.0) == 0
 
 
-@pytest.mark.parametrize(("held", "name"), [(WIDE, "amplitude_ua"), (Usage(), "charge_pc")])
-def test_limits_and_usage_cannot_be_changed_in_place(held, name):
-    with pytest.raises(AttributeError):
-        setattr(held, name, 0)
+def test_limits_and_usage_cannot_be_changed_in_place():
+    for held, name in ((WIDE, "amplitude_ua"), (Usage(), "charge_pc")):
+        with pytest.raises(AttributeError):
+            setattr(held, name, 0)

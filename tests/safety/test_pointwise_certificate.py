@@ -7,7 +7,7 @@ from safeopt_hil.domain.space import Axis
 from safeopt_hil.domain.study import Noise
 from safeopt_hil.safety.witness import Witness
 from tests.safety.formulas import e_value, root
-from tests.safety.journal import A1, A2, A3, A4, B1, B2, NORMAL, Run, limit
+from tests.safety.journal import A1, A2, A3, A4, A5, B1, B2, NORMAL, Run, limit
 
 OPENING, TRIAL = 0.01 * 0.1 / (2 * 1 * 2), 0.01 * 0.8 / 2
 STEP = 1e-7
@@ -102,3 +102,10 @@ def test_of_two_readings_that_are_as_near_the_later_is_the_source():
     run = Run(limit(worsens_with=()), seeds=[A1, A3, B1]).read(A1, 3.0).read(A3, 2.0)
     (witness,) = run.supervisor.certificate.witnesses(A2)
     assert (witness.trials, witness.source) == ((1, 2), A3)
+
+
+def test_a_share_alone_passes_nothing():
+    """A reading at B1 brings A2 to 0.999. A trial at A5 adds the chain's share, but is too far off to count."""
+    reading = root(lambda y: OPENING * e_value(NORMAL, 1, y, 5, 0) - 0.999, 0, 5)
+    run = Run(limit(worsens_with=(), amplitude=0.04, electrode=1)).read(B1, reading).read(A5, 0.0)
+    assert A2 not in run.certified

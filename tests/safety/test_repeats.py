@@ -32,6 +32,7 @@ def patience(signals, earlier, value):
         ("a", [NAN, NAN], []),
         ("ab", [(1.0, 2.0), (1.0, 3.0), (1.0, 3.0)], [3]),
         ("ab", [(1.0, NAN), (1.0, NAN)], []),
+        ("abc", [(1.0, 2.0, 3.0), (1.0, 2.0, NAN)], [2]),
         ("abc", [(1.0, 2.0, NAN), (1.0, 2.0, 3.0), (1.0, 2.0, 4.0), (NAN, 2.0, 4.0)], [2, 3]),
     ],
 )
@@ -70,6 +71,8 @@ def test_patience_depends_on_how_fine_the_sensor_is_known_to_be(signals, earlier
     ("earlier", "value", "count"),
     [
         ([], (1999.0, 999.0), 9),
+        ([], (19.99, 9.99), 9),
+        ([(101.0, 1.0), (1.0, 201.0)], (52.0, 2.0), 9),
         ([], (2001.0, 1001.0), 2),
         ([], (-2001.0, 10.01), 2),
         ([(102.0, 1.0), (1.0, 199.0)], (52.0, 2.0), 9),
@@ -104,6 +107,10 @@ def test_a_stuck_value_is_still_a_repeat_after_its_fault_and_earns_no_patience()
     said = feed(watch, *[1.0] * 15)
     assert said[-3:] == [((),), (tuple(range(1, 15)),), ((),)]
     assert feed(watch, *[2.0] * 14)[-1].stuck
+
+
+def test_after_the_fault_of_a_lag_the_count_starts_again():
+    assert feed(Watch(("a", "b")), *[0.123456789] * 4) == [None, ((1, 2),), ((),), ((3, 4),)]
 
 
 def watched(*constraints, **changes):

@@ -35,10 +35,11 @@ def test_five_in_a_row_without_one_are_a_fault():
     assert run.supervisor.fault.startswith("5 trials in a row gave no usable reading of trunk.")
 
 
-def test_that_count_starts_again_at_a_resume():
-    run = Run().read(A1, *[None] * 4)
-    run.resume()
-    assert [outcome(run, trunk=None) for _ in range(5)] == [*[INVALID] * 4, FAULT]
+def test_that_count_starts_with_the_run_and_again_at_a_resume():
+    run = Run()
+    for _ in range(2):
+        assert [outcome(run, trunk=None) for _ in range(5)] == [*[INVALID] * 4, FAULT]
+        run.resume()
 
 
 def test_clipping_is_a_fault_for_a_signal_with_an_upper_limit_alone():

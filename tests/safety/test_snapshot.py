@@ -36,6 +36,7 @@ def test_the_version_changes_unless_readings_were_only_added():
         step()
         versions.append(run.supervisor.snapshot().version)
     assert [versions.index(each) for each in versions] == [0, 0, 2, 3, 4]
+    assert versions[1][0] < versions[2][0] < versions[4][0]  # so that none comes round again
 
 
 def test_it_follows_the_voiding_that_comes_before_a_resume():

@@ -30,6 +30,12 @@ def test_nothing_fires_before_the_header_or_after_the_end_until_a_resume():
     assert run.refusal(A1) is None
 
 
+def test_before_the_header_no_rest_is_owed_and_no_caller_answers_for_the_current():
+    supervisor = Supervisor(study())
+    assert (supervisor.next_start_s(0.0), supervisor.quality.caller_delivers) == (0.0, False)
+    assert [each.status for each in supervisor.apply(r.Lapse(t=0, wall=0))] == ["withdrawn"]
+
+
 def test_a_permit_holds_the_next_trial_and_its_witnesses():
     supervisor = Run().read(A1, 0.0).supervisor
     trial, witnesses = supervisor.permit({"electrode": "A", "amplitude": 200}, "search", 30.0)
@@ -51,7 +57,7 @@ def test_a_setting_that_is_no_whole_train_is_refused():
 def test_a_study_without_limits_has_no_trains_and_no_rest():
     run = Run(limits=None).read(A1, 0.0)
     assert run.supervisor.permit(A2, "search", 10.0).trial == Trial(2, A2, "search", None, 10.0)
-    assert run.supervisor.usage == Usage()
+    assert (run.supervisor.usage, run.supervisor.rested_s) == (Usage(), 10.0)
 
 
 def test_a_rest_follows_the_start_each_train_and_each_resume():

@@ -1,0 +1,78 @@
+"""The mutants of safeopt_hil/safety/ that no test can be asked to notice, and why."""
+
+RESPELLINGS = {
+    "A sign is 1 or −1.": [
+        ("sign > 0", "sign >= 0"),
+        ("sign > 0", "sign > -1"),
+        ("* sign", "/ sign"),
+        ("* constraint.sign", "/ constraint.sign"),
+    ],
+    "Each list has an item for every constraint.": [("strict=True", "strict=False")],
+}
+"""By reason, the changes of text that are harmless wherever they are made."""
+
+EQUIVALENT = {
+    "It differs only if a rounded logarithm or root lands on the threshold to its last bit.": [
+        "assumption_monitor: creeping: max(self.cusums[index], self.cusums[None]) < CUSUM_LIMIT"
+        " -> max(self.cusums[index], self.cusums[None]) <= CUSUM_LIMIT",
+        "assumption_monitor: _test_shape: z_score(SCALAR, noise, low, least) < REFUTING_Z"
+        " -> z_score(SCALAR, noise, low, least) <= REFUTING_Z",
+        "gp_certificate: surprise: constraint.sign * (reading - mean) > max(SURPRISE_SDS, belief.multiplier) * sd"
+        " -> constraint.sign * (reading - mean) >= max(SURPRISE_SDS, belief.multiplier) * sd",
+        "gp_certificate: witness: constraint.excess(bound) + cost <= 0 -> constraint.excess(bound) + cost < 0",
+        "gp_certificate: _add: bound <= edge -> bound < edge",
+        "gp_certificate: _add: bound >= edge -> bound > edge",
+        "pointwise_certificate: _test: counts & (log_e >= 0) -> counts & (log_e > 0)",
+    ],
+    "The values at which it differs cannot come here, or give the same answer by another way.": [
+        "certificate: no_milder: index >= other -> index > other",
+        "delivery: delivery_problem: error_ua < 0 -> error_ua <= 0",
+        "delivery: delivery_problem: error_ua < 0 -> error_ua < 1",
+        "delivery: delivery_problem: error_ua < 0 -> error_ua < -1",
+        "repeats: _chance: last_digit < scatter -> last_digit <= scatter",
+        "signal_quality: _contact: f'at least {low:g}' if value < low else f'at most {high:g}'"
+        " -> f'at least {low:g}' if value <= low else f'at most {high:g}'",
+    ],
+    "It changes only the time or the memory that is taken.": [
+        "gp_certificate: __init__: for slopes in observations.slopes if study.certificate == 'lipschitz'"
+        " -> for slopes in observations.slopes",
+        "pointwise_certificate: LEVELS_AT_ONCE = 256 -> LEVELS_AT_ONCE = 257",
+        "pointwise_certificate: LEVELS_AT_ONCE = 256 -> LEVELS_AT_ONCE = 255",
+        "pointwise_certificate: holds: waiting[-1] + chains.stride -> waiting[-0] + chains.stride",
+        "repeats: _end_run: self._trials[:2] -> self._trials[:3]",
+        "slopes: within: along < budget -> along <= budget",
+    ],
+    "The first is the only one, or all are alike.": [
+        "pointwise_certificate: witness: (:passed.argmax() + 1, 0) -> (:passed.argmax() + 1, -1)",
+        "pointwise_certificate: witness: np.isfinite(costs[:passed.argmax() + 1, 0]).nonzero()[0]"
+        " -> np.isfinite(costs[:passed.argmax() + 1, 0]).nonzero()[-1]",
+        "repeats: see: self.noise.sd(values[0]) -> self.noise.sd(values[-1])",
+        "slopes: __init__: self.axes[0] -> self.axes[-1]",
+        "slopes: within: (along < budget).nonzero()[0] -> (along < budget).nonzero()[-1]",
+    ],
+    "A version has only to rise.": [
+        "observations: add: self.version += 1 -> self.version += 2",
+        "observations: _drop: self.version += 1 -> self.version += 2",
+    ],
+    "There are no entries yet.": ["observations: __init__: lambda observation: False -> lambda observation: True"],
+    "numpy works out any length that is negative.": [
+        "observations: columns: np.array(self._table).reshape(-1, 2 + 2 * len(self.monitors))"
+        " -> np.array(self._table).reshape(-2, 2 + 2 * len(self.monitors))"
+    ],
+    "With an SD of 0, every distance has been capped at 0.": [
+        "readings: forecast: -apart / (sd or 1.0) -> -apart / (sd or 2.0)",
+        "readings: forecast: -apart / (sd or 1.0) -> -apart / (sd or 0.5)",
+    ],
+    "Only whether it is NaN is asked.": ["repeats: see: now + before -> now - before"],
+    "A trial has a train just if the study has limits. The type checker needs both.": [
+        f"supervisor: _require: self.study.limits and trial.train -> {after}"
+        for after in 2 * ["self.study.limits or trial.train", "trial.train", "self.study.limits"]
+    ],
+}
+"""By reason, single survivors, as "module: function: before -> after". Each excuses one, and must be needed."""
+
+
+def is_respelling(change: str) -> bool:
+    before, _, after = change.partition(" -> ")
+    pairs = (pair for pairs in RESPELLINGS.values() for pair in pairs)
+    return any(new in after and before.endswith(after.replace(new, old)) for old, new in pairs)
