@@ -60,7 +60,7 @@ class Supervisor:
         self.fault: str | None = None
         self.placed: str | None = None
         self.owed: Trial | None = None
-        self._running = self._clock_jumped = False
+        self._running = self._clock_jumped = self._withdrew = False
         self._format = r.FORMAT
         self._delivered = 0
         self._valid: set[int] = set()
@@ -130,6 +130,14 @@ class Supervisor:
 
     def apply(self, record: r.Record) -> list[Finding]:
         """Raises JournalError if the record cannot follow those before it."""
+        findings = self._apply(record)
+        if self._withdrew and self._format == 1:  # so that such a journal reads back as it was run
+            for monitor in self.certificate.observations.monitors:
+                monitor.cusums.clear()
+        self._withdrew = False
+        return findings
+
+    def _apply(self, record: r.Record) -> list[Finding]:
         last, self._last, self._snapshot = self._last or record, record, None
         self._clock_jumped |= abs((record.wall - last.wall) - (record.t - last.t)) > CLOCK_SLACK_S
         match record:
@@ -185,8 +193,9 @@ class Supervisor:
     def _require(self, trial: Trial) -> None:
         if not self._running or self.owed is not None:
             raise Refused(Reason.CLOSED, "The run is not going on, or the last train has no result yet.")
-        if (stop := self.halt or self.fault) is not None:
-            raise Refused(Reason.HALTED, stop)
+        for stop in (self.halt, self.fault):
+            if stop is not None:
+                raise Refused(Reason.HALTED, stop)
         if self.study.limits and trial.train:
             require_pulse(self.study.limits, trial.train)
         if self.certificate.no_milder(trial.index, self._vetoed):
@@ -302,7 +311,4 @@ class Supervisor:
         return [Finding("void", voided, why)]
 
     def _after_withdrawal(self) -> None:
-        self._snapshot = None
-        if self._format == 1:  # so that such a journal reads back as it was run
-            for monitor in self.certificate.observations.monitors:
-                monitor.cusums.clear()
+        self._snapshot, self._withdrew = None, True
