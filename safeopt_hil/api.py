@@ -19,6 +19,7 @@ from safeopt_hil.domain.study import Study
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.runs import backends, earlier, session
 from safeopt_hil.runs.backends import OwnDevices
+from safeopt_hil.runs.journal import Journal
 from safeopt_hil.runs.observer import Observer
 from safeopt_hil.runs.outputs import summarise, write_outputs
 from safeopt_hil.runs.paths import Place
@@ -103,19 +104,29 @@ def run_study(
         if (halt := plan.state.halt) is not None:
             reason = earlier.reason_to_go_on(halt, reason, host)
         connection, subject = session.connect(stack, plan, own, host)
-        state = session.run(stack, path, plan, journal, connection, reason, observer or Observer(), go_ahead, caught)
-        outcome = Outcome(path, summarise(state, subject), state, subject)
-        try:
-            write_outputs(path, state, outcome.summary)
-        except OSError as error:
-            outcome.summary["problems"].append(
-                f"Cannot write the tables in {path} ({error.strerror}). --resume makes them again from the journal."
-            )
-        if report:
-            outcome = replace(outcome, no_report=_report(path))
+        observer = observer or Observer()
+        state, journal = session.run(stack, path, plan, journal, connection, reason, observer, go_ahead, caught)
+        outcome = _write_up(Outcome(journal.path.parent, summarise(state, subject), state, subject), journal, report)
     if caught:
         signal.raise_signal(caught[0])
     return outcome
+
+
+def _write_up(outcome: Outcome, journal: Journal, report: bool) -> Outcome:
+    """Write the tables and the report, but only beside this run's own journal."""
+    path, problems = outcome.folder, outcome.summary["problems"]
+    if journal.damage is not None and journal.damage not in (outcome.summary["reason"], *problems):
+        problems.append(journal.damage)
+    if (name := journal.damaged_file()) is not None:
+        problems.append(f"No tables were written, since {path / name} is no longer this run's.")
+        return replace(outcome, no_report="the journal has gone")
+    try:
+        write_outputs(path, outcome.state, outcome.summary)
+    except OSError as error:
+        problems.append(
+            f"Cannot write the tables in {path} ({error.strerror}). --resume makes them again from the journal."
+        )
+    return replace(outcome, no_report=_report(path)) if report else outcome
 
 
 def _backend(device: str | None, port: str | None, own: OwnDevices) -> r.Backend | None:

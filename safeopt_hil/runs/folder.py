@@ -1,32 +1,31 @@
 """The run folder: making one, which never overwrites another, and opening one."""
 
 import hashlib
-import os
 import re
 import secrets
 import shutil
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal
 
 from safeopt_hil.domain.errors import InputError, JournalError
 from safeopt_hil.domain.records import Header, Opening, Record
 from safeopt_hil.domain.study import Study
 from safeopt_hil.engine.engine import Engine, replay
+from safeopt_hil.runs.cross_check import Derived, table_holds_more
+from safeopt_hil.runs.files import JOURNAL as JOURNAL
+from safeopt_hil.runs.files import REPORT as REPORT
+from safeopt_hil.runs.files import STUDY as STUDY
+from safeopt_hil.runs.files import SUMMARY as SUMMARY
+from safeopt_hil.runs.files import TRIALS as TRIALS
+from safeopt_hil.runs.files import sync_names, write_synced
 from safeopt_hil.runs.journal import encode, read_journal
 from safeopt_hil.runs.paths import Place, free_name, is_taken
 from safeopt_hil.study import size
 from safeopt_hil.study.loader import load_study
-
-STUDY = "study.yaml"
-JOURNAL = "journal.jsonl"
-TRIALS = "trials.csv"
-SUMMARY = "summary.json"
-REPORT = "report.html"
+from safeopt_hil.study.rig import any_signal_names
 
 
 def fingerprint(study: Study) -> str:
@@ -62,12 +61,12 @@ def create(folder: Path, study: Study, opening: list[Record]) -> None:
     try:
         draft.mkdir(parents=True, exist_ok=existed)
         (draft / JOURNAL).touch(exist_ok=False)
-        _write(draft / STUDY, "xb", study.text.encode())
-        _write(draft / JOURNAL, "ab", encode(opening))
-        _sync_names(draft)
+        write_synced(draft / STUDY, "xb", study.text.encode())
+        write_synced(draft / JOURNAL, "ab", encode(opening))
+        sync_names(draft)
         if not existed:
             draft.rename(folder)
-            _sync_names(folder.parent)
+            sync_names(folder.parent)
     except OSError as error:
         if not existed:
             shutil.rmtree(draft, ignore_errors=True)
@@ -86,11 +85,23 @@ def stored_study(folder: Path) -> Study:
     for name in (JOURNAL, STUDY):
         if not (folder / name).is_file():
             raise InputError(f"{folder} is not a run folder: it has no {name}. Give the folder that `run` made.")
-    return load_study(folder / STUDY)
+    with any_signal_names():
+        return load_study(folder / STUDY)
 
 
 def header_of(folder: Path, study: Study, records: list[Record]) -> Header | None:
-    """The header, once it is known to be this study's. None if the run never began."""
+    """The header of a locked journal, once the rest of the folder bears it out. None if the run never began."""
+    header = _own_header(folder, study, records)
+    _require_agreement(Derived(folder), study, records)
+    return header
+
+
+def _require_agreement(derived: Derived, study: Study, records: list[Record]) -> None:
+    if (problem := derived.disagreement(study.space, records)) is not None:
+        raise JournalError(problem)
+
+
+def _own_header(folder: Path, study: Study, records: list[Record]) -> Header | None:
     if not records:
         if (folder / TRIALS).exists():
             raise JournalError(f"The journal of {folder} has been lost, and with it the dose so far. Restore it.")
@@ -105,10 +116,18 @@ def header_of(folder: Path, study: Study, records: list[Record]) -> Header | Non
 
 
 def open_run(folder: Path) -> tuple[Study, list[Record]]:
-    """The study and the records, of which the first is the header."""
+    """The study and the records, of which the first is the header, once the rest of the folder bears them out."""
+    derived = Derived(folder)
+    study, records = open_journal(folder)
+    _require_agreement(derived, study, records)
+    return study, records
+
+
+def open_journal(folder: Path) -> tuple[Study, list[Record]]:
+    """As `open_run`, with no look at the files that were made from the journal."""
     study = stored_study(folder)
     records = read_journal(folder / JOURNAL)
-    if not records or (header := header_of(folder, study, records)) is None:
+    if not records or (header := _own_header(folder, study, records)) is None:
         raise JournalError(f"{folder} has no records in {JOURNAL}. Give the folder of a run that has begun.")
     trials = max(record.trials for record in records if isinstance(record, Opening))
     return as_run(study, header, min(trials, size.TRIALS)), records
@@ -132,26 +151,15 @@ def as_run(study: Study, header: Header, trials: int) -> Study:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """For the files that are made from the journal. A reader sees the old one or the new one, never a part."""
+    """For the files that are made from the journal. A reader sees the old one or the new one, never a part.
+
+    A table of trials that holds anything which the new one lacks is kept under another name.
+    """
+    if path.name == TRIALS and path.is_file() and table_holds_more(old := path.read_bytes(), data):
+        write_synced(free_name(str(path.with_name("trials-earlier")), path.suffix), "xb", old)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        _write(draft, "xb", data)
+        write_synced(draft, "xb", data)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _write(path: Path, mode: Literal["xb", "ab"], data: bytes) -> None:
-    with path.open(mode) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _sync_names(folder: Path) -> None:
-    if sys.platform != "win32":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

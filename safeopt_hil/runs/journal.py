@@ -12,7 +12,8 @@ from typing import BinaryIO, get_args
 from pydantic import ValidationError
 
 from safeopt_hil.domain.errors import JournalError
-from safeopt_hil.domain.records import FORMAT, Header, Record
+from safeopt_hil.domain.records import FORMAT, Header, Intent, Record
+from safeopt_hil.runs.record_copy import RecordCopy
 
 MAX_LINE_BYTES = 1_000_000
 _KINDS: dict[str, type[Record]] = {kind.model_fields["type"].default: kind for kind in get_args(Record)}
@@ -80,7 +81,12 @@ def _damaged(path: Path, number: int, why: str) -> JournalError:
 class Journal:
     """The one writer of a journal, which stays locked until `close`.
 
+    If the journal or its study is deleted, moved, replaced or changed meanwhile, the whole record moves to a new
+    folder. It then takes the records that end the run, but no intent, so that no further train fires.
+
     Attributes:
+        path: Where the journal is now.
+        damage: What happened to the folder, if anything, and where the record went.
         records: Those found on opening, and those added since.
         synced: Whether a record must outlive a power cut, and not only a crash.
     """
@@ -88,6 +94,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.synced = True
+        self.damage: str | None = None
         self._guard = Lock()
         self._file = path.open("ab", buffering=0)
         try:
@@ -95,17 +102,27 @@ class Journal:
             with path.open("rb") as file:
                 found = list(_scan(file, path))
                 self._size = found[-1][1] if found else 0
-                file.seek(max(self._size - 1, 0))
-                self._unended = bool(found) and file.read(1) != b"\n"
+                file.seek(0)
+                content = file.read(self._size)
+            self._unended = bool(found) and not content.endswith(b"\n")
+            self._copy = RecordCopy(path.parent, content)
         except BaseException:
             self._file.close()
             raise
         self.records = [record for record, _ in found]
         self._ragged = True  # a torn line may follow the last record
 
+    def damaged_file(self) -> str | None:
+        """The name of a file of the record that is no longer as this writer left it, if there is one."""
+        return self._copy.damaged_file(os.fstat(self._file.fileno()), torn=self._ragged)
+
     def append(self, *records: Record) -> None:
         """Write and sync all of these, or none."""
         with self._guard:
+            if (name := self.damaged_file()) is not None:
+                self._move_away(name)
+            if self.damage is not None and any(isinstance(record, Intent) for record in records):
+                raise WriteError(self.damage)
             data = (b"\n" if self._unended else b"") + encode(records)
             try:
                 self._write(data)
@@ -116,11 +133,25 @@ class Journal:
                     f"Cannot write to {self.path} ({error.strerror or error}). Free some disk space, then resume."
                 ) from error
             self._size += len(data)
+            self._copy.add(data, os.fstat(self._file.fileno()))
             self._unended = False
             self.records += records
 
     def close(self) -> None:
         self._file.close()
+
+    def _move_away(self, name: str) -> None:
+        what = f"{self.path.with_name(name)} was deleted, moved or changed during the run."
+        try:
+            path = self._copy.write_beside() / self.path.name
+            file = path.open("ab", buffering=0)
+        except OSError as error:
+            self.damage = f"{what} The record could not be written again beside it ({error.strerror})."
+            raise WriteError(self.damage) from error
+        self._file.close()
+        self.path, self._file = path, file
+        self._lock()
+        self.damage = f"{what} The whole record is now in {path.parent}. Resume from there."
 
     def _write(self, data: bytes) -> None:
         if self._ragged:

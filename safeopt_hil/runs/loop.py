@@ -12,6 +12,7 @@ from safeopt_hil.domain.stimulus import Trial
 from safeopt_hil.domain.study import STRATEGIES
 from safeopt_hil.engine import events
 from safeopt_hil.engine.engine import Ending, Engine, Step, replay
+from safeopt_hil.runs.cross_check import unsaved_readings
 from safeopt_hil.runs.highest_dose import HighestDoses
 from safeopt_hil.runs.journal import Journal, WriteError
 from safeopt_hil.runs.observer import Observer
@@ -149,7 +150,7 @@ class Loop:
             try:
                 self._commit(result)
             except WriteError:
-                problems.append(f"These readings of trial {owed.number} are not in the journal: {result.readings}.")
+                problems.append(f"{unsaved_readings(owed.number)}: {result.readings}.")
                 self.state.apply(result)
 
 

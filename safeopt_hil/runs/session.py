@@ -73,7 +73,7 @@ def run(
     observer: Observer,
     go_ahead: GoAhead | None,
     caught: list[int],
-) -> Engine:
+) -> tuple[Engine, Journal]:
     """Open the devices, and only then begin the journal: a run that cannot start leaves no folder behind."""
     state, host = plan.state, connection.host
     resumed = isinstance(plan.opening, r.Resume)
@@ -102,11 +102,13 @@ def run(
         raise DeviceError(" ".join([explain(error), "No pulse was sent.", *problems])) from error
     journal.synced = state.header.backend != "sim"  # where there is no subject, and the disk would set the pace
     loop.run(journal, opening, lambda: f"Stopped by {signal.Signals(caught[0]).name if caught else 'the operator'}.")
-    return loop.state
+    return loop.state, journal
 
 
 def _begin(stack: ExitStack, path: Path, study: Study, journal: Journal | None, opening: list[r.Record]) -> Journal:
     if journal is not None:
+        if (name := journal.damaged_file()) is not None:
+            raise InputError(f"{path / name} was deleted, moved or changed just now. No pulse was sent. Put it back.")
         folder.reopen(path)
         journal.append(*opening)
         return journal

@@ -1,5 +1,9 @@
 """The study's devices and hard limits, and whether they suit its axes and signals."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import product
 from typing import Any
 
@@ -10,6 +14,8 @@ from safeopt_devices.capabilities import Capabilities, Steps
 from safeopt_devices.config import StimulatorConfig
 from safeopt_devices.errors import TrainError
 from safeopt_devices.host import Host
+from safeopt_devices.line.codec import check_signal
+from safeopt_devices.line.config import LineSensorConfig
 from safeopt_hil.domain.space import Axis, Space
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Contact, Limits, Study
@@ -20,6 +26,15 @@ from safeopt_hil.study.validation import validate
 _ANY, _POSITIVE = Steps(0, 10**9), Steps(1, 10**9)
 WHOLE_NUMBERS = Capabilities(_ANY, _ANY, _POSITIVE, _ANY, _POSITIVE, _POSITIVE, measures_current=True)
 """What a study with limits and no stimulator is snapped to."""
+_FORMULA = re.compile(
+    r"""
+    [\w)] \s* [+*/^×÷−]+ \s* [-\w(.]                                 # ta/sol, ta + sol, 2*ta
+    | [\w)] \s+ - \s* [\w(] | \) - | - \( | ^ -                      # ta - sol, -ta; but not left-trunk
+    | \b (abs|exp|ln|log|log2|log10|max|mean|min|sqrt|sum) \(        # max(ta, sol)
+    """,
+    re.VERBOSE,
+)
+_any_names = ContextVar("any_names", default=False)
 
 
 def build_config(kind: registry.Kind, section: dict[str, Any], keys: Keys) -> Any:
@@ -104,8 +119,44 @@ def build_channels(space: Space, stimulator: StimulatorConfig | None, routed: bo
     return channels
 
 
+@contextmanager
+def any_signal_names() -> Iterator[None]:
+    """For loading the study of a past run, whose record must open whatever its signals were called."""
+    token = _any_names.set(True)
+    try:
+        yield
+    finally:
+        _any_names.reset(token)
+
+
+def check_signal_names(study: Study) -> None:
+    """Refuse a name under which no reading will ever come: a formula, or one that the sensors cannot send."""
+    if _any_names.get():
+        return
+    places: dict[str, Keys] = {name: ("objective",) for name in study.objective.weights}
+    places |= {each.signal: ("constraints", each.signal) for each in study.constraints}
+    checks = {"contact": study.contact, "reference": study.reference}
+    places |= {check.signal: (key, "signal") for key, check in checks.items() if check}
+    declared = {name for sensor in study.sensors for name in sensor.signal_names() or ()}
+    undeclared = [sensor for sensor in study.sensors if sensor.signal_names() is None]
+    only_lines = bool(undeclared) and all(isinstance(sensor, LineSensorConfig) for sensor in undeclared)
+    for name, keys in places.items():
+        is_difference = "-" in name and all(part in places or part in declared for part in name.split("-"))
+        if is_difference or _FORMULA.search(name):
+            raise Problem(
+                keys,
+                f"{name!r} looks like a formula, and a signal is only the name under which a sensor gives a reading. "
+                "For a sum or a difference in the objective, use weights: {ta: 1, sol: -1}. Have the sensor work out "
+                "anything else, and give it a plain name such as ta_share",
+            )
+        if only_lines and name not in declared:
+            with at(*keys):
+                check_signal(name)
+
+
 def check_evidence(study: Study) -> None:
     """Require a way to tell that current flowed, and a sensor for every signal."""
+    check_signal_names(study)
     stimulator = study.stimulator
     if stimulator and not (stimulator.capabilities().measures_current or study.contact or study.reference):
         raise Problem(

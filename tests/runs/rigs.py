@@ -145,4 +145,7 @@ def records(folder, kind=None):
 
 
 def rewrite(folder, changed):
+    """Leave the folder as a crash after these records would: with no tables."""
+    for name in ("trials.csv", "summary.json"):
+        (folder / name).unlink(missing_ok=True)
     (folder / "journal.jsonl").write_text("".join(json.dumps(each) + "\n" for each in changed), encoding="utf-8")

@@ -110,7 +110,7 @@ def test_a_study_that_was_edited_or_a_journal_that_was_lost_is_refused(lab, begu
     (begun / "study.yaml").write_text(text.replace("0.3", "0.9"), encoding="utf-8")
     with pytest.raises(InputError, match="has been changed"):
         lab.run(resume=begun)
-    rewrite(begun, [])
+    (begun / "journal.jsonl").write_bytes(b"")
     with pytest.raises(InputError, match="has been lost"):
         lab.run(resume=begun)
     (begun / "journal.jsonl").unlink()
