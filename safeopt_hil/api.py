@@ -19,12 +19,12 @@ from safeopt_hil.domain.study import Study
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.runs import backends, earlier, session
 from safeopt_hil.runs.backends import OwnDevices
+from safeopt_hil.runs.consent import Consent, GoAhead
 from safeopt_hil.runs.journal import Journal
-from safeopt_hil.runs.observer import Observer
+from safeopt_hil.runs.observer import Observer, approves_everything
 from safeopt_hil.runs.outputs import summarise, write_outputs
 from safeopt_hil.runs.paths import Place
 from safeopt_hil.runs.plan import Options
-from safeopt_hil.runs.session import GoAhead
 from safeopt_hil.runs.signals import stop_on_signals
 from safeopt_hil.study.loader import load_study
 from safeopt_simulators.subject import Subject
@@ -58,6 +58,9 @@ def run_study(
     after: Sequence[Place] | Place = (),
     resume: Place | None = None,
     reason: str | None = None,
+    accept_no_stated_risk: bool = False,
+    confirm: bool = False,
+    attended: bool = False,
     stimulator: Stimulator | None = None,
     sensors: Sequence[Sensor] = (),
     router: Router | None = None,
@@ -68,12 +71,16 @@ def run_study(
     go_ahead: GoAhead | None = None,
     report: bool = True,
 ) -> Outcome:
-    """Run the closed loop, or resume one. The options up to `reason` are those of `safeopt-hil run`.
+    """Run the closed loop, or resume one. The options up to `confirm` are those of `safeopt-hil run`.
 
     Before the run has begun, this raises InputError, DeviceError, Halted or Interrupted. After that it returns
     however the run ended, and `summary["ended"]` says how. A signal is passed on once the folder is written.
 
     Args:
+        accept_no_stated_risk: Consent to `certificate: lipschitz` on real devices.
+        confirm: The observer must approve each new highest dose, also after any resume. Approvals are journalled.
+        attended: The operator takes part in the go-ahead of a run on real devices, as without `--yes`: provokes each
+            constrained signal, and is asked for the consent above.
         stimulator, sensors, router: Your own devices, unopened, in place of the study's drivers.
         host: The clock and the ports for the drivers, in place of the real ones. Give your own devices the same one.
         operator: The person who answers prompts and gives the reason for clearing a halt, unless `host` has one.
@@ -96,16 +103,23 @@ def run_study(
         seed,
         None if recording is None else str(Path(recording).resolve()),
         tuple(map(Path, [after] if isinstance(after, str | os.PathLike) else after)),
+        bool(confirm),
     )
+    observer, consent = observer or Observer(), Consent(go_ahead, attended, accept_no_stated_risk)
     given = study if study is None or isinstance(study, Study) else load_study(study)
     with stop_on_signals(host.abort) as caught, ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # the algebra is small, and the devices need a core at hand
         path, plan, journal = session.prepare(stack, given, options, out, resume)
+        if plan.opening.confirm and plan.trials_left and approves_everything(observer):
+            raise InputError(
+                "In this run each new highest dose needs approval, and there is nobody to ask. Use `safeopt-hil run`, "
+                "or give an observer that has its own approve."
+            )
+        consent.require_possible(plan, host)
         if (halt := plan.state.halt) is not None:
             reason = earlier.reason_to_go_on(halt, reason, host)
         connection, subject = session.connect(stack, plan, own, host)
-        observer = observer or Observer()
-        state, journal = session.run(stack, path, plan, journal, connection, reason, observer, go_ahead, caught)
+        state, journal = session.run(stack, path, plan, journal, connection, reason, observer, consent, caught)
         outcome = _write_up(Outcome(journal.path.parent, summarise(state, subject), state, subject), journal, report)
     if caught:
         signal.raise_signal(caught[0])

@@ -61,6 +61,9 @@ class PromptConfig(SensorConfig):
 class PromptSensor:
     """A rating counts only once it has been typed twice alike, since one slip could certify a setting."""
 
+    rated = True
+    """A person gives the readings, so there are none to take while nothing fires."""
+
     def __init__(self, config: PromptConfig, host: Host) -> None:
         self._scales = config.signals
         self._host = host

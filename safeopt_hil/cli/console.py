@@ -11,9 +11,9 @@ from typing import TextIO
 
 import click
 
-from safeopt_devices.errors import DeviceError
+from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import POLL_S
-from safeopt_hil.cli.keyboard import END, ENTER, MAX_LINE, Keyboard, edit
+from safeopt_hil.cli.keyboard import END, ENTER, MAX_LINE, STOP_KEYS, Keyboard, edit
 from safeopt_hil.domain.formatting import for_terminal
 
 
@@ -79,6 +79,8 @@ class ConsoleOperator:
             while True:
                 keys = keyboard.read(POLL_S)
                 idle()
+                if any(key in STOP_KEYS for key in keys):
+                    raise Interrupted
                 for key in keys:
                     if key == END:
                         raise _input_ended(question)

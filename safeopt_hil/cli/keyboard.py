@@ -9,6 +9,8 @@ from typing import Self
 
 END = "\x04"
 """What `Keyboard.read` gives at the end of input: Ctrl-D, or a terminal that has gone."""
+STOP_KEYS = "\x03\x1a\x1c"
+"""Ctrl-C, Ctrl-Z and Ctrl-\\, when they come as keys and not as signals."""
 ESCAPE = "\x1b"
 ENTER = "\r\n"
 BACKSPACE, CTRL_U = "\b\x7f", "\x15"
@@ -48,7 +50,7 @@ class Keyboard:
                 mode[3] &= ~(termios.ICANON | termios.ECHO)
                 mode[6][termios.VMIN], mode[6][termios.VTIME] = 1, 0
                 off = os.fpathconf(self._fd, "PC_VDISABLE")
-                mode[6][termios.VSUSP] = mode[6][termios.VQUIT] = off  # Ctrl-Z and Ctrl-\ would leave the output on
+                mode[6][termios.VSUSP] = mode[6][termios.VQUIT] = off  # Ctrl-Z and Ctrl-\ then come as keys
                 termios.tcsetattr(self._fd, termios.TCSANOW, mode)  # TCSADRAIN would wait on a blocked terminal
         self.discard()
         return self

@@ -27,14 +27,15 @@ STATUS = {"halted": 3, "fault": 4}
     "--seed", type=int, metavar="N", help="Seeds the strategy, and picks the simulated subject.  [default: 0]"
 )
 @click.option("--out", type=PATH, metavar="DIR", help="The new run folder.  [default: runs/SUBJECT-DATE-TIME]")
-@click.option("--yes", "-y", is_flag=True, help="Start without waiting for the operator's word.")
-@click.option("--confirm", is_flag=True, help="Approve or veto each new highest dose.")
+@click.option("--yes", "-y", is_flag=True, help="Start without the operator's word, or the check of each signal.")
+@click.option("--accept-no-stated-risk", is_flag=True, help="Consent to `certificate: lipschitz` on real ports.")
+@click.option("--confirm", is_flag=True, help="Approve or veto each new highest dose, also after a resume.")
 @click.option("--recording", type=PATH, metavar="FILE", help="Simulate the subject from a table of recorded trials.")
 @click.option("--after", type=PATH, metavar="DIR", multiple=True, help="An earlier run, to guide this one.")
 @click.option("--resume", type=PATH, metavar="DIR", help="Continue the run in this folder.")
 @click.option("--reason", metavar="TEXT", help="With --resume: why it is safe to go on after a halt.")
-def command(study: Path | None, yes: bool, confirm: bool, **options: Any) -> None:
-    """Tune the stimulation in a closed loop. Ctrl-C stops the output; on a terminal, q does too.
+def command(study: Path | None, yes: bool, **options: Any) -> None:
+    """Tune the stimulation in a closed loop. Ctrl-C or Ctrl-Z stops the output; on a terminal, q does too.
 
     STUDY defaults to ./study.yaml. Without one, --device sim and --port virtual run the shipped demo.
     """
@@ -42,11 +43,11 @@ def command(study: Path | None, yes: bool, confirm: bool, **options: Any) -> Non
 
     abort = Event()
     with stop_on_signals(abort) as caught:
-        status = _run(study, yes, confirm, options, abort)
+        status = _run(study, yes, options, abort)
     sys.exit(128 + (caught[0] if caught else 2) if status is None else status)
 
 
-def _run(study: Path | None, yes: bool, confirm: bool, options: dict[str, Any], abort: Event) -> int | None:
+def _run(study: Path | None, yes: bool, options: dict[str, Any], abort: Event) -> int | None:
     """The exit status, or None if the run was interrupted."""
     from safeopt_devices.errors import Interrupted
     from safeopt_hil.api import run_study
@@ -60,9 +61,10 @@ def _run(study: Path | None, yes: bool, confirm: bool, options: dict[str, Any], 
             study = default_study(options["device"] == "sim" or options["port"] == "virtual")
         if yes and options["reason"] is None and not (sys.stdin and sys.stdin.isatty()):
             options["reason"] = ""  # a script is not asked for one
-        with display(operator, confirm) as view:
+        with display(operator) as view:
+            go_ahead = GoAhead(operator, yes)
             outcome = run_study(
-                study, **options, operator=view, abort=abort, observer=view, go_ahead=GoAhead(operator, yes)
+                study, **options, operator=view, abort=abort, observer=view, go_ahead=go_ahead, attended=not yes
             )
     except Interrupted as error:
         operator.say(str(error) or "Stopped before any pulse.")

@@ -13,6 +13,7 @@ from safeopt_hil.cli.console import Writer
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.formatting import for_terminal
 from safeopt_hil.domain.records import Device
+from safeopt_hil.runs.consent import NO_STATED_RISK
 from safeopt_hil.runs.folder import REPORT
 from safeopt_hil.runs.plan import Plan
 
@@ -34,10 +35,14 @@ class GoAhead:
         lines += [f"Found {role}: {device.model} {device.detail}".rstrip() for role, device in devices.items()]
         if state.rows:
             lines.append(f"Resuming after {len(state.rows)} trials and {state.usage.charge_pc / 1e6:.4g} uC.")
+        if plan.opening.confirm:
+            lines.append("Each new highest dose waits for your approval.")
+        if state.study.certificate == "lipschitz":
+            lines.append(NO_STATED_RISK)
         self.operator.say("\n".join(lines))
         if self.given:
             return
-        question = f"Deliver up to {plan.trials_left} trains? Ctrl-C stops at any time. Type yes to start:"
+        question = f"Deliver up to {plan.trials_left} trains? Ctrl-C stops at any time. Type yes to go on:"
         try:
             answer = self.operator.ask(question, host.idle)
         except DeviceError as error:

@@ -40,7 +40,7 @@ def serve(
     stop, rated, trains = threading.Event(), rating_scales(bench.study), 0
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(log.open("a", encoding="utf-8")) if log else None
-        stack.enter_context(stop_on_signals(stop))
+        stack.enter_context(stop_on_signals(stop, may_suspend=True))
         screen = stack.enter_context(_Screen())
 
         def report(event: SeenTrain | Strike) -> None:
@@ -91,8 +91,11 @@ class _Screen(contextlib.AbstractContextManager["_Screen"]):
 
 
 def _run_command(path: Path, study: Study, bench: Bench) -> str:
-    """Every port that the study names is overridden, so that this command can reach no real device."""
-    words = ["safeopt-hil", "run", str(path), "--device", "serial"]
+    """Every port that the study names is overridden, so that this command can reach no real device.
+
+    It has --yes because nobody can provoke an emulated signal.
+    """
+    words = ["safeopt-hil", "run", str(path), "--yes", "--device", "serial"]
     for link, port in bench.ports.items():
         if link != "router":
             words += ["--port" if link == "stimulator" else "--sensor-port", port]

@@ -71,6 +71,9 @@ class Opening(_Record):
     trials: int = Field(ge=0)
     devices: dict[str, Device]
     ports: Ports
+    confirm: bool = False
+    signals_checked: list[Text] = []
+    no_stated_risk_accepted: bool = False
 
 
 class Header(Opening):
@@ -111,6 +114,16 @@ class Refusal(_Record):
     setting: Values | None
     reason: str
     detail: Text
+
+
+class Approval(_Record):
+    type: Literal["approval"] = "approval"
+    setting: Values
+
+
+class Pause(_Record):
+    type: Literal["pause"] = "pause"
+    paused: bool
 
 
 class Intent(_Record):
@@ -159,4 +172,20 @@ class End(_Record):
     problems: list[Text]
 
 
-Record = Header | Resume | Guide | Placed | Lapse | Refusal | Intent | Cancel | Result | Note | Halt | Cleared | End
+Record = (
+    Header
+    | Resume
+    | Guide
+    | Placed
+    | Lapse
+    | Refusal
+    | Approval
+    | Pause
+    | Intent
+    | Cancel
+    | Result
+    | Note
+    | Halt
+    | Cleared
+    | End
+)

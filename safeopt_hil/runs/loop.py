@@ -13,6 +13,7 @@ from safeopt_hil.domain.study import STRATEGIES
 from safeopt_hil.engine import events
 from safeopt_hil.engine.engine import Ending, Engine, Step, replay
 from safeopt_hil.runs.cross_check import unsaved_readings
+from safeopt_hil.runs.freeze import FreezeWatch
 from safeopt_hil.runs.highest_dose import HighestDoses
 from safeopt_hil.runs.journal import Journal, WriteError
 from safeopt_hil.runs.observer import Observer
@@ -32,16 +33,19 @@ class Loop:
         self.state = state
         self._host, self._observer = host, observer
         self.worker = Worker(host, inline=isinstance(host.clock, VirtualClock) and state.study.strategy in STRATEGIES)
-        self.stamp, self.now_s, self.aside, self.paused = clock.stamp, clock.now_s, self.worker.run, observer.paused
+        self.stamp, self.now_s, self.aside = clock.stamp, clock.now_s, self.worker.run
+        self.freeze = FreezeWatch(host.abort)
         self.interlock = Interlock(state.supervisor, rig, host, self)
         self._journal: Journal
         self._highest = HighestDoses(state.study.space)
         self._unanswered: Firing | None = None
         self._unshown: list[r.Record] = []
+        self._confirm = self._paused = False
 
     def run(self, journal: Journal, opening: list[r.Record], why_stopped: Callable[[], str]) -> None:
         """Go on from `opening`, which is in the journal, until the run ends. `state.end` then says how it ended."""
         self._journal = journal
+        self._confirm = any(isinstance(record, r.Opening) and record.confirm for record in opening)
         try:
             self.worker.run(lambda: self._absorb(*opening))
             self.worker.run(lambda: self._observer.started(self.state, self._host))
@@ -57,6 +61,13 @@ class Loop:
     def intend(self, firing: Firing) -> None:
         self._unanswered = firing
         self._record(events.intent(self.state.study.space, *firing.permit, self._host.clock.wall()))
+        self.freeze.check()
+
+    def paused(self) -> bool:
+        if (paused := bool(self._observer.paused())) != self._paused:
+            self._paused = paused
+            self._record(r.Pause(**self.stamp(), paused=paused))
+        return paused
 
     def _trials(self) -> Ending:
         """After a halt or a fault, nothing is shown until the output has been stopped."""
@@ -79,6 +90,8 @@ class Loop:
             is_highest = self._highest.passed_by(index, trial.train, state.rows)
             if is_highest and not self._observer.approve(state, index, self._host):
                 raise Refused(Reason.VETOED, "The operator vetoed it.")
+            if is_highest and self._confirm:
+                self._record(r.Approval(**self.stamp(), setting=state.study.space.setting(index)))
             for placed in state.placement(index, self.stamp()):
                 self._record(placed)
             return self._result(self.interlock.deliver(index, trial.purpose))

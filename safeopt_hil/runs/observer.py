@@ -31,3 +31,8 @@ class Observer:
 
     def ended(self, state: Engine) -> None:
         """The output has been stopped. `state.end` says how the run ended."""
+
+
+def approves_everything(observer: Observer) -> bool:
+    """Whether it has no `approve` of its own."""
+    return getattr(observer.approve, "__func__", None) is Observer.approve

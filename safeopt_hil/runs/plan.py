@@ -26,6 +26,7 @@ class Options:
     seed: int | None
     recording: str | None
     after: tuple[Path, ...]
+    confirm: bool = False
 
     def __post_init__(self) -> None:
         if self.trials is not None and not 1 <= self.trials <= size.TRIALS:
@@ -69,6 +70,7 @@ def new_plan(study: Study, options: Options) -> Plan:
         raise StudyError(f"{' '.join(problems)} No pulse was sent.")
     check_reference(study)
     chosen = {"trials": options.trials or study.trials, "ports": options.ports, "recording": options.recording}
+    chosen["confirm"] = options.confirm
     header = folder.signed(events.header(study, options.backend, options.seed or 0), study).model_copy(update=chosen)
     guides = [guide for each in options.after for guide in earlier.guides(study, each)]
     return Plan(Engine(folder.as_run(study, header, header.trials), header), header, guides)
@@ -90,4 +92,5 @@ def resumed_plan(path: Path, stored: Study, journal: Journal, options: Options, 
     resume = r.Resume(
         t=0.0, wall=0.0, software=folder.software(), trials=options.trials or was.trials, devices={}, ports=ports
     )
+    resume = resume.model_copy(update={"confirm": options.confirm or was.confirm})
     return Plan(replay(folder.as_run(stored, header, resume.trials), journal.records), resume, given=given)

@@ -1,11 +1,11 @@
 """The steps of a run on devices: find its folder, build its devices, open them, and hand over to the loop."""
 
 import signal
-from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
+from safeopt_devices.clock import VirtualClock
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import Host
 from safeopt_hil.domain import records as r
@@ -14,6 +14,7 @@ from safeopt_hil.domain.study import Study
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.runs import backends, earlier, folder
 from safeopt_hil.runs.backends import Connection, OwnDevices
+from safeopt_hil.runs.consent import Consent
 from safeopt_hil.runs.journal import Journal
 from safeopt_hil.runs.loop import SETTLE_S, Loop, explain
 from safeopt_hil.runs.observer import Observer
@@ -22,7 +23,7 @@ from safeopt_hil.runs.plan import Options, Plan, new_plan, resumed_plan
 from safeopt_hil.runs.run_clock import RunClock
 from safeopt_simulators.subject import Subject
 
-GoAhead = Callable[[Plan, Mapping[str, r.Device], Host], None]
+FROZEN = "The program was suspended or the computer slept, so the run was stopped when it woke."
 
 
 def prepare(
@@ -71,7 +72,7 @@ def run(
     connection: Connection,
     reason: str | None,
     observer: Observer,
-    go_ahead: GoAhead | None,
+    consent: Consent,
     caught: list[int],
 ) -> tuple[Engine, Journal]:
     """Open the devices, and only then begin the journal: a run that cannot start leaves no folder behind."""
@@ -79,15 +80,16 @@ def run(
     resumed = isinstance(plan.opening, r.Resume)
     host.idle()
     loop = Loop(state, connection.rig, host, observer, RunClock(host.clock, state.last if resumed else None))
+    if not isinstance(host.clock, VirtualClock):
+        stack.enter_context(loop.freeze.watching())
     try:
         devices = {role: r.Device(model=it.model, detail=it.detail) for role, it in loop.interlock.open().items()}
         if resumed:
             earlier.require_same_devices(devices, state.header)
-        if go_ahead is not None:
-            go_ahead(plan, devices, host)
+        agreed = consent.obtain(plan, devices, host, loop.interlock.read_at_rest)
         host.idle()
         stamp = loop.stamp()
-        opening: list[r.Record] = [plan.opening.model_copy(update={**stamp, "devices": devices})]
+        opening: list[r.Record] = [plan.opening.model_copy(update={**stamp, **agreed, "devices": devices})]
         opening += [guide.model_copy(update=stamp) for guide in plan.guides]
         if state.halt is not None and reason is not None:
             opening.append(r.Cleared(**stamp, reason=reason))
@@ -96,13 +98,20 @@ def run(
         problems = loop.interlock.close()
         loop.worker.settle(SETTLE_S)
         if isinstance(error, KeyboardInterrupt | Interrupted):
-            raise Interrupted(" ".join(["Stopped before any pulse.", *problems])) from error
+            why = [FROZEN] if loop.freeze.was_frozen else []
+            raise Interrupted(" ".join(["Stopped before any pulse.", *why, *problems])) from error
         if isinstance(error, InputError) and not problems:
             raise
         raise DeviceError(" ".join([explain(error), "No pulse was sent.", *problems])) from error
     journal.synced = state.header.backend != "sim"  # where there is no subject, and the disk would set the pace
-    loop.run(journal, opening, lambda: f"Stopped by {signal.Signals(caught[0]).name if caught else 'the operator'}.")
+    loop.run(journal, opening, lambda: _why_stopped(caught, loop.freeze.was_frozen))
     return loop.state, journal
+
+
+def _why_stopped(caught: list[int], was_frozen: bool) -> str:
+    if caught:
+        return f"Stopped by {signal.Signals(caught[0]).name}."
+    return FROZEN if was_frozen else "Stopped by the operator."
 
 
 def _begin(stack: ExitStack, path: Path, study: Study, journal: Journal | None, opening: list[r.Record]) -> Journal:

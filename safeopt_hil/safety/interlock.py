@@ -107,6 +107,13 @@ class Interlock:
             raise
         return firing
 
+    def read_at_rest(self) -> dict[str, float]:
+        """One reading, with nothing fired, from every sensor that is not a person."""
+        sensors = [sensor for sensor in self._rig.sensors if not getattr(sensor, "rated", False)]
+        for sensor in sensors:
+            sensor.arm(0, None)
+        return {signal: value for sensor in sensors for signal, value in sensor.read(0).items()}
+
     def close(self) -> list[str]:
         """Stop the output, then close every device, whatever fails. Returns what went wrong, also when called again."""
         if self._problems is None:

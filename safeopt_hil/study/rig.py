@@ -133,7 +133,7 @@ def check_signal_names(study: Study) -> None:
     """Refuse a name under which no reading will ever come: a formula, or one that the sensors cannot send."""
     if _any_names.get():
         return
-    places: dict[str, Keys] = {name: ("objective",) for name in study.objective.weights}
+    places: dict[str, Keys] = dict.fromkeys(study.objective.weights, ("objective",))
     places |= {each.signal: ("constraints", each.signal) for each in study.constraints}
     checks = {"contact": study.contact, "reference": study.reference}
     places |= {check.signal: (key, "signal") for key, check in checks.items() if check}

@@ -9,6 +9,7 @@ import pytest
 from safeopt_hil.runs.folder import read_run
 from tests.operator.studies import STUDY, served, write_study
 from tests.operator.terminal import Terminal
+from tests.runs.rigs import records
 
 
 @contextmanager
@@ -27,22 +28,40 @@ def ended(folder):
     return json.loads((folder / "run" / "summary.json").read_text(encoding="utf-8"))["ended"]
 
 
-def test_pause_holds_every_train_back_and_q_stops(tmp_path):
-    with running(tmp_path) as (terminal, bench):
-        terminal.expect("Type yes")
-        terminal.type("yes\n")
+def test_u3_a_double_tap_on_pause_holds_every_train_back_until_g_and_q_stops(tmp_path):
+    with running(tmp_path, "--yes") as (terminal, bench):
         terminal.expect("Latest +trial")
-        terminal.type(" ")
-        terminal.expect(r"(?s)PAUSED.*?\nNext")
+        terminal.type("  ")
+        terminal.expect(r"(?s)PAUSED.*?\nNext.*? g +go on")
         terminal.read(0.3)
         held = len(bench.trains)
         terminal.read(0.5)
         assert len(bench.trains) == held
-        terminal.type("\x1b[A ")
+        terminal.type("\x1b[Ag")
         terminal.until(lambda: len(bench.trains) > held + 2)
         terminal.type("q")
         assert terminal.status() == 130
         assert ended(tmp_path) == "interrupted"
+        assert [record["paused"] for record in records(tmp_path / "run", "pause")] == [True, False]
+
+
+@pytest.mark.parametrize(("options", "shown"), [((), "Type yes"), (("--yes",), "Latest +trial")])
+def test_u2_ctrl_z_on_a_terminal_is_a_stop(tmp_path, options, shown):
+    with running(tmp_path, *options) as (terminal, bench):
+        terminal.expect(shown)
+        terminal.type("\x1a")
+        assert terminal.status() == 130
+        assert bool(bench.trains) == bool(options)
+
+
+def test_b4_on_a_real_port_a_signal_that_does_not_answer_means_no_pulse(tmp_path):
+    with running(tmp_path) as (terminal, bench):
+        for question, answer in (("Type yes", "yes"), ("rest, and press Enter", ""), ("Provoke trunk", "")):
+            terminal.expect(question)
+            terminal.type(answer + "\n")
+        assert terminal.status() == 4
+        assert "trunk did not answer" in terminal.text
+        assert (bench.trains, (tmp_path / "run").exists()) == ([], False)
 
 
 def test_a_vetoed_dose_is_never_delivered(tmp_path):

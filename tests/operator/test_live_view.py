@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from safeopt_hil import load_study
+from safeopt_hil import InputError, load_study, verify_run
 from safeopt_hil.api import run_study
 from safeopt_hil.cli import main
 from safeopt_hil.cli.terminal.controls import Controls, Question
@@ -17,6 +17,7 @@ from safeopt_hil.cli.terminal.layout import Layout, ViewState
 from safeopt_hil.cli.terminal.picture import take_picture
 from safeopt_hil.runs.folder import read_run
 from tests.operator.studies import STUDY, write_study
+from tests.runs.rigs import records
 
 NAMES = ["[red]E0", "電極1", *(f"E{number}" for number in range(2, 40))]
 
@@ -109,6 +110,15 @@ def test_keys_answer_a_question_only_once_it_is_shown_and_only_once():
     assert (controls.question.typed, stops) == ("", [True])
 
 
+@pytest.mark.parametrize(
+    ("keys", "paused"), [("  ", True), ("pp", True), (" p", True), (" cvbnm\r", True), (" g", False), ("gg", False)]
+)
+def test_u3_going_on_takes_another_key(keys, paused):
+    controls = Controls(lambda: None)
+    controls.press(keys)
+    assert controls.paused == paused
+
+
 def run(tmp_path, *options, typed=""):
     arguments = ["run", write_study(tmp_path), "--out", str(tmp_path / "run"), *options]
     return CliRunner().invoke(main, arguments, input=typed)
@@ -132,6 +142,33 @@ def test_piped_answers_approve_and_veto_and_their_end_is_a_fault(tmp_path):
     assert set(state.supervisor.snapshot().vetoed).isdisjoint(row.index for row in state.rows)
     assert "input ended" in result.stderr
     assert "Vetoed" in result.stdout
+
+
+def test_u1_confirm_carries_over_to_every_resume_and_the_answers_are_journalled(tmp_path):
+    folder = tmp_path / "run"
+    assert run(tmp_path, "--device", "sim", "--confirm", "--trials", "2", typed="y\n" * 2).exit_code == 0
+    for _ in range(2):
+        unanswered = CliRunner().invoke(main, ["run", "--resume", str(folder), "--trials", "40", "--yes"])
+        assert (unanswered.exit_code, "New highest dose" in unanswered.stderr) == (4, True)
+    CliRunner().invoke(main, ["run", "--resume", str(folder)], input="y\nn\n")
+    assert [record["reason"] for record in records(folder, "refusal")] == ["vetoed"]
+    approved = [record["setting"] for record in records(folder, "approval")]
+    for intent in records(folder, "intent"):
+        fired = intent["setting"]
+        alike = [each["amplitude"] for each in approved if each["electrode"] == fired["electrode"]]
+        assert fired["amplitude"] <= max(alike)
+    assert verify_run(folder).ok
+
+
+def test_u1_python_cannot_resume_a_confirmed_run_with_nobody_to_ask(tmp_path):
+    run(tmp_path, "--device", "sim", "--confirm", "--trials", "1", typed="y\n")
+    with pytest.raises(InputError, match="needs approval"):
+        run_study(resume=tmp_path / "run", trials=5)
+
+
+def test_u1_a_run_without_confirm_journals_no_approval(tmp_path):
+    assert run(tmp_path, "--device", "sim", "--trials", "3").exit_code == 0
+    assert (records(tmp_path / "run")[0]["confirm"], records(tmp_path / "run", "approval")) == (False, [])
 
 
 def test_being_watched_does_not_change_a_run(tmp_path):

@@ -59,14 +59,15 @@ def summary(folder):
     return json.loads((folder / "summary.json").read_text(encoding="utf-8"))
 
 
-def signalled(bench, out, number):
-    """The exit status of a run that gets this signal once it is under way."""
+def signalled(bench, out, *numbers):
+    """The exit status of a run that gets these signals once it is under way."""
     arguments = [*COMMAND, "run", *ports(bench.ports), "--yes", "--out", str(out), "--trials", "500"]
     with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while len(bench.trains) < 3 and process.poll() is None:
                 time.sleep(0.005)
-            process.send_signal(number)
+            for number in numbers:
+                process.send_signal(number)
             return process.wait(60)
         finally:
             process.kill()
@@ -134,6 +135,35 @@ def test_j1_a_signal_stops_the_output_and_is_journalled(bench, out, name):
     assert (summary(out)["ended"], summary(out)["output"]) == ("interrupted", "off")
     assert name in records(out)[-1]["reason"]
     assert len(bench.trains) <= summary(out)["trials"] == verify_run(out).passed
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGTSTP", "SIGTTIN", "SIGTTOU"])
+def test_u2_a_signal_that_would_suspend_the_run_stops_it(bench, out, name):
+    if signal.getsignal(number := getattr(signal, name)) is signal.SIG_IGN and name != "SIGTSTP":
+        pytest.skip("the tests run with that signal ignored")
+    assert signalled(bench, out, number) == 128 + number
+    assert (summary(out)["ended"], summary(out)["output"], bench.output_on) == ("interrupted", "off", False)
+
+
+@posix
+def test_u2_a_run_that_was_frozen_stops_when_it_wakes(bench, out):
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+        pytest.skip("the tests run under nohup")
+    assert signalled(bench, out, signal.SIGSTOP, signal.SIGCONT) == 130
+    assert ("suspended" in summary(out)["reason"], bench.output_on) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("options", "typed", "status"),
+    [(["--yes"], "", 2), ([], "yes\nyes\n", 2), (["--yes", "--accept-no-stated-risk"], "", 0)],
+)
+def test_u4_yes_is_no_consent_to_lipschitz_on_a_real_port(bench, out, tmp_path, options, typed, status):
+    path = tmp_path / "lipschitz.yaml"
+    path.write_text(yaml.safe_dump(WIRED | {"certificate": "lipschitz"}, sort_keys=False), encoding="utf-8")
+    said = run(path, *ports(bench.ports), *options, "--trials", 1, "--out", out, typed=typed, status=status)
+    assert "has no stated risk" in said
+    assert len(bench.trains) == (status == 0)
 
 
 @posix

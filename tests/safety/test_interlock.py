@@ -36,6 +36,20 @@ def test_a_train_is_routed_programmed_armed_rested_journalled_fired_and_read_in_
     assert gate.asides == 2
 
 
+def test_at_rest_every_instrument_is_armed_then_read_once_and_no_person_is_asked():
+    heard = []
+    person, second = Sensor(heard, "person"), Sensor([], "second")
+    person.rated = True
+    gate = Gate(sensors=(person, second))
+    heard.clear()
+    for sensor, readings in ((gate.sensor, {"leg": 1.0}), (second, {"trunk": 2.0})):
+        sensor.arm = lambda *arguments: heard.append(("arm", *arguments))
+        sensor.read = lambda trial, readings=readings: heard.append(("read", trial)) or readings
+    assert gate.lock.read_at_rest() == {"leg": 1.0, "trunk": 2.0}
+    assert heard == [("arm", 0, None)] * 2 + [("read", 0)] * 2
+    assert gate.calls == []
+
+
 def test_a_stimulator_alone_is_a_rig():
     gate = Gate(opened=False)
     lock = Interlock(gate.supervisor, Rig(gate.stimulator), gate.host, gate)

@@ -9,13 +9,13 @@ from safeopt_hil.cli.terminal.lines import LinesView
 from safeopt_hil.cli.terminal.view import RunView
 
 
-def display(console: ConsoleOperator, confirm: bool = False) -> contextlib.closing[RunView]:
-    """The run's observer and operator. With `confirm`, each new highest dose waits for the operator's approval."""
+def display(console: ConsoleOperator) -> contextlib.closing[RunView]:
+    """The run's observer and operator."""
     if not _owns_a_terminal():
-        return contextlib.closing(LinesView(console, confirm))
+        return contextlib.closing(LinesView(console))
     from safeopt_hil.cli.terminal.screen import ScreenView  # only a terminal pays for importing rich
 
-    return contextlib.closing(ScreenView(console, confirm))
+    return contextlib.closing(ScreenView(console))
 
 
 def _owns_a_terminal() -> bool:

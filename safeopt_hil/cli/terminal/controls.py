@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from safeopt_hil.cli.keyboard import END, ENTER, ESCAPE, edit
+from safeopt_hil.cli.keyboard import END, ENTER, ESCAPE, STOP_KEYS, edit
 
-STOP_ALWAYS = ESCAPE + END + "\x03"
+STOP_ALWAYS = ESCAPE + END + STOP_KEYS
+GO_ON = "g"
+"""It ends a pause. It is neither a key that pauses nor next to one, so a double tap or a slip leaves the run paused."""
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Controls:
             elif key in "qQ":
                 self.stop()
             elif key in " pP":
-                self.paused = not self.paused
+                self.paused = True
+            elif key.lower() == GO_ON:
+                self.paused = False
             elif key in "yYnN" and question is not None and question.shown and not question.answered:
                 question.typed, question.answered = key.lower(), True

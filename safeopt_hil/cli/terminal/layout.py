@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from safeopt_hil.cli.terminal.bars import CeilingGrid, bar, literal
-from safeopt_hil.cli.terminal.controls import Question
+from safeopt_hil.cli.terminal.controls import GO_ON, Question
 from safeopt_hil.cli.terminal.picture import Picture
 from safeopt_hil.cli.terminal.view import short_setting
 from safeopt_hil.domain.formatting import charge
@@ -212,7 +212,7 @@ class Layout:
     def _keys(self) -> Line:
         question = self._view.question
         if question is None:
-            keys = {"q": "stop", "space": "resume" if self._view.paused else "pause"}
+            keys = {"q": "stop", GO_ON: "go on"} if self._view.paused else {"q": "stop", "space": "pause"}
         elif question.yes_or_no:
             keys = {"q": "stop", "y": "approve", "n": "veto"}
         else:

@@ -19,8 +19,8 @@ PROGRESS_LINES = 10
 class LinesView(RunView):
     """Every trial gets its lines, except on the simulator, where hundreds pass in a second."""
 
-    def __init__(self, console: ConsoleOperator, confirm: bool) -> None:
-        super().__init__(console, confirm)
+    def __init__(self, console: ConsoleOperator) -> None:
+        super().__init__(console)
         self._out = ConsoleOperator(sys.stdout)
 
     def proposed(self, state: Engine, index: int) -> None:
@@ -39,6 +39,7 @@ class LinesView(RunView):
         raise DeviceError(f"The dose was neither approved nor vetoed in {MAX_TRIES} tries. Answer y or n.")
 
     def recorded(self, state: Engine, record: r.Record) -> None:
+        super().recorded(state, record)
         if isinstance(record, r.Result):
             if self._in_full(state):
                 readings = state.rows[record.trial - 1].readings

@@ -29,8 +29,8 @@ NOTE_TRIALS = 5
 class ScreenView(RunView):
     """It takes over the terminal from `started` to `ended`. Before and after, the plain console is used."""
 
-    def __init__(self, console: ConsoleOperator, confirm: bool) -> None:
-        super().__init__(console, confirm)
+    def __init__(self, console: ConsoleOperator) -> None:
+        super().__init__(console)
         self._host = Host()
         self._controls = Controls(lambda: self._host.abort.set())
         self._picture: Picture | None = None
@@ -72,6 +72,7 @@ class ScreenView(RunView):
         return held
 
     def recorded(self, state: Engine, record: r.Record) -> None:
+        super().recorded(state, record)
         if text := note_for(state, record):
             self._add_note(text)
 

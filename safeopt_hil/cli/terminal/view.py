@@ -13,9 +13,13 @@ from safeopt_hil.safety.refusal import Reason
 class RunView(Observer):
     """An observer of the run that is also its operator."""
 
-    def __init__(self, console: ConsoleOperator, confirm: bool) -> None:
+    def __init__(self, console: ConsoleOperator) -> None:
         self._console = console
-        self._confirm = confirm
+        self._confirm = True  # until the run's opening record says whether new highest doses need approval
+
+    def recorded(self, state: Engine, record: r.Record) -> None:
+        if isinstance(record, r.Opening):
+            self._confirm = record.confirm
 
     def say(self, text: str) -> None:
         self._console.say(text)
