@@ -12,7 +12,7 @@ from safeopt_hil.cli.options import PATH
 def command(folder: Path) -> None:
     """Re-derive, from the raw readings in a run folder, that every train was certified and within the limits.
 
-    Exit status 3 names the first that was not.
+    Exit status 3 names the first that was not, or a file of the folder that contradicts the journal.
     """
     from safeopt_hil.cli.console import echo
     from safeopt_hil.runs.verify import verify_run

@@ -76,7 +76,7 @@ def _answer_sds(study: Study, name: str, rest: Sequence[float], provoked: Sequen
     """
     constraints = [each for each in study.constraints if each.signal == name]
     must_rise = bool(constraints) and all(each.sign > 0 for each in constraints)
-    noises = [each.noise for each in constraints] or [study.objective.noise]
+    noises = [each.noise for each in constraints] if constraints else [study.objective.noise]
     mean, sd = fmean(rest), max([stdev(rest), *(noise.floor for noise in noises if noise)])
     changes = sorted(value - mean if must_rise else abs(value - mean) for value in provoked)
     if len(changes) < ANSWERS or changes[-ANSWERS] <= 0:
