@@ -1,6 +1,7 @@
 """The base classes of a driver's section in the study file. An entry point names a subclass."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -56,6 +57,10 @@ class SensorConfig(Section):
     def signal_names(self) -> tuple[str, ...] | None:
         """The signals that this sensor gives, or None if only its replies will tell."""
         return None
+
+    def alive_signals(self) -> Mapping[str, str]:
+        """By signal, the name of a further reading that is above 0 only if the signal could see that trial's train."""
+        return {}
 
     @abstractmethod
     def build(self, host: Host) -> Sensor:

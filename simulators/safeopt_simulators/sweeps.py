@@ -4,17 +4,62 @@ import math
 import zlib
 from collections import deque
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from safeopt_devices.clock import Clock
+from safeopt_devices.emg.metrics import samples_in
+from safeopt_devices.emg.settings import Metric
+from safeopt_devices.lsl.description import VOLTS
 from safeopt_devices.lsl.inlet import BUFFER_S, CHUNK, Stream
-from safeopt_devices.lsl.settings import LslSettings, Metric
+from safeopt_devices.lsl.settings import LslSettings
 from safeopt_devices.protocols import Train
 from safeopt_hil.domain.space import Floats
 
 NOISE_SHARE = 2e-4
 """The amplifier's noise, as a share of the response that reads 1. The subject's readings bring their own noise."""
+LEAST_NOISE = 5e-7
+"""As a share of the full scale."""
+HALF_SCALE_UA = 130_000
+"""The artifact is half the full scale at this current. It follows the square root, to serve both rats and people."""
+LEAST_ARTIFACT = 100
+"""In standard deviations of the noise."""
+ARTIFACT_SCATTER = 0.05
+ARTIFACT_DECAY_S = 0.0003
+MAINS_HZ = 50
+STAMPED_CHUNK_S = 0.01
+
+
+@dataclass
+class AmplifierFaults:
+    """What is wrong with a fake amplifier. Any of it may be changed during a run.
+
+    Attributes:
+        delay_s: How much later than the study declares the EMG follows the marker.
+        unit: The unit that the EMG is sent in (V, mV or uV), in place of the study's. A study with none means uV.
+        names_unit: Whether the stream says which unit it is in.
+        tick_s: Each chunk is stamped with a clock that moves in steps of this size.
+        leads_off: The signals whose channels show only noise and `hum`.
+        hum: The amplitude of mains hum on a lead that is off, in standard deviations of the noise.
+        gain: A factor on every EMG channel, noise included.
+    """
+
+    delay_s: float = 0.0
+    unit: str | None = None
+    names_unit: bool = True
+    tick_s: float = 0.0
+    leads_off: set[str] = field(default_factory=set)
+    hum: float = 0.0
+    gain: float = 1.0
+
+
+def artifact(samples: int, train: Train, rate_hz: float) -> Floats:
+    """A pulse as a recording electrode sees it, with a peak of 1: both phases, then a tail as the tissue discharges."""
+    width, gap = samples_in(train.width_us / 1e6, rate_hz), round(train.gap_us / 1e6 * rate_hz)
+    tail = -0.3 * np.exp(-np.arange(samples) / (ARTIFACT_DECAY_S * rate_hz))
+    return np.concatenate([np.ones(width), np.zeros(gap), np.full(width, -0.8), tail])[:samples]
 
 
 def wave(samples: int, metric: Metric, rate_hz: float) -> Floats:
@@ -33,6 +78,7 @@ class FakeAmplifier:
     def __init__(
         self, config: LslSettings, clock: Clock, seed: int = 0, poll: Callable[[], None] = lambda: None
     ) -> None:
+        self.faults = AmplifierFaults()
         self._config = config
         self._clock = clock
         self._poll = poll
@@ -47,11 +93,12 @@ class FakeAmplifier:
             first, last = (self._sample(us / 1e6) for us in config.window_us(signal))
             shape = muscle.divisor * wave(max(last - first - 2, 5), config.metric, self.rate_hz)
             self._waves[signal] = np.concatenate([np.zeros(first + 1), shape])
-            column = self._column(config.channel_of(signal))
-            self._noise_sd[column] = max(NOISE_SHARE * np.ptp(shape), config.flat_below)
+            column = self._signal_column(signal)
+            self._noise_sd[column] = max(NOISE_SHARE * np.ptp(shape), LEAST_NOISE * config.clips_at, config.flat_below)
+        self._emg = sorted({self._signal_column(signal) for signal in config.signals})
         self._next = self._sample(clock.now())
         self._trains: deque[tuple[float, Train, Mapping[str, float]]] = deque()
-        self._sweeps: list[tuple[int, Floats]] = []
+        self._sweeps: list[tuple[int, int, Floats]] = []  # the first sample, the column, the samples
 
     def evoke(self, start_s: float, train: Train, readings: Mapping[str, float]) -> None:
         """Add a train and the response to it, from any thread. If its time was already pulled, it appears late."""
@@ -59,7 +106,9 @@ class FakeAmplifier:
 
     def open(self) -> Stream:
         self.flush()
-        return Stream(self._config.stream or "Virtual amplifier", self.rate_hz, self._labels)
+        unit = (self.faults.unit or self._config.unit or "") if self.faults.names_unit else ""
+        units = tuple(unit if column in self._emg else "" for column in range(len(self._labels)))
+        return Stream(self._config.stream or "Virtual amplifier", self.rate_hz, self._labels, units)
 
     def now(self) -> float:
         return self._clock.now()
@@ -69,13 +118,22 @@ class FakeAmplifier:
         self._schedule()
         start = max(self._next, end - self._sample(BUFFER_S))
         self._next = end = max(start, min(end, start + CHUNK))
+        counts, faults = np.arange(start, end), self.faults
         samples = self._noise_sd * self._rng.standard_normal((end - start, len(self._labels)))
-        self._sweeps = [(at, sweep) for at, sweep in self._sweeps if at + len(sweep) > start]
-        for at, sweep in self._sweeps:
-            if at < end:
+        off = {self._signal_column(signal) for signal in faults.leads_off}
+        self._sweeps = [(at, column, sweep) for at, column, sweep in self._sweeps if at + len(sweep) > start]
+        for at, column, sweep in self._sweeps:
+            if at < end and column not in off:
                 part = sweep[max(start - at, 0) : end - at]
-                samples[max(at - start, 0) :][: len(part)] = part
-        return samples.clip(-self._config.clips_at, self._config.clips_at), np.arange(start, end) / self.rate_hz
+                samples[max(at - start, 0) :, column][: len(part)] = part
+        for column in off:
+            hum = faults.hum * self._noise_sd[column]
+            samples[:, column] += hum * np.sin(2 * np.pi * MAINS_HZ * counts / self.rate_hz)
+        samples[:, self._emg] *= faults.gain
+        samples = samples.clip(-self._config.clips_at, self._config.clips_at)
+        if faults.unit:
+            samples[:, self._emg] *= VOLTS.get(self._config.unit or "uV", 1.0) / VOLTS[faults.unit]
+        return samples, self._stamps(counts)
 
     def flush(self) -> None:
         self._schedule()
@@ -84,19 +142,36 @@ class FakeAmplifier:
     def close(self) -> None:
         """Nothing is held."""
 
+    def _stamps(self, counts: NDArray[np.int_]) -> Floats:
+        """As in LSL, a chunk's last sample is stamped, and the others are dated back from it at the nominal rate."""
+        times = counts / self.rate_hz
+        if not self.faults.tick_s:
+            return times
+        chunk = self._sample(STAMPED_CHUNK_S)
+        chunk_ends = (counts // chunk + 1) * chunk / self.rate_hz
+        return times - chunk_ends % self.faults.tick_s
+
     def _schedule(self) -> None:
         self._poll()
+        config = self._config
         while self._trains:
             start_s, train, readings = self._trains.popleft()
-            first = max(self._sample(start_s), self._next)
-            marker = self._config.marker
-            lead = self._sweep(readings, marked=True)
-            rest = self._sweep(readings, marked=marker is None or marker.per == "pulse")
+            delays = {
+                self._signal_column(signal): round((config.delay_us(signal) / 1e6 + self.faults.delay_s) * self.rate_hz)
+                for signal in config.signals
+            }
+            first = max(self._sample(start_s), self._next) - min(0, *delays.values())
+            sweep = self._sweep(train, readings)
             for pulse in range(train.pulses):
-                self._sweeps.append((first + self._sample(pulse * train.period_us / 1e6), rest if pulse else lead))
+                at = first + self._sample(pulse * train.period_us / 1e6)
+                self._sweeps += [(at + delay, column, sweep[:, column]) for column, delay in delays.items()]
+                if config.marker and (config.marker.per == "pulse" or not pulse):
+                    self._sweeps.append((at, self._column(config.marker.channel), np.array([config.clips_at])))
+                elif config.artifact and (column := self._column(config.artifact.channel)) not in delays:
+                    self._sweeps.append((at, column, sweep[:, column]))
 
-    def _sweep(self, readings: Mapping[str, float], marked: bool) -> Floats:
-        """One pulse on every channel: its artifact, its marker and the responses. No metric can be negative.
+    def _sweep(self, train: Train, readings: Mapping[str, float]) -> Floats:
+        """One pulse on every channel: its artifact and the responses. No metric can be negative.
 
         The same readings give the same samples, noise included, as an amplifier that sticks or lags replays its buffer.
         """
@@ -106,17 +181,32 @@ class FakeAmplifier:
         )
         sweep = self._noise_sd * rng.standard_normal((max(map(len, self._waves.values())) + 2, len(self._labels)))
         for signal, shape in self._waves.items():
-            column = self._column(config.channel_of(signal))
-            sweep[: len(shape), column] += np.maximum(readings.get(signal, 0.0), 0.0) * shape
-            sweep[0, column] = config.clips_at
-        sweep[0, self._column(config.timing.channel)] = config.clips_at if marked else 0.0
+            sweep[: len(shape), self._signal_column(signal)] += np.maximum(readings.get(signal, 0.0), 0.0) * shape
+        if train.amplitude_ua > 0:
+            before_windows = self._sample(min(config.window_us(signal)[0] for signal in config.signals) / 1e6)
+            sweep[:before_windows] += np.outer(artifact(before_windows, train, self.rate_hz), self._peaks(train, rng))
         return sweep
+
+    def _peaks(self, train: Train, rng: np.random.Generator) -> Floats:
+        """The artifact's peak on each channel. It is 0 where the study says that the amplifier removes it."""
+        config = self._config
+        peaks = np.zeros(len(self._labels))
+        usual = config.clips_at / 2 * math.sqrt(train.amplitude_ua / HALF_SCALE_UA)
+        for column in map(self._signal_column, config.alive_signals()):
+            peaks[column] = max(usual, LEAST_ARTIFACT * self._noise_sd[column]) * rng.lognormal(0, ARTIFACT_SCATTER)
+        if config.artifact:  # this channel times the pulses, so its artifact must pass `jump`
+            column = self._column(config.artifact.channel)
+            peaks[column] = max(peaks[column], 2 * config.artifact.jump)
+        return peaks
+
+    def _signal_column(self, signal: str) -> int:
+        return self._column(self._config.channel_of(signal))
 
     def _column(self, channel: str) -> int:
         return int(channel) - 1 if _numbered(channel) else self._labels.index(channel.casefold())
 
     def _sample(self, seconds: float) -> int:
-        return math.ceil(seconds * self.rate_hz - 1e-9)
+        return samples_in(seconds, self.rate_hz)
 
 
 def _numbered(channel: str) -> bool:

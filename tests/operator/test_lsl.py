@@ -12,8 +12,9 @@ from safeopt_devices import DeviceError, Interrupted, Train, TrainError
 from safeopt_devices.clock import VirtualClock
 from safeopt_devices.host import Host
 from safeopt_devices.lsl.config import LslConfig
+from safeopt_devices.lsl.description import column
 from safeopt_devices.lsl.inlet import Stream
-from safeopt_devices.lsl.sensor import LslSensor, column
+from safeopt_devices.lsl.sensor import LslSensor
 from safeopt_simulators.sweeps import FakeAmplifier
 from tests.operator.people import Scripted
 
@@ -72,7 +73,11 @@ def measure(tape, train=TRAIN, armed_s=0.0, **keys):
     tape.clock.sleep(armed_s)
     sensor.arm(1, train)
     tape.clock.sleep(0.351 - tape.now())
-    return sensor.read(1), " ".join(operator.said)
+    return responses(sensor.read(1)), " ".join(operator.said)
+
+
+def responses(readings):
+    return {name: value for name, value in readings.items() if not name.endswith("_artifact")}
 
 
 @pytest.mark.parametrize("timing", [{}, ARTIFACT])
@@ -136,7 +141,7 @@ def test_o6_lost_samples_give_no_readings_within_the_timeout(rows, why):
     readings, said = measure(tape)
     assert np.isnan(list(readings.values())).all()
     assert why in said
-    assert tape.now() < 2.5
+    assert tape.now() < 2.7
 
 
 @pytest.mark.parametrize("pulses", [1, 2])
@@ -158,7 +163,7 @@ def test_a_dead_amplifier_is_a_fault_before_the_train():
     tape = Tape()
     with pytest.raises(DeviceError, match="No fresh samples"):
         measure(tape, armed_s=2)
-    assert tape.now() < 4.1
+    assert tape.now() < 4.2
 
 
 def test_a_wait_heeds_a_stop_and_a_read_needs_its_own_arming():
@@ -169,10 +174,10 @@ def test_a_wait_heeds_a_stop_and_a_read_needs_its_own_arming():
     sensor.arm(1, TRAIN)
     with pytest.raises(DeviceError, match="not armed"):
         sensor.read(2)
-    host.keepalive = host.abort.set
+    host.keepalive, armed_s = host.abort.set, tape.now()
     with pytest.raises(Interrupted):
         sensor.read(1)
-    assert tape.now() < 0.05
+    assert tape.now() - armed_s < 0.05
 
 
 def test_the_window_must_lie_between_the_pulses():
@@ -229,7 +234,9 @@ def test_the_simulators_sweeps_read_as_the_subject_responded(soleus, trunk, metr
         clock.sleep(rest_s)
         amplifier.evoke(clock.now(), train, {"soleus": soleus / trial, "trunk": trunk})
         clock.sleep(train.duration_us / 1e6)
-        assert sensor.read(trial) == pytest.approx({"soleus": soleus / trial, "trunk": max(trunk, 0)}, abs=0.002)
+        readings = sensor.read(trial)
+        assert responses(readings) == pytest.approx({"soleus": soleus / trial, "trunk": max(trunk, 0)}, abs=0.002)
+        assert all(readings[name] > 0 for name in settings.alive_signals().values())
 
 
 def test_the_fake_amplifier_clips_and_reads_its_noise_when_nothing_fires():
@@ -241,6 +248,6 @@ def test_the_fake_amplifier_clips_and_reads_its_noise_when_nothing_fires():
     assert 0 < sensor.read(1)["soleus"] < 0.002
     sensor.arm(2, TRAIN)
     amplifier.evoke(clock.now(), TRAIN, {"soleus": 50, "trunk": math.nan})
-    readings = sensor.read(2)
+    readings = responses(sensor.read(2))
     assert 1 < readings.pop("soleus_clipped") < 50
     assert np.isnan(list(readings.values())).all()

@@ -13,7 +13,7 @@ from safeopt_devices.lsl.inlet import PylslInlet, Stream
 LslTimeout = type("TimeoutError", (RuntimeError,), {})
 
 
-def info(name="amp", rate=2000.0, labels=("soleus", None), kind=1):
+def info(name="amp", rate=2000.0, labels=("soleus", None), kind=1, units=None):
     return SimpleNamespace(
         name=lambda: name,
         hostname=lambda: "bench",
@@ -21,6 +21,7 @@ def info(name="amp", rate=2000.0, labels=("soleus", None), kind=1):
         channel_format=lambda: kind,
         channel_count=lambda: 2,
         get_channel_labels=lambda: labels,
+        get_channel_units=lambda: units,
     )
 
 
@@ -70,7 +71,7 @@ def lab(monkeypatch):
 @pytest.mark.parametrize(("name", "query"), [(None, ("type", "EMG")), ("amp", ("name", "amp"))])
 def test_a_stream_is_found_and_its_loss_is_a_fault(lab, name, query):
     inlet = PylslInlet(name, lab.host)
-    assert inlet.open() == Stream("amp", 2000.0, ("soleus", ""))
+    assert inlet.open() == Stream("amp", 2000.0, ("soleus", ""), ("", ""))
     assert lab.query == query
     assert [part.tolist() for part in inlet.pull()] == [[[1, 2]], [5]]
     lab.lost = True
@@ -78,6 +79,13 @@ def test_a_stream_is_found_and_its_loss_is_a_fault(lab, name, query):
         inlet.pull()
     inlet.close()
     assert lab.closed
+
+
+@pytest.mark.parametrize(("units", "read"), [(["volts", None], ("volts", "")), (["volts"], ("volts", "volts"))])
+def test_b6_the_units_and_the_format_of_a_stream_are_read(lab, units, read):
+    lab.streams = {0: info(kind=5, units=units)}
+    stream = PylslInlet(None, lab.host).open()
+    assert (stream.units, stream.largest_integer) == (read, 32767)
 
 
 @pytest.mark.parametrize("labels", [None, ["soleus"]])

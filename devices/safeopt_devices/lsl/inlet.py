@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from safeopt_devices.emg.metrics import Floats
 from safeopt_devices.errors import DeviceError, LinkError
 from safeopt_devices.host import POLL_S, Host
-from safeopt_devices.lsl.metrics import Floats
 
 SEARCH_S = 5.0
 """The longest wait for a stream to appear, and for each step of connecting to it."""
@@ -17,15 +17,22 @@ SETTLE_S = 1.0
 """How long after the first answer a second stream may still answer."""
 BUFFER_S = 360
 CHUNK = 1024
+LARGEST_INTEGER = {4: 2**31 - 1, 5: 2**15 - 1, 6: 2**7 - 1, 7: 2**63 - 1}
+"""By LSL's number for each integer format: cf_int32, cf_int16, cf_int8 and cf_int64."""
 
 
 @dataclass(frozen=True)
 class Stream:
-    """`labels` has an entry for each channel, which is empty if the amplifier gives none."""
+    """What a stream says of itself. A channel's label or unit is empty if the amplifier gives none.
+
+    `largest_integer` is None if the samples are floats.
+    """
 
     name: str
     rate_hz: float
     labels: tuple[str, ...]
+    units: tuple[str, ...] = ()
+    largest_integer: int | None = None
 
 
 class Inlet(Protocol):
@@ -75,10 +82,12 @@ class PylslInlet:
             self._call_until_ready(self._inlet.open_stream)
         except RuntimeError as error:
             raise _lost(error) from error
-        labels = info.get_channel_labels() or []
-        if len(labels) != info.channel_count():  # there is no telling which label is whose
-            labels = [""] * info.channel_count()
-        return Stream(info.name(), info.nominal_srate(), tuple(label or "" for label in labels))
+        labels = _by_channel(info.get_channel_labels(), info.channel_count())
+        units = info.get_channel_units()
+        if units and len(set(units)) == 1:  # a unit that is given once holds for every channel
+            units = units[:1] * info.channel_count()
+        largest = LARGEST_INTEGER.get(info.channel_format())
+        return Stream(info.name(), info.nominal_srate(), labels, _by_channel(units, info.channel_count()), largest)
 
     def now(self) -> float:
         return float(self._lsl.local_clock())
@@ -129,6 +138,11 @@ class PylslInlet:
                 if type(error).__name__ != "TimeoutError" or self._host.clock.now() > deadline:
                     raise
             self._host.idle()
+
+
+def _by_channel(texts: list[str | None] | None, count: int) -> tuple[str, ...]:
+    """Unless there is one text for each channel, there is no telling which is whose."""
+    return tuple(text or "" for text in texts) if texts and len(texts) == count else ("",) * count
 
 
 def _lost(error: RuntimeError) -> LinkError:

@@ -1,9 +1,11 @@
 """From raw samples to a response: finding the pulses, cutting the sweeps and measuring them. No I/O."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
-from safeopt_devices.lsl.settings import Metric
+from safeopt_devices.emg.settings import Metric
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -18,6 +20,11 @@ class Unmeasurable(Exception):
 
 class Clipped(Unmeasurable):
     """The response is at least as large as it looks."""
+
+
+def samples_in(seconds: float, rate_hz: float) -> int:
+    """Rounded up, but not for an error in the last digit."""
+    return math.ceil(seconds * rate_hz - 1e-9)
 
 
 def jumps(trace: Floats, jump: float, rising: bool) -> Indices:
@@ -46,13 +53,6 @@ def onsets(edges: Indices, count: int, period: float, slack: float, late: float,
     if (edges - starts[np.searchsorted(starts, edges, side="right") - 1] > tail).any():
         raise Unmeasurable("something other than the pulses jumps on the timing channel; raise its `jump`")
     return starts
-
-
-def require_no_gaps(stamps: Floats, rate_hz: float, jitter_s: float) -> None:
-    """Each timestamp must follow the last by one sample's time, give or take `jitter_s`."""
-    error_s = np.abs(np.diff(stamps) - 1 / rate_hz).max(initial=0.0)
-    if not error_s <= jitter_s + 1e-9:
-        raise Unmeasurable(f"the stream has a gap of {error_s * 1e3:.3g} ms, which is more than its `jitter`")
 
 
 def sweeps(trace: Floats, starts: Indices, first: int, last: int) -> Floats:
