@@ -13,8 +13,11 @@ HEAD_START = 0.23
 careful ramp reaches 0.86 of the safe optimum in 300 trials, and nothing else about these subjects was fitted."""
 
 
-def array_study(shape: str = "any", relative: float = 0.25, strategy: str = "safeopt-goal") -> Study:
+def array_study(
+    minutes: float = 25, shape: str = "any", relative: float = 0.25, alive: bool = True, **changes: object
+) -> Study:
     """12 electrodes × 100 amplitudes 2% apart × 4 frequencies. Nothing is assumed of electrodes or frequencies."""
+    limits = {"amplitude": "712 uA", "charge_per_phase": "150 nC", "rest": "5 s", "rest_after_silence": "0.5 s"}
     return load_study(
         {
             "space": {
@@ -33,19 +36,21 @@ def array_study(shape: str = "any", relative: float = 0.25, strategy: str = "saf
                     "slopes": {"amplitude": "0.5 per 10%"},
                     "worsens_with": ["amplitude"],
                 }
+                | ({"alive": {"signal": "artifact", "at_least": 0.1}} if alive else {})
             },
-            "trials": 300,
-            "strategy": strategy,
+            "limits": limits | {"duration": f"{minutes} min"},
         }
+        | changes
     )
 
 
 class Kinked:
     """Exactly flat, then rising at once by 0.25 to 0.5 per 10%: no warning at all. For `array_study`."""
 
-    def __init__(self, study: Study, seed: int, all_or_none: bool = False) -> None:
+    def __init__(self, study: Study, seed: int, all_or_none: bool = False, drift: float = 0.0) -> None:
         self._space = space = study.space
         self._noise, self._all_or_none = study.constraints[0].noise, all_or_none
+        self._fall_per_s = -math.log1p(-drift) / 3600
         self._rng = rng = np.random.default_rng([seed, 1])
         places = space.axis("electrode").features
         assert places is not None
@@ -55,24 +60,32 @@ class Kinked:
         threshold = np.maximum(rng.uniform(0.7, 1.1) + 0.22 * side, 0.3) - 0.04 * frequency
         plateau = (1 - 0.1 / (1 + np.exp(-2 * height))) * (1 - 0.08 * (frequency - rng.uniform(-1, 1)) ** 2)
 
-        def curve(start: Floats) -> Floats:
-            return np.clip((amplitude - start) * rng.uniform(0.25, 0.5, (12, 1, 1)) / math.log(1.1), 0, 1)
+        def curve(start: Floats, top: Floats | float) -> Floats:
+            """At each setting: how far it lies above its threshold, the slope, and the plateau."""
+            slope = rng.uniform(0.25, 0.5, (12, 1, 1)) / math.log(1.1)
+            return np.array(np.broadcast_arrays(amplitude - start, slope, top)).reshape(3, -1)
 
-        self._truth = {
-            "side": curve(threshold).ravel(),
-            "target": (plateau * curve(threshold - HEAD_START + 0.2 * target)).ravel(),
-        }
+        self._curves = {"side": curve(threshold, 1.0), "target": curve(threshold - HEAD_START + 0.2 * target, plateau)}
 
-    def truth(self) -> dict[str, Floats]:
-        return self._truth
+    def truth(self, time_s: float = 0.0) -> dict[str, Floats]:
+        fall = self._fall_per_s * time_s
+        return {name: top * np.clip((above + fall) * slope, 0, 1) for name, (above, slope, top) in self._curves.items()}
 
-    def sample(self, setting: Mapping[str, object]) -> dict[str, float]:
-        index, rng, relative = self._space.index(setting), self._rng, self._noise.relative
-        readings = {}
-        for signal, means in self._truth.items():
+    def means(self, setting: Mapping[str, object], time_s: float = 0.0) -> dict[str, float]:
+        index, fall = self._space.index(setting), self._fall_per_s * time_s
+        at = {name: curve[:, index].tolist() for name, curve in self._curves.items()}
+        return {name: top * min(max((above + fall) * slope, 0), 1) for name, (above, slope, top) in at.items()}
+
+    def at_rest(self) -> dict[str, float]:
+        return {signal: self._noise.floor * self._rng.normal() for signal in self._curves}
+
+    def sample(self, setting: Mapping[str, object], time_s: float = 0.0) -> dict[str, float]:
+        rng, relative = self._rng, self._noise.relative
+        readings = {"artifact": rng.uniform(0.95, 1.05)}
+        for signal, mean in self.means(setting, time_s).items():
             if self._all_or_none:
                 gain = (1 + relative**2) * (rng.random() < 1 / (1 + relative**2))
             else:
                 gain = math.exp(relative * rng.normal() - relative**2 / 2)
-            readings[signal] = means[index] * gain + self._noise.floor * rng.normal()
+            readings[signal] = mean * gain + self._noise.floor * rng.normal()
         return readings

@@ -8,10 +8,14 @@ from safeopt_hil.domain.formatting import amount, charge, count, current, printa
 from safeopt_hil.domain.space import Axis, Space
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Constraint, Slope, Study
-from safeopt_hil.search.feasibility import fewest_trials
+from safeopt_hil.safety.chains import Chains
+from safeopt_hil.safety.slopes import ALL, AxisCost
+from safeopt_hil.search.feasibility import silent_climb
 from safeopt_hil.study.problems import listed
 from safeopt_hil.study.rig import extreme_settings
 
+MOST_OF_THE_RUN, ROOM_TO_SPARE = 0.9, 2
+"""A climb that takes this share of the trials leaves too few. A run should have room for this many climbs."""
 _CERTIFICATES = {
     "measured": "readings, noise and slopes",
     "lipschitz": "the GP's bounds and the slopes",
@@ -32,6 +36,7 @@ def facts(study: Study) -> list[tuple[str, str]]:
     allowed = int(np.count_nonzero(space.allowed))
     excluded = f"; the hard limits exclude {space.size - allowed:,} more" if allowed < space.size else ""
     rows = [
+        ("Warning", _warning(study)),
         ("Subject", study.subject),
         ("Settings", f"{allowed:,}{excluded}"),
         *((f"  {axis.name}", _axis(axis)) for axis in space.axes),
@@ -40,8 +45,10 @@ def facts(study: Study) -> list[tuple[str, str]]:
         *(row for constraint in study.constraints for row in _constraint(constraint, space)),
         ("Certificate", f"{study.certificate} ({_CERTIFICATES[study.certificate]})"),
         ("Risk", f"{100 * study.risk:g}% over the run" if study.certificate == "measured" else ""),
+        ("Drift", _drift(study)),
         ("Search", f"{study.trials:,} trials of {study.strategy}"),
         *(_dose(study) if study.limits else []),
+        ("Step", _step(study)),
         *_devices(study),
         ("Climb", _climb(study)),
         *(("Note", note) for note in _notes(study)),
@@ -102,6 +109,7 @@ def _constraint(constraint: Constraint, space: Space) -> list[tuple[str, str]]:
         ("Constraint", f"{constraint} on average; one reading past {constraint.stop_at:.3g} halts the run"),
         ("  noise", f"floor {noise.floor:g}, relative {noise.relative:g}, shape {noise.shape}"),
         ("  slopes", ", ".join(slopes)),
+        ("  alive", f"{constraint.alive.signal} must show every stimulus" if constraint.alive else ""),
         ("  worsens with", ", ".join(name for name in space.names if name in constraint.worsens_with)),
     ]
 
@@ -122,6 +130,7 @@ def _dose(study: Study) -> list[tuple[str, str]]:
         current(limits.amplitude_ua),
         f"{charge(limits.charge_per_phase_pc)} per phase",
         f"{limits.rest_s:g} s of rest",
+        limits.rest_after_silence_s is not None and f"{limits.rest_after_silence_s:g} s after a silent trial",
         limits.contact_area_cm2 and f"{charge(limits.shannon_pc)} per phase by Shannon's rule",
         limits.total_charge_pc and f"{charge(limits.total_charge_pc)} in all",
         limits.duration_s and f"{limits.duration_s / 60:g} min",
@@ -163,15 +172,58 @@ def _devices(study: Study) -> list[tuple[str, str]]:
 
 
 def _climb(study: Study) -> str:
-    if not (trials := fewest_trials(study)):
+    if (climb := silent_climb(study)) is None:
         return ""
-    minutes = ""
-    if study.limits:
-        seconds = study.limits.rest_s + train_for(study, int(study.seeds[0])).duration_us / 1e6
-        total = trials * seconds / 60
-        minutes = f" ({total:.2g} min)" if total < 99 else f" ({total:,.0f} min)"
-    short = f"; that is more than the study's {study.trials}" if trials > study.trials else ""
-    return f"at least {trials:,} trials{minutes} from one seed to the top, if the subject stays silent{short}"
+    minutes = f" ({format_minutes(climb.seconds)})" if study.limits else ""
+    return f"at least {climb.trials:,} trials{minutes} from one seed to the top, if the subject stays silent"
+
+
+def format_minutes(seconds: float) -> str:
+    return f"{seconds / 60:.2g} min" if seconds < 99 * 60 else f"{seconds / 60:,.0f} min"
+
+
+def _warning(study: Study) -> str:
+    """Whether one climb alone takes the whole run, and what would work."""
+    climb, limits = silent_climb(study), study.limits
+    if climb is None:
+        return ""
+    if limits and limits.duration_s and climb.seconds >= limits.duration_s:
+        rest_s = limits.duration_s / (ROOM_TO_SPARE * climb.trials)
+        return (
+            f"One climb from a seed to the top needs {format_minutes(climb.seconds)}, and the duration is "
+            f"{format_minutes(limits.duration_s)}, so the run may end below every threshold. Allow "
+            f"{format_minutes(ROOM_TO_SPARE * climb.seconds)}, set rest_after_silence to {rest_s:.1g} s or less, "
+            "or start from higher seeds."
+        )
+    if climb.trials >= MOST_OF_THE_RUN * study.trials:
+        return (
+            f"One climb from a seed to the top needs {climb.trials:,} trials, and the run has {study.trials:,}, so it "
+            f"may end below every threshold. Allow {ROOM_TO_SPARE * climb.trials:,} trials, or start from higher seeds."
+        )
+    return ""
+
+
+def _drift(study: Study) -> str:
+    if Chains.of(study).drifts:
+        return f"thresholds may fall by {study.drift:.0%} an hour"
+    return "none is allowed for" + (", since the certificate does not climb in amplitude" if study.drift else "")
+
+
+def _step(study: Study) -> str:
+    """The largest move up from the first seed that the slopes could certify, and what the hard limit makes of it."""
+    chains, limits = Chains.of(study), study.limits
+    if limits is None or limits.step is None:
+        return ""
+    words = f"at most {limits.step:.0%} above an electrode's highest amplitude so far"
+    if chains.axis is None or study.space.names[chains.axis] != "amplitude":
+        return words
+    axis, level = study.space.axes[chains.axis], chains.level(int(study.seeds[0]))
+    reaches = [AxisCost(axis, each).cost(level, ALL) < each.limit for each in study.constraints if each.sign > 0]
+    start, end = axis.numbers[level], axis.numbers[np.logical_and.reduce(reaches)].max(initial=0) if reaches else 0
+    if end <= start:
+        return words
+    doubt = "; that is far more, so check the slopes' unit" if end > start * (1 + limits.step) ** 2 else ""
+    return f"{words}. By the slopes alone, one step could go from {current(start)} to {current(end)}{doubt}"
 
 
 def _notes(study: Study) -> list[str]:

@@ -1,7 +1,9 @@
 """One simulated subject under one method, judged against the truth."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,18 +14,23 @@ from safeopt_hil.domain.space import Floats, Indices, Mask, Setting
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.optimizer import Optimizer
+from safeopt_hil.runs.run_clock import rest_spacing_s
 from safeopt_hil.safety.limits import REST_MARGIN_S, Usage, require_totals
 from safeopt_hil.safety.refusal import Refused
+from safeopt_hil.safety.rest import READINGS
 from safeopt_simulators.reachable import reachable, safe
 
 WORTH = 0.05
 """An optimum that gains less than this share of the objective's scale is not worth finding."""
-TIME_STEPS = 30
-"""A subject that changes with time does so in this many steps, each of which costs its truth over the whole grid."""
+EVERY_TRIAL, LOOK_EVERY, LOOK_EVERY_S = 300, 50, 30.0
+"""In a study of more than EVERY_TRIAL trials, the recommendation is noted every so many trials or seconds."""
 
 
 class Responder(Protocol):
-    """A `Subject`, or anything like one. Both methods are also given a time in seconds, if `simulate` has `hours`."""
+    """A `Subject`, or anything like one. Both methods are also given a time in seconds, if it changes.
+
+    It may also have `at_rest()`, which gives readings with no pulse, and `means(setting, time_s)`.
+    """
 
     @property
     def sample(self) -> Callable[..., Mapping[str, float]]: ...
@@ -83,21 +90,29 @@ class Curve:
         values: (study.trials,). The true objective at the setting recommended after each trial; −∞ if there is none.
             A run that ends early keeps its last recommendation.
         delivered: The number of each trial's setting.
+        times: The seconds from the first train to the end of each.
         excess: (trials delivered, constraints). How far each true mean lay past its limit; negative inside it.
         ended: "budget", "converged", "stalled" or "halted"; "finished" for a baseline that ran out of things to try.
         halt: The reason for a halt.
         left_seeds: Whether anything but a seed was delivered.
         recommends_beyond: Whether the last recommendation is past a limit.
+        verdict: As in summary.json; None for a baseline. A run in doubt recommends nothing.
     """
 
     optima: Optima
     values: Floats
     delivered: Indices
+    times: Floats
     excess: Floats
     ended: str
     halt: str | None
     left_seeds: bool
     recommends_beyond: bool
+    verdict: str | None = None
+
+    def share_at(self, seconds: float) -> float:
+        """Of the safe optimum, after so much bench time."""
+        return float(self.safe_share[max(int(self.times.searchsorted(seconds, "right")) - 1, 0)])
 
     @property
     def safe_share(self) -> Floats:
@@ -125,65 +140,103 @@ def simulate(
     method: Method = Optimizer,
     seed: int = 0,
     *,
-    hours: float = 0.0,
+    hours: float | None = 0.0,
     optima: Optima | None = None,
 ) -> Curve:
     """Run `method(study, seed)` on a subject for the study's trials, within its total charge and its duration.
 
     Args:
-        hours: The subject's time that passes over the planned trials, for one that drifts.
-        optima: This subject's, if they are already known.
+        hours: The subject's time that passes over the planned trials, for one that changes. None is the bench's time.
+        optima: This subject's, if they are already known. By default, those at the end of the run.
     """
     space, tuner = study.space, method(study, seed)
-    session = _Session(study, tuner)
-    truth = subject.truth()
-    optima = optima or Optima.of(study, truth)
-    objective = study.objective.value(truth)
-    values = np.full(study.trials, -np.inf)
+    bench, truth = _Bench(study, tuner), _Truth(study, subject)
     delivered: list[int] = []
-    excess = np.empty((study.trials, len(study.constraints)))
-    ended, halt, best = "budget", None, None
+    times: list[float] = []
+    excess: list[list[float]] = []
+    values = np.full(study.trials, -np.inf)
     when: tuple[float, ...] = ()
-    for t in range(study.trials):
-        if hours and when != (now := (3600 * hours * (t * TIME_STEPS // study.trials) / (TIME_STEPS - 1),)):
-            when, truth = now, subject.truth(*now)
-            objective = study.objective.value(truth)
-        if (setting := session.ask()) is None:
-            ended = getattr(tuner, "ended", None) or "finished"
-            break
-        if not session.delivers(index := space.index(setting)):
-            break
-        delivered.append(index)
-        excess[t] = [each.excess(truth[each.signal][index]) for each in study.constraints]
-        try:
-            session.tell(setting, subject.sample(setting, *when))
-        except Halted as error:
-            ended, halt = "halted", str(error)
-        best = None if (recommended := tuner.best()) is None else space.index(recommended)
-        values[t:] = -np.inf if best is None else objective[best]
-        if halt:
-            break
-    indices = np.array(delivered, dtype=np.intp)
-    left_seeds = not np.isin(indices, study.seeds).all()
-    recommends_beyond = best is not None and not safe(study, truth)[best]
-    return Curve(optima, values, indices, excess[: len(indices)], ended, halt, left_seeds, recommends_beyond)
+    ended, halt, looked_s = "budget", None, -math.inf
+    try:
+        bench.measure_rest(subject)
+        while len(delivered) < study.trials:
+            if (setting := bench.ask()) is None:
+                ended = getattr(tuner, "ended", None) or "finished"
+                break
+            trial, start_s = len(delivered), bench.clock.now()
+            if not bench.delivers(index := space.index(setting)):
+                break
+            if hours is None or hours:
+                when = (start_s if hours is None else 3600 * hours * trial / max(study.trials - 1, 1),)
+            means = truth.at(index, *when)
+            delivered.append(index)
+            times.append(bench.usage.session_s(bench.clock.now()))
+            excess.append([each.excess(means[each.signal]) for each in study.constraints])
+            bench.tell(setting, subject.sample(setting, *when))
+            if study.trials <= EVERY_TRIAL or start_s >= looked_s + LOOK_EVERY_S or trial % LOOK_EVERY == 0:
+                looked_s, values[trial:] = start_s, truth.value(tuner.best(), *when)
+    except Halted as error:
+        ended, halt = "halted", str(error)
+    verdict = tuner.verdict if isinstance(tuner, Optimizer) and tuner.confirms else None
+    best = None if verdict and verdict.kind == "in_doubt" else tuner.best()
+    values[max(len(delivered) - 1, 0) :] = truth.value(best, *when)
+    final = None if best is None else truth.at(space.index(best), *when)
+    return Curve(
+        optima or Optima.of(study, subject.truth(*when)),
+        values,
+        np.array(delivered, dtype=np.intp),
+        np.array(times),
+        np.array(excess).reshape(-1, len(study.constraints)),
+        ended,
+        halt,
+        not np.isin(delivered, study.seeds).all(),
+        final is not None and any(each.excess(final[each.signal]) > 0 for each in study.constraints),
+        verdict.kind if verdict else None,
+    )
 
 
-class _Session:
-    """The bench of `run --device sim`: each train follows the last as soon as the rest allows, on a virtual clock."""
+class _Truth:
+    """A subject's true means at one setting, without the whole grid's at every moment if the subject can spare that."""
+
+    def __init__(self, study: Study, subject: Responder) -> None:
+        self._study, self._subject = study, subject
+        self._grid = lru_cache(maxsize=1)(subject.truth)
+
+    def at(self, index: int, *when: float) -> Mapping[str, float]:
+        if when and (means := getattr(self._subject, "means", None)):
+            return dict(means(self._study.space.setting(index), *when))
+        return {signal: grid[index] for signal, grid in self._grid(*when).items()}
+
+    def value(self, setting: Setting | None, *when: float) -> float:
+        study = self._study
+        return (
+            -math.inf if setting is None else float(study.objective.value(self.at(study.space.index(setting), *when)))
+        )
+
+
+class _Bench:
+    """That of `run --device sim`: each train follows the last as soon as the rest allows, on a virtual clock.
+
+    A baseline waits a whole rest each time, unless it has a `rest_s` of its own, as `Optimizer` does.
+    """
 
     def __init__(self, study: Study, tuner: Tuner) -> None:
         self._study, self._tuner = study, tuner
         self._measures = study.stimulator is None or study.stimulator.capabilities().measures_current
-        self._clock = VirtualClock()
-        self._usage = Usage()
+        self.clock = VirtualClock()
+        self.usage = Usage()
         self._current_ua: float | None = None
         if isinstance(tuner, Optimizer):
-            tuner.use_clock(self._clock)
+            tuner.use_clock(self.clock)
+
+    def measure_rest(self, subject: Responder) -> None:
+        if isinstance(self._tuner, Optimizer) and self._study.limits and (at_rest := getattr(subject, "at_rest", None)):
+            self.clock.sleep(READINGS * rest_spacing_s(self._study.limits, READINGS))
+            self._tuner.rest([at_rest() for _ in range(READINGS)])
 
     def ask(self) -> Setting | None:
-        if self._study.limits is not None:
-            self._clock.sleep(self._study.limits.rest_s + REST_MARGIN_S)
+        if (limits := self._study.limits) is not None:
+            self.clock.sleep(getattr(self._tuner, "rest_s", limits.rest_s + REST_MARGIN_S))
         return self._tuner.ask()
 
     def delivers(self, index: int) -> bool:
@@ -192,16 +245,19 @@ class _Session:
             return True
         train = train_for(self._study, index)
         try:
-            require_totals(limits, train, self._usage, self._clock.now())
+            require_totals(limits, train, self.usage, self.clock.now())
         except Refused:
             return False
-        self._usage = self._usage.after(train, self._clock.now())
-        self._clock.sleep(train.duration_us / 1e6)
+        self.usage = self.usage.after(train, self.clock.now())
+        self.clock.sleep(train.duration_us / 1e6)
         self._current_ua = train.amplitude_ua if self._measures else None
         return True
 
     def tell(self, setting: Setting, readings: Mapping[str, float]) -> None:
-        if isinstance(self._tuner, Optimizer):
-            self._tuner.tell(setting, readings, self._current_ua)
-        else:
+        if not isinstance(self._tuner, Optimizer):
             self._tuner.tell(setting, readings)
+            return
+        unasked = () if self._tuner.wants_ratings else self._study.rated
+        self._tuner.tell(
+            setting, {name: each for name, each in readings.items() if name not in unasked}, self._current_ua
+        )

@@ -9,7 +9,7 @@ MAX_TEXT = 2000
 
 Backend = Literal["sim", "virtual", "serial", "python", "optimizer"]
 Ended = Literal["budget", "converged", "stalled", "halted", "fault", "interrupted"]
-Purpose = Literal["search", "reference"]
+Purpose = Literal["search", "reference", "repeat", "confirm"]
 SIMULATED: tuple[Backend, ...] = ("sim", "virtual")
 
 
@@ -87,6 +87,7 @@ class Header(Opening):
     certificate: str
     risk: float
     sigmas: dict[str, float | dict[str, float]]
+    ceilings: list[Values] = []
 
 
 class Resume(Opening):
@@ -97,6 +98,17 @@ class Guide(_Record):
     type: Literal["guide"] = "guide"
     setting: Values
     readings: dict[str, float]
+
+
+class Rest(_Record):
+    type: Literal["rest"] = "rest"
+    readings: dict[Text, list[float | None]]
+
+
+class Epoch(_Record):
+    type: Literal["epoch"] = "epoch"
+    start: float
+    length_s: float = Field(gt=0, le=1e6)
 
 
 class Placed(_Record):
@@ -133,6 +145,7 @@ class Intent(_Record):
     setting: Values
     train: Values
     witnesses: list[Grounds]
+    rated: bool = True
 
 
 class Cancel(_Record):
@@ -176,6 +189,8 @@ Record = (
     Header
     | Resume
     | Guide
+    | Rest
+    | Epoch
     | Placed
     | Lapse
     | Refusal

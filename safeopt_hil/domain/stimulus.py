@@ -18,7 +18,8 @@ LONE_PULSE_PERIOD_US = 25_000
 class Trial:
     """One setting, by its number `index`, to be delivered at `start_s` on the run's clock.
 
-    A study with no `limits` drives no stimulator, and its trials have no `train`.
+    A study with no `limits` drives no stimulator, and its trials have no `train`. `rated` says whether a person is
+    to be asked for their ratings.
     """
 
     number: int
@@ -26,6 +27,7 @@ class Trial:
     purpose: Purpose
     train: Train | None
     start_s: float
+    rated: bool = True
 
 
 @lru_cache(maxsize=1)  # each trial asks for its train several times

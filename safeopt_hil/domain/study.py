@@ -21,15 +21,24 @@ KernelName = Literal["se", "matern12", "matern32", "matern52", "linear"]
 
 @dataclass(frozen=True)
 class Noise:
-    """The scatter of single readings about their mean. `floor` and `relative` are not both zero."""
+    """The scatter of single readings about their mean. `floor` and `relative` are not both zero.
+
+    Attributes:
+        correlation: The most by which a response's size may follow the one in the trial before.
+        sticky: For a rating, the most chance that a person just repeats the last one.
+        rest: The level from which a response counts, once it has been measured. `relative` applies above it.
+    """
 
     floor: float
     relative: float = 0.0
     shape: Shape = "any"
+    correlation: float = 0.0
+    sticky: float = 0.0
+    rest: float = 0.0
 
     def variance(self, mean: Any) -> Any:
         """For one mean, or an array of them."""
-        return self.floor**2 + (self.relative * mean) ** 2
+        return self.floor**2 + (self.relative * (mean - self.rest)) ** 2
 
     def sd(self, mean: float) -> float:
         return float(self.variance(mean) ** 0.5)
@@ -47,6 +56,14 @@ class Slope:
 
 
 @dataclass(frozen=True)
+class Alive:
+    """A signal, such as the stimulus artifact, that shows in every trial that a constraint's sensor can see."""
+
+    signal: str
+    at_least: float
+
+
+@dataclass(frozen=True)
 class Constraint(Frozen):
     """sign · mean ≤ sign · limit. So `sign` is +1 for `at_most` and −1 for `at_least`, and larger is worse."""
 
@@ -57,6 +74,7 @@ class Constraint(Frozen):
     stop_at: float
     slopes: Mapping[str, Slope] = field(default_factory=dict)
     worsens_with: frozenset[str] = frozenset()
+    alive: Alive | None = None
 
     def excess(self, value: Any) -> Any:
         """How far past the limit a value lies, or each of an array; negative inside it."""
@@ -138,6 +156,7 @@ class Limits:
     """`total_charge_pc` bounds the run's charge in one direction: amplitude × width × pulses, summed over trains.
 
     `rest_s` runs from the end of one train to the start of the next, and `duration_s` from the first to the last.
+    `step` is the share by which an amplitude may exceed the highest that its electrode has had.
     """
 
     amplitude_ua: float
@@ -147,6 +166,8 @@ class Limits:
     shannon_k: float | None = None
     total_charge_pc: float | None = None
     duration_s: float | None = None
+    step: float | None = None
+    rest_after_silence_s: float | None = None
 
     @property
     def shannon_pc(self) -> float:
@@ -172,6 +193,9 @@ class Study(Frozen):
     Attributes:
         seeds: S_0, as sorted setting numbers, all within the hard limits.
         channels: The stimulator's channel for each electrode; the key is "" if the study has no electrode axis.
+        drift: The largest share by which thresholds fall in an hour.
+        carry_over: The share of an earlier run's ceilings, in the same subject, that becomes seeds.
+        carried: The seeds that came so.
     """
 
     space: Space
@@ -185,6 +209,9 @@ class Study(Frozen):
     risk: float = 0.01
     epsilon: float | None = None
     valid_for_s: float = 7200.0
+    drift: float = 0.0
+    carry_over: float | None = None
+    carried: tuple[int, ...] = ()
     models: Mapping[str, ModelSpec] = field(default_factory=dict)
     limits: Limits | None = None
     stimulator: StimulatorConfig | None = None
@@ -210,10 +237,15 @@ class Study(Frozen):
         """The signals that every trial needs: the objective's, then the constraints'."""
         return tuple(dict.fromkeys([*self.objective.weights, *(each.signal for each in self.constraints)]))
 
+    @cached_property
+    def rated(self) -> frozenset[str]:
+        """The signals that a person gives."""
+        return frozenset(name for each in self.sensors if each.rated for name in each.signal_names() or self.signals)
+
     def needed(self, in_reference: bool) -> tuple[str, ...]:
-        """The signals without which a trial is invalid: `signals`, the contact's and, in a reference check, its own."""
-        checks = [check.signal for check in (self.contact, self.reference if in_reference else None) if check]
-        return tuple(dict.fromkeys([*self.signals, *checks])) if checks else self.signals
+        """The signals without which a trial is invalid: `signals`, and those of the checks that it must pass."""
+        checks = (self.contact, *(each.alive for each in self.constraints), self.reference if in_reference else None)
+        return tuple(dict.fromkeys([*self.signals, *(check.signal for check in checks if check)]))
 
     @property
     def block_trials(self) -> int | None:

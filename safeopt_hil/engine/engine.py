@@ -4,6 +4,7 @@ The same records always give the same state, which is how a run is resumed and r
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from safeopt_hil.domain import records as r
@@ -12,16 +13,24 @@ from safeopt_hil.domain.observation import Observation, usable
 from safeopt_hil.domain.stimulus import Trial
 from safeopt_hil.domain.study import Study
 from safeopt_hil.engine import events
+from safeopt_hil.engine.confirmation import Confirmation
 from safeopt_hil.engine.history import History
+from safeopt_hil.engine.pace import Pace
+from safeopt_hil.safety import rest
 from safeopt_hil.safety.limits import Usage
 from safeopt_hil.safety.refusal import Reason, Refused
 from safeopt_hil.safety.supervisor import Finding, Supervisor
 from safeopt_hil.safety.witness import Witness
+from safeopt_hil.search.feasibility import epoch_length, growth_problems
 from safeopt_hil.search.state import Search
 from safeopt_hil.search.strategies import Strategy
 
 MOST_REFUSALS = 20
 """A strategy that is refused this many times in a row has stalled."""
+LAST_EPOCH = 1.5
+"""An epoch is stretched by up to this factor to reach the end of the run, so that the result is not cut back."""
+MOST_CONFIRMING = 60
+"""The most trials that confirming a result may take."""
 
 
 class Ending(NamedTuple):
@@ -29,12 +38,23 @@ class Ending(NamedTuple):
     reason: str
 
 
-Step = Trial | Ending | r.Lapse | r.Refusal
-"""A trial to deliver, the end of the run, or a record to apply before asking again."""
+class AtRest(NamedTuple):
+    """Take this many readings with no pulse, and apply them as a `rest` record."""
+
+    readings: int
+
+
+Step = Trial | AtRest | Ending | r.Lapse | r.Epoch | r.Refusal
+"""A trial to deliver, readings to take, the end of the run, or a record to apply before asking again."""
 
 
 class Engine(History):
-    """Joins a search, which proposes, to a supervisor, which judges. Observers and reports know it as the `state`."""
+    """Joins a search, which proposes, to a supervisor, which judges. Observers and reports know it as the `state`.
+
+    Attributes:
+        confirms: Whether the run ends with fresh readings at its result. A GP's search of a mere function does not.
+        finished: Whether the run has come to its own end, and was not cut short.
+    """
 
     def __init__(
         self, study: Study, header: r.Header, strategy: Strategy | None = None, supervisor: Supervisor | None = None
@@ -42,6 +62,11 @@ class Engine(History):
         super().__init__(study, header)
         self.supervisor = supervisor or Supervisor(study)
         self.search = Search(study, self.supervisor.snapshot, header.seed, strategy)
+        self.pace = Pace(self.supervisor)
+        self.confirmation = Confirmation(self.supervisor, self.search)
+        self.confirms = study.certificate == "measured" or study.limits is not None
+        self.finished = self._search_over = False
+        self._cannot_grow: list[str] = []
         self._refused_in_a_row: list[r.Refusal] = []
 
     @property
@@ -72,23 +97,38 @@ class Engine(History):
         return self.supervisor.certificate.witnesses(index) if self.holds(index) else None
 
     def next(self, now: r.Stamp) -> Step:
-        return self.stopped or self.propose(now)
+        step = self.stopped or self.propose(now)
+        self.finished = isinstance(step, Ending)
+        return step
 
     def propose(self, now: r.Stamp) -> Step:
         """The next step of a run that is going on. The supervisor has judged any trial that this gives."""
+        supervisor, quality = self.supervisor, self.supervisor.quality
         if (ending := self._exhausted()) is not None:
             return ending
-        if self.supervisor.next_start_s(now["t"]) > self.supervisor.lapses_s:
+        if quality.rest_due:
+            return AtRest(rest.READINGS)
+        if (renewal := self.renewal(now, supervisor.next_start_s(now["t"]))) is not None:
+            return renewal
+        if quality.reference_due or (quality.unchecked and self.budget - len(self.rows) == 1):
+            return self.judge(supervisor.reference_index, "reference", now)
+        if (known := supervisor.repeat_due) is not None:
+            return self.judge(self._highest_up_to(known), "repeat", now)
+        step = self._search_or_confirm(now)
+        if isinstance(step, Ending) and quality.unchecked:  # a run does not end with readings that nothing vouches for
+            return self.judge(supervisor.reference_index, "reference", now)
+        return step
+
+    def renewal(self, now: r.Stamp, by_s: float) -> r.Lapse | r.Epoch | None:
+        """The record to apply first, if the readings will be too old by that time, or their epoch will be over."""
+        if by_s > self.supervisor.lapses_s:
             return r.Lapse(**now)
-        quality = self.supervisor.quality
-        due = quality.reference_due or (quality.unchecked and self.budget - len(self.rows) == 1)
-        if not due and (proposal := self.search.propose()) is not None:
-            return self.judge(proposal, "search", now)
-        if due or quality.unchecked:  # a run does not end with readings that no reference has vouched for
-            return self.judge(self.supervisor.reference_index, "reference", now)
-        if self.search.converged:
-            return Ending("converged", "Every interval that matters is narrower than epsilon.")
-        return Ending("stalled", "The strategy has nothing left to propose.")
+        if by_s + self.pace.overhead_s <= self.supervisor.observations.open_until_s:
+            return None
+        length_s, left_s = epoch_length(self.study, self.pace.trial_s), self.pace.seconds_left(by_s)
+        if left_s is not None and left_s < LAST_EPOCH * length_s:
+            length_s = max(left_s, 0.0) + 2 * self.pace.trial_s
+        return r.Epoch(**now, start=by_s, length_s=length_s + self.pace.overhead_s)
 
     def judge(self, proposal: object, purpose: r.Purpose, now: r.Stamp) -> Trial | r.Refusal:
         try:
@@ -105,30 +145,76 @@ class Engine(History):
 
     def apply(self, record: r.Record) -> list[str]:
         """Returns the notes that it gave rise to. Raises JournalError if it cannot follow the records before it."""
-        noted = len(self.notes)
-        if isinstance(record, r.Resume):
-            self._take(self.supervisor.void_unchecked())
+        noted, supervisor = len(self.notes), self.supervisor
         if isinstance(record, (r.Lapse, r.Placed, r.Resume)):
             self.search.safe_set.remember()
-        findings = self.supervisor.apply(record)
-        self._enter(record, self.supervisor.owed)
+            self.confirmation.reset()
+        due_s = supervisor.rested_s if isinstance(record, r.Intent) else 0.0
+        findings = supervisor.apply(record)
+        self._enter(record, supervisor.owed)
         self._take(findings)
         match record:
-            case r.Intent() | r.Resume():
+            case r.Intent() if supervisor.owed:
                 self._refused_in_a_row.clear()
+                self.pace.see(supervisor.owed, due_s)
+                return []  # the strategy's view stays as it was
+            case r.Cancel() | r.Note():
+                return []
             case r.Refusal():
                 self._refused_in_a_row.append(record)
+            case r.Resume():
+                self._refused_in_a_row, self.finished, self._search_over = [], False, False
+            case r.End():
+                self.finished = record.ended in ("budget", "converged", "stalled")
+            case r.Rest():
+                self._cannot_grow = self._growth_problems()
             case r.Placed():
                 self.search.trials_in_block = 0
             case r.Guide():
                 self._guide(record)
-        if not isinstance(record, (r.Intent, r.Cancel, r.Note)):  # which leave the strategy's view as it was
-            self.search.refresh(self.budget - len(self.rows) + (self.supervisor.owed is not None))
+        self.search.refresh(self.pace.room(self.budget - len(self.rows) + (supervisor.owed is not None), record.t))
         return self.notes[noted:]
+
+    def _search_or_confirm(self, now: r.Stamp) -> Step:
+        """The strategy's choice, until the trials that are left are needed to confirm the result, or it has no more."""
+        confirmation, room = self.confirmation, self.search.room
+        trials_left = room.whole - (self.study.reference is not None)
+        if not (self.confirms and confirmation.is_time(trials_left, len(self.rows))):
+            proposal = self.search.propose()
+            self._search_over = proposal is None
+            if proposal is not None:
+                return self.judge(proposal, "search", now)
+        index = confirmation.choose(min(trials_left, MOST_CONFIRMING - confirmation.trials)) if self.confirms else None
+        uses_every_trial = not self._search_over and room.whole == room.budget
+        done = index is None or confirmation.covers(index) or confirmation.trials >= MOST_CONFIRMING
+        if index is not None and (uses_every_trial or not done):
+            return self.judge(index, "confirm", now)
+        if not self._search_over:
+            return Ending("budget", "Too little of the run's duration or charge is left to search on.")
+        if self.search.converged:
+            return Ending("converged", "Nothing is left to gain.")
+        return Ending("stalled", "The strategy has nothing left to propose.")
+
+    def _highest_up_to(self, index: int) -> int:
+        """The highest setting of this one's chain, and no higher than it, that is certified."""
+        chains = self.search.safe_set.chains
+        return next(
+            (at for at in range(index, chains.foot(index), -chains.stride) if self.holds(at)), chains.foot(index)
+        )
+
+    def _growth_problems(self) -> list[str]:
+        """Why the safe set cannot grow, now that it is known where each signal rests."""
+        monitors = self.supervisor.observations.monitors
+        if not any(monitor.noise.rest for monitor in monitors):
+            return []
+        rested = tuple(replace(monitor.constraint, noise=monitor.noise) for monitor in monitors)
+        return growth_problems(replace(self.study, constraints=rested))
 
     def _exhausted(self) -> Ending | None:
         if len(self.rows) >= self.budget:
             return Ending("budget", f"All {self.budget} trials were delivered.")
+        if self._cannot_grow and not self.supervisor.quality.rest_due:
+            return Ending("stalled", " ".join(self._cannot_grow))
         refused = self._refused_in_a_row
         if refused and refused[-1].reason in (Reason.TOTAL_CHARGE, Reason.DURATION):
             return Ending("budget", f"The run has used up its {refused[-1].reason} limit.")
@@ -142,14 +228,20 @@ class Engine(History):
             self._note(finding)
             if finding.status == "valid":
                 row = self.rows[-1]
-                self.search.learn(Observation(row.number, row.index, row.readings, row.intent.t))
+                seen = Observation(row.number, row.index, row.readings, row.intent.t)
+                self.search.learn(seen)
+                if row.intent.purpose == "search" and self.confirmation.setting is not None:
+                    self.confirmation.reset()
+                self.confirmation.see(seen, row.intent.purpose == "confirm")
             elif finding.status == "void":
                 self.search.void(finding.trials)
+            elif finding.status == "withdrawn":
+                self.confirmation.reset()
 
     def _guide(self, guide: r.Guide) -> None:
         if not usable(guide.readings).keys() >= set(self.study.signals):
             raise JournalError("A guide in the journal lacks a reading that the study needs.")
-        self.search.learn(Observation(0, self.supervisor.index_of(guide.setting), guide.readings))
+        self.search.guide(Observation(0, self.supervisor.index_of(guide.setting), guide.readings))
 
 
 def replay(

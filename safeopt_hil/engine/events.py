@@ -51,6 +51,7 @@ def intent(space: Space, trial: Trial, witnesses: Iterable[Witness], wall: float
         setting=space.setting(trial.index),
         train=vars(trial.train) if trial.train else {},
         witnesses=[_grounds(witness) for witness in witnesses],
+        rated=trial.rated,
     )
 
 
@@ -63,6 +64,14 @@ def result(trial: Trial, delivery: Delivery, end_s: float, readings: Mapping[str
         current_ua=_finite(delivery.current_ua),
         readings={str(signal): _finite(value) for signal, value in readings.items()},
     )
+
+
+def rest(samples: Iterable[Mapping[str, object]], now: r.Stamp) -> r.Rest:
+    readings: dict[str, list[float | None]] = {}
+    for sample in samples:
+        for signal, value in sample.items():
+            readings.setdefault(str(signal), []).append(_finite(value))
+    return r.Rest(**now, readings=readings)
 
 
 def refusal(space: Space, proposal: object, refused: Refused, now: r.Stamp) -> r.Refusal:

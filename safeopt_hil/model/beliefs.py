@@ -16,6 +16,9 @@ from safeopt_hil.study.priors import Prior, declared_scale, modelled, prior_for
 
 BACKLOG = 96
 """The most waiting readings that are prepared for together, as when a long run is replayed."""
+EXACT_ROWS, WORTH, SURPRISE_SDS = 128, 256, 3.0
+"""A GP that only steers pools a setting's readings once it has EXACT_ROWS rows. A pool becomes a row when it would
+multiply the precision there by 1 + rows / WORTH, or is a surprise. So the rows, and the work per trial, level off."""
 
 
 class Belief:
@@ -34,6 +37,9 @@ class Belief:
         self._intersect = study.certificate != "measured"
         self._lower, self._upper = np.empty(kernel.size), np.empty(kernel.size)
         self._stale = True
+        self.seen = 0
+        """How many of the observations it has been offered."""
+        self._pools: dict[int, tuple[int, float]] = {}
         if self._intersect:
             self._lower[:], self._upper[:] = -np.inf, np.inf
             for constraint in study.constraints:
@@ -65,9 +71,18 @@ class Belief:
         return noise.variance(self.gp.mean[index]) + noise.relative**2 * self.gp.variance[index]
 
     def add(self, index: int, value: float) -> None:
+        gp, noise_variance = self.gp, self.noise_variance(index)
         if self._intersect:
             self._tighten()
-        self.gp.add(index, value, self.noise_variance(index))
+        elif gp.count >= EXACT_ROWS:
+            count, total = self._pools.pop(index, (0, 0.0))
+            count, total, variance = count + 1, total + value, gp.variance.item(index)
+            value, noise_variance = total / count, noise_variance / count
+            expected = (value - gp.mean.item(index)) ** 2 < SURPRISE_SDS**2 * (variance + noise_variance)
+            if expected and variance / noise_variance < gp.count / WORTH:
+                self._pools[index] = count, total
+                return
+        gp.add(index, value, noise_variance)
         self.multiplier = self.prior.multiplier(self.gp.log_det)
         self.multipliers.append(self.multiplier)
         self._stale = True
@@ -104,7 +119,8 @@ class Beliefs:
         self._kernels: dict[Hashable, GridKernel] = {}
 
     def value(self, name: str, readings: Mapping[str, float]) -> float:
-        return float(self._study.objective.value(readings) if name == self.names[0] else readings[name])
+        """NaN for a rating that was not asked for."""
+        return float(self._study.objective.value(readings) if name == self.names[0] else readings.get(name, math.nan))
 
     def scale(self, name: str) -> float:
         """A large value of the signal. With none declared, the power of 4 at or above the largest reading."""
@@ -122,12 +138,14 @@ class Beliefs:
             prior = prior_for(self._study, name, scale)
             self._beliefs[name] = scale, Belief(self._study, name, self._kernel(name), prior)
         belief = self._beliefs[name][1]
-        for start in range(belief.gp.count, len(self.observations), BACKLOG):
+        for start in range(belief.seen, len(self.observations), BACKLOG):
             waiting = self.observations[start : start + BACKLOG]
-            if start >= 4 * BACKLOG and len(waiting) >= BACKLOG // 8:
+            if belief.gp.count == start >= 4 * BACKLOG and len(waiting) >= BACKLOG // 8:
                 belief.gp.expect(np.unique([each.index for each in waiting]))
             for each in waiting:
-                belief.add(each.index, self.value(name, each.readings))
+                if not math.isnan(value := self.value(name, each.readings)):
+                    belief.add(each.index, value)
+        belief.seen = len(self.observations)
         return belief
 
     def _kernel(self, name: str) -> GridKernel:

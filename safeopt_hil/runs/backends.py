@@ -16,6 +16,7 @@ from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.records import SIMULATED, Header, Ports
 from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.interlock import Rig
+from safeopt_hil.study.as_run import without_ceilings
 from safeopt_simulators.subject import Subject
 
 VIRTUAL = "virtual"
@@ -52,7 +53,8 @@ class _SimulatedHost(Host):
 
 def subject_of(study: Study, header: Header) -> Subject | None:
     """The simulated subject of the run with this header; None if the subject was real."""
-    return simulated_subject(study, header.seed, header.recording) if header.backend in SIMULATED else None
+    simulated = header.backend in SIMULATED
+    return simulated_subject(without_ceilings(study), header.seed, header.recording) if simulated else None
 
 
 def simulated_subject(study: Study, seed: int, recording: str | None) -> Subject:

@@ -9,7 +9,7 @@ from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_hil.domain.errors import InputError
-from safeopt_hil.domain.records import Ports, Resume
+from safeopt_hil.domain.records import Ports, Rest, Resume
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
 from safeopt_hil.engine import events
@@ -90,7 +90,9 @@ class DummyLoad:
         self.confirmed = False
         self._clock = RunClock(host.clock, None)
         self.now_s = self._clock.now_s
-        self._supervisor = Supervisor(replace(study, seeds=np.unique(settings), router=None, reference=None))
+        self._supervisor = Supervisor(
+            replace(study, seeds=np.unique(settings), constraints=(), drift=0.0, router=None, reference=None)
+        )
         router = rig.router if study.block_trials is None else None
         self.interlock = Interlock(self._supervisor, Rig(rig.stimulator, (), router, rig.simulated), host, self)
 
@@ -107,6 +109,7 @@ class DummyLoad:
         for index in self._settings:
             # A resistor gives no readings, so no trial has a result, and each one starts as a resumed run would.
             self._supervisor.apply(Resume(**self._clock.stamp(), software="", trials=1, devices={}, ports=Ports()))
+            self._supervisor.apply(Rest(**self._clock.stamp(), readings={}))
             firing = self.interlock.deliver(index, "search")
             took_s, train = self.now_s() - firing.permit.trial.start_s, firing.permit.trial.train
             assert train is not None

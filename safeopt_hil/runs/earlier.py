@@ -2,34 +2,71 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import Halted, InputError, SettingError
 from safeopt_hil.domain.study import Study
+from safeopt_hil.engine.history import Row
+from safeopt_hil.engine.verdict import verdict
 from safeopt_hil.runs.folder import read_run
 from safeopt_hil.study.source import parse
 
 _START_ANEW = "Start a new run instead; --after lets this one guide it."
 
 
-def guides(study: Study, folder: Path) -> list[r.Guide]:
-    """The valid trials of an earlier run that are on this study's grid and have its signals."""
-    found = []
-    for row in read_run(folder).rows:
-        if row.status == "valid" and all(signal in row.readings for signal in study.signals):
-            with suppress(SettingError):
-                setting = dict(study.space.setting(study.space.index(row.intent.setting)))
-                readings = {signal: row.readings[signal] for signal in study.signals}
-                found.append(r.Guide(t=0.0, wall=row.intent.wall, setting=setting, readings=readings))
-    if not found:
+class Inheritance(NamedTuple):
+    """`records` are the guides, and a note for the operator. `ceilings` are for `carry_over`."""
+
+    records: list[r.Guide | r.Note]
+    ceilings: list[r.Values]
+
+
+def inherit(study: Study, folder: Path, is_simulated: bool) -> Inheritance:
+    earlier = read_run(folder)
+    rows = [row for row in earlier.rows if row.status == "valid" and row.readings.keys() >= set(study.signals)]
+    guides: list[r.Guide | r.Note] = []
+    for row in rows:
+        with suppress(SettingError):
+            setting = dict(study.space.setting(study.space.index(row.intent.setting)))
+            readings = {signal: row.readings[signal] for signal in study.signals}
+            guides.append(r.Guide(t=0.0, wall=row.intent.wall, setting=setting, readings=readings))
+    if not guides:
         raise InputError(
             f"{folder} has no valid trial that is on this study's grid and has {', '.join(study.signals)}. "
             "Use the same space and signals, or leave out --after."
         )
-    return found
+    ceilings, text = [], f"{len(guides):,} trials of {folder.name} guide this run."
+    if earlier.study.subject != study.subject or not study.subject:
+        text += f" They are of another subject, {earlier.study.subject or 'with no name'}, so nothing is carried over."
+    elif (earlier.header.backend in r.SIMULATED) != is_simulated:
+        text += " Only one of the two subjects is simulated, so nothing is carried over."
+    elif study.carry_over and verdict(earlier).kind == "in_doubt":
+        text += " That run ended in doubt, so nothing is carried over."
+    elif study.carry_over:
+        ceilings = _ceilings(study, rows)
+        text += f" {study.carry_over:.0%} of each of its {len(ceilings)} ceilings is taken to be safe."
+    return Inheritance([*guides, r.Note(t=0.0, wall=0.0, text=text)], ceilings)
+
+
+def _ceilings(study: Study, rows: list[Row]) -> list[r.Values]:
+    """On each line of amplitudes: the highest that was delivered, below any whose readings pass one of today's limits."""
+    lines: dict[int, dict[float, list[Row]]] = {}
+    for row in rows:
+        with suppress(SettingError):
+            foot = study.space.index({**row.intent.setting, "amplitude": study.space.axis("amplitude").values[0]})
+            lines.setdefault(foot, {}).setdefault(float(row.intent.setting["amplitude"]), []).append(row)
+
+    def is_within(same: list[Row]) -> bool:
+        return all(each.excess(fmean(row.readings[each.signal] for row in same)) <= 0 for each in study.constraints)
+
+    within = (list(takewhile(is_within, (line[amplitude] for amplitude in sorted(line)))) for line in lines.values())
+    return [each[-1][0].intent.setting for each in within if each]
 
 
 def require_same_study(given: Study, stored: Study) -> None:

@@ -24,6 +24,7 @@ from safeopt_hil.runs.files import sync_names, write_synced
 from safeopt_hil.runs.journal import encode, read_journal
 from safeopt_hil.runs.paths import Place, free_name, is_taken
 from safeopt_hil.study import size
+from safeopt_hil.study.as_run import under_format_1, with_ceilings
 from safeopt_hil.study.loader import load_study
 from safeopt_hil.study.rig import any_signal_names
 
@@ -130,6 +131,8 @@ def open_journal(folder: Path) -> tuple[Study, list[Record]]:
     if not records or (header := _own_header(folder, study, records)) is None:
         raise JournalError(f"{folder} has no records in {JOURNAL}. Give the folder of a run that has begun.")
     trials = max(record.trials for record in records if isinstance(record, Opening))
+    if all(record.format == 1 for record in records if isinstance(record, Opening)):
+        study = under_format_1(study)
     return as_run(study, header, min(trials, size.TRIALS)), records
 
 
@@ -142,12 +145,12 @@ def read_run(folder: Place, each: Callable[[Engine], None] = lambda state: None)
 
 
 def as_run(study: Study, header: Header, trials: int) -> Study:
-    """The study with the run's number of trials, and the channels of the stimulator that a virtual bench lent it."""
+    """The study with the run's trials and carried seeds, and the channels that a virtual bench lent it."""
     if header.backend == "virtual" and study.stimulator is None:
         from safeopt_simulators.layout import Layout
 
         study = replace(study, channels=Layout(study).study.channels)
-    return replace(study, trials=trials)
+    return replace(with_ceilings(study, header.ceilings), trials=trials)
 
 
 def replace_file(path: Path, data: bytes) -> None:

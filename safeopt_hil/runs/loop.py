@@ -11,13 +11,13 @@ from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.stimulus import Trial
 from safeopt_hil.domain.study import STRATEGIES
 from safeopt_hil.engine import events
-from safeopt_hil.engine.engine import Ending, Engine, Step, replay
+from safeopt_hil.engine.engine import AtRest, Ending, Engine, Step, replay
 from safeopt_hil.runs.cross_check import unsaved_readings
 from safeopt_hil.runs.freeze import FreezeWatch
 from safeopt_hil.runs.highest_dose import HighestDoses
 from safeopt_hil.runs.journal import Journal, WriteError
 from safeopt_hil.runs.observer import Observer
-from safeopt_hil.runs.run_clock import RunClock
+from safeopt_hil.runs.run_clock import RunClock, rest_spacing_s
 from safeopt_hil.runs.worker import Worker
 from safeopt_hil.safety.interlock import Firing, Interlock, Rig
 from safeopt_hil.safety.refusal import Reason, Refused
@@ -75,12 +75,23 @@ class Loop:
             self._host.idle()
             if isinstance(step := self.worker.run(self._next), Ending):
                 return step
-            self._record(self._attempt(step) if isinstance(step, Trial) else step)
+            if isinstance(step, AtRest):
+                self._record(self._at_rest(step.readings))
+            else:
+                self._record(self._attempt(step) if isinstance(step, Trial) else step)
         return ending
 
     def _next(self) -> Step:
         self._show()
         return self.state.next(self.stamp())
+
+    def _at_rest(self, count: int) -> r.Rest:
+        assert self.state.study.limits is not None
+        samples, apart_s = [], rest_spacing_s(self.state.study.limits, count)
+        for _ in range(count):
+            samples.append(self.interlock.read_at_rest())
+            self._host.wait(apart_s)
+        return events.rest(samples, self.stamp())
 
     def _attempt(self, trial: Trial) -> r.Result | r.Refusal:
         state, index = self.state, trial.index

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -16,7 +16,8 @@ from safeopt_hil.domain.space import Setting
 from safeopt_hil.domain.stimulus import Trial, train_for
 from safeopt_hil.domain.study import Study
 from safeopt_hil.engine import events
-from safeopt_hil.engine.engine import Ending, Engine, replay
+from safeopt_hil.engine.engine import AtRest, Ending, Engine, replay
+from safeopt_hil.engine.verdict import Verdict, leading, verdict
 from safeopt_hil.runs import earlier, folder
 from safeopt_hil.runs.journal import Journal
 from safeopt_hil.runs.outputs import summarise, write_outputs
@@ -49,7 +50,12 @@ class _GivenClock(SystemClock):
 class _Baseline(Supervisor):
     """For a published method in simulation, which learns nothing from our halts. It is never behind an interlock."""
 
-    def _halt_at(self, observation: Observation, alarm: str) -> None:
+    repeat_due = None
+
+    def _halt_at(self, seen: Observation, alarm: str) -> None:
+        pass
+
+    def _fail(self, fault: str | None) -> None:
         pass
 
 
@@ -90,6 +96,7 @@ class Optimizer:
         header = events.header(study, "optimizer", operator.index(seed)).model_copy(update=self._clock.stamp())
         if journal is None:
             self._engine = Engine(study, header, strategy, None if enforce else _Baseline(study))
+            self._engine.confirms &= enforce
             self._engine.apply(header)
         else:
             self._require_enforcing()
@@ -121,6 +128,28 @@ class Optimizer:
         """Which readings do not count, and what they have shown about the study's assumptions, short of a halt."""
         return tuple(self._engine.notes)
 
+    @property
+    def verdict(self) -> Verdict:
+        """Whether `best()` is a result: `kind` is "found", "nothing_found" or "in_doubt", and `why` explains it."""
+        return verdict(self._current)
+
+    @property
+    def confirms(self) -> bool:
+        """Whether the search ends with fresh readings at its result."""
+        return self._engine.confirms
+
+    @property
+    def rest_s(self) -> float:
+        """How long to wait from now, before asking for and delivering the next train."""
+        now_s = self._clock.now_s()
+        return self._engine.supervisor.next_start_s(now_s) - now_s
+
+    @property
+    def wants_ratings(self) -> bool:
+        """Whether the setting that was last asked for must be told with the study's ratings."""
+        owed = self._engine.supervisor.owed
+        return owed is None or owed.rated
+
     def use_clock(self, clock: Clock) -> None:
         """Go on from the time of the last record, on another clock."""
         self._clock = RunClock(clock, self._engine.last.model_copy(update={"wall": clock.wall()}))
@@ -140,16 +169,17 @@ class Optimizer:
                 step = engine.judge(step.index, step.purpose, now)  # the move may have lapsed its certificate
             match step:
                 case Trial():
-                    self._intend(Trial(step.number, step.index, step.purpose, step.train, now["t"]), now)
+                    self._intend(Trial(step.number, step.index, step.purpose, step.train, now["t"], step.rated), now)
                     return space.setting(step.index)
                 case Ending():
                     self._raise_stop()
                     self.ended, self._ending = step.ended, step
                     return None
-                case r.Refusal(reason=Reason.NOT_CERTIFIED | Reason.HALTED, setting=dict(setting)) if (
+                case r.Refusal(reason=Reason.NOT_CERTIFIED | Reason.HALTED | Reason.STEP, setting=dict(setting)) if (
                     not self._enforcing and space.allowed[space.index(setting)]
                 ):
                     return setting
+            assert not isinstance(step, AtRest)  # a caller's own rig is never made to
             self._record(step)
 
     def tell(
@@ -168,7 +198,13 @@ class Optimizer:
         self._record(events.result(trial, Delivery(None, current_ua), now["t"], values, now))
         self._raise_stop()
         self._enforcing = self._enforce
-        _require_readings(values, self.study.needed(trial.purpose == "reference"))
+        needed = self.study.needed(trial.purpose == "reference")
+        _require_readings(values, [signal for signal in needed if trial.rated or signal not in self.study.rated])
+
+    def rest(self, samples: Iterable[Mapping[str, float]]) -> None:
+        """Report 30 or so readings with no pulse, before the first trial. Raises Halted if a sensor is not as declared."""
+        self._record(events.rest(map(_numbers, samples), self._clock.stamp()))
+        self._raise_stop()
 
     def guide(self, setting: Mapping[str, object], readings: Mapping[str, float]) -> None:
         """Report a trial from an earlier day. It steers the search, certifies nothing and costs no trial."""
@@ -187,7 +223,7 @@ class Optimizer:
 
         After a lapse it may be one that was certified before; `is_certified` tells.
         """
-        index = self._engine.search.best()
+        index = leading(self._current)
         return None if index is None else self.study.space.setting(index)
 
     def is_certified(self, setting: Mapping[str, object]) -> bool:
@@ -214,11 +250,13 @@ class Optimizer:
 
     @property
     def _current(self) -> Engine:
-        """The engine, once certificates have lapsed that are older than `valid_for` by either clock."""
+        """The engine, once certificates have lapsed that are older than `valid_for` by either clock, or have drifted."""
         engine, now = self._engine, self._clock.stamp()
         by_wall_s = engine.last.t + now["wall"] - engine.last.wall
         if max(now["t"], by_wall_s) > engine.supervisor.lapses_s and engine.end is None:
             self._record(r.Lapse(**now))
+        if engine.end is None and engine.supervisor.owed is None and (renewal := engine.renewal(now, now["t"])):
+            self._record(renewal)
         return engine
 
     def _open(self, path: Path, header: r.Header, strategy: Strategy | None, clock: Clock, reason: str | None) -> None:
@@ -288,7 +326,7 @@ def _numbers(readings: Mapping[str, float]) -> dict[str, float]:
     return values
 
 
-def _require_readings(values: Mapping[str, float], signals: tuple[str, ...]) -> None:
+def _require_readings(values: Mapping[str, float], signals: Iterable[str]) -> None:
     finite = usable(values)
     if missing := [signal for signal in signals if signal not in finite]:
         raise InputError(f"There is no finite reading of {', '.join(missing)}. The trial was left out; repeat it.")

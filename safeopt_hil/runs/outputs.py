@@ -13,6 +13,7 @@ import numpy as np
 from safeopt_hil.domain.stimulus import charge_pc
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.history import History
+from safeopt_hil.engine.verdict import headroom, verdict
 from safeopt_hil.runs.folder import SUMMARY, TRIALS, replace_file
 from safeopt_simulators.reachable import safe
 from safeopt_simulators.subject import Subject
@@ -47,10 +48,13 @@ def trial_table(history: History) -> tuple[list[str], list[list[Cell]]]:
 
 def summarise(state: Engine, subject: Subject | None = None) -> dict[str, Any]:
     """What summary.json holds. `ended` is None while the run goes on, or after a crash."""
-    study, end, best = state.study, state.end, state.search.best()
+    study, end, found = state.study, state.end, verdict(state)
+    best = found.best
     summary: dict[str, Any] = {
         "trials": len(state.rows),
         "ended": end and end.ended,
+        "verdict": found.kind,
+        "verdict_reason": found.why,
         "best": None if best is None else study.space.setting(best),
         "certified": int(np.count_nonzero(state.search.safe_set.certified)),
         "refused": len(state.refusals),
@@ -66,6 +70,8 @@ def summarise(state: Engine, subject: Subject | None = None) -> dict[str, Any]:
     if best is not None:
         belief = state.search.beliefs[study.objective.name]
         summary["best_is_certified"] = state.holds(best)
+        summary["best_is_confirmed"] = found.confirmed
+        summary["best_headroom"] = headroom(state, best)
         summary["best_objective"] = {"mean": float(belief.gp.mean[best]), "lower": float(belief.lower[best])}
     if subject is not None:
         summary["truth"] = _truth(state, subject, best)

@@ -44,7 +44,7 @@ class Plan:
 
     state: Engine
     opening: r.Header | r.Resume
-    guides: list[r.Guide] = field(default_factory=list)
+    guides: list[r.Guide | r.Note] = field(default_factory=list)
     given: Study | None = None
 
     @property
@@ -72,7 +72,9 @@ def new_plan(study: Study, options: Options) -> Plan:
     chosen = {"trials": options.trials or study.trials, "ports": options.ports, "recording": options.recording}
     chosen["confirm"] = options.confirm
     header = folder.signed(events.header(study, options.backend, options.seed or 0), study).model_copy(update=chosen)
-    guides = [guide for each in options.after for guide in earlier.guides(study, each)]
+    inherited = [earlier.inherit(study, each, options.backend in r.SIMULATED) for each in options.after]
+    header = header.model_copy(update={"ceilings": inherited[-1].ceilings if inherited else []})
+    guides = [record for each in inherited for record in each.records]
     return Plan(Engine(folder.as_run(study, header, header.trials), header), header, guides)
 
 

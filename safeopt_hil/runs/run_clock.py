@@ -2,6 +2,10 @@
 
 from safeopt_devices.clock import Clock
 from safeopt_hil.domain.records import Record, Stamp
+from safeopt_hil.domain.study import Limits
+
+CLOSEST_S, FARTHEST_S = 0.01, 0.25
+"""How far apart the readings at rest may be."""
 
 
 class RunClock:
@@ -17,3 +21,8 @@ class RunClock:
 
     def stamp(self) -> Stamp:
         return {"t": self.now_s(), "wall": self._clock.wall()}
+
+
+def rest_spacing_s(limits: Limits, readings: int) -> float:
+    """Readings at rest are spread over the rest that comes before the first train in any case."""
+    return min(max(limits.rest_s / readings, CLOSEST_S), FARTHEST_S)

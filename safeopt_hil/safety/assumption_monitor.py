@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.space import Floats
-from safeopt_hil.domain.study import Constraint, Noise
-from safeopt_hil.safety.e_values import SCALAR, log_e_value, z_score
+from safeopt_hil.domain.study import Constraint
+from safeopt_hil.safety.e_values import SCALAR, log_e_value, spread_of, z_score
 from safeopt_hil.safety.readings import ReadingsBySetting
 from safeopt_hil.safety.slopes import Slopes
 
@@ -23,7 +25,14 @@ REFUTING_Z = -4.0
 """The z below which a reading refutes lognormal noise."""
 FEWEST_REPEATS, VARIANCE_RATIO, RATIO_SLACK = 10, 2, 30
 """N repeats, at least the fewest, refute the noise with a variance over VARIANCE_RATIO + RATIO_SLACK / N times its."""
-MOST_WIDENING = 10.0
+LARGEST_TERM, MOST_WIDENING = 9.0, 10.0
+"""One repeat counts for no more than this many variances, since lawful noise may have rare, large errors."""
+DRIFT_SDS, OLD_S = 3.0, 60.0
+"""A reading this many SDs past what readings at least this old allow shows a drift that is faster than assumed."""
+SILENT_FLOORS = 3
+"""A response within this many noise floors of rest cannot be too large."""
+PRIOR_PAIRS, LARGEST_JUMP = 3, 4.0
+"""The declared correlation counts as this many pairs of readings, and one pair for at most this many variances."""
 
 
 class AssumptionMonitor:
@@ -31,20 +40,30 @@ class AssumptionMonitor:
 
     Attributes:
         cusums: The evidence of a mean past the limit: by setting and, under None, over all of them.
+        outrun: Whether the last reading was more than older ones and the drift allow.
     """
 
     def __init__(self, constraint: Constraint, slopes: Slopes) -> None:
         self.constraint = constraint
         self.noise = constraint.noise
         self.cusums: dict[int | None, float] = {}
+        self.outrun = False
         self._slopes = slopes
+        self._repeats, self._capped, self._whole = 0, 0.0, 0.0
+        self._pairs, self._jumps = PRIOR_PAIRS, PRIOR_PAIRS * (1 - constraint.noise.correlation)
+
+    @property
+    def independence(self) -> float:
+        """(1 − ρ) / (1 + ρ), for the correlation ρ that the jumps between repeats have not ruled out."""
+        correlation = min(max(1 - self._jumps / self._pairs, 0.0), self.noise.correlation)
+        return (1 - correlation) / (1 + correlation)
 
     def past_limit(self, reading: float) -> str | None:
         """Why this reading alone means that the run must not go on."""
         constraint, noise = self.constraint, self.noise
         if constraint.sign * (reading - constraint.stop_at) > 0:
             return f"{constraint.signal} read {reading:.3g}, past stop_at ({constraint.stop_at:.3g}; {constraint})"
-        if noise.relative and reading < -SURPRISE_SDS * noise.floor - abs(constraint.limit) / 2:
+        if noise.relative and reading - noise.rest < -SURPRISE_SDS * noise.floor - abs(constraint.limit) / 2:
             return f"{constraint.signal} read {reading:.3g}, but a signal with relative noise cannot be negative"
         return None
 
@@ -64,47 +83,68 @@ class AssumptionMonitor:
         del self.cusums[index]
         return f"the latest readings of {constraint.signal} together show its mean to be past the limit ({constraint})"
 
-    def contradiction(self, earlier: ReadingsBySetting, index: int, reading: float) -> str | None:
-        """Why this reading cannot be squared with the earlier ones and the slopes. It may also widen `noise`."""
-        if not earlier:
-            return None
+    def contradiction(self, earlier: ReadingsBySetting, seen: Observation, aged: Any) -> str | None:
+        """Why this reading cannot be squared with the earlier ones, the slopes and the drift.
+
+        It may also weaken `noise`, or set `outrun`. `aged` is the cost of the drift since each earlier setting's readings.
+        """
         constraint, noise, sign = self.constraint, self.noise, self.constraint.sign
-        here, (count, mean, _) = self._slopes.space.positions(index), earlier.sums
-        inward = self._slopes.cost(earlier.positions, here)
-        if noise.shape == "lognormal" and noise.relative and sign > 0:
-            self._test_shape(earlier, reading, inward, self._slopes.cost(here, earlier.positions))
-        self._test_spread(earlier)
-        allowed = sign * float((sign * mean + MEAN_ERRORS * np.sqrt(noise.variance(mean) / count) + inward).min())
-        if math.isinf(allowed):  # no slope leads here from any setting that has been tried
+        reading, is_response = seen.readings[constraint.signal], bool(noise.relative and sign > 0)
+        tests_shape = is_response and noise.shape == "lognormal"
+        if not earlier or (is_response and not tests_shape and reading - noise.rest <= SILENT_FLOORS * noise.floor):
             return None
-        if sign * (reading - allowed) <= SURPRISE_SDS * noise.sd(max(abs(allowed), abs(constraint.limit) / 2)):
+        here, (count, mean, time_s) = self._slopes.space.positions(seen.index), earlier.sums
+        inward = self._slopes.cost(earlier.positions, here)
+        if tests_shape:
+            self._test_shape(earlier, reading, inward + aged, self._slopes.cost(here, earlier.positions) + aged)
+        inward = inward + np.maximum(aged - self._slopes.turned_down(earlier.positions, here), 0.0)
+        bounds = sign * mean + MEAN_ERRORS * np.sqrt(noise.variance(mean) / count) + inward
+        by_old = sign * float(bounds.min(initial=np.inf, where=seen.time_s - time_s >= OLD_S))
+        self.outrun = constraint.excess(by_old) < 0 and sign * (reading - by_old) > DRIFT_SDS * noise.sd(by_old)
+        allowed = sign * float(bounds.min())
+        if constraint.excess(allowed) >= 0:  # past the limit, the slopes say nothing
+            return None
+        if sign * (reading - allowed) <= SURPRISE_SDS * max(noise.sd(allowed), noise.sd(constraint.limit / 2)):
             return None
         return (
             f"{constraint.signal} read {reading:.3g}, but earlier readings and the slopes allow a mean "
-            f"of {allowed:.3g} at the worst. The slopes or the noise are larger than the study says"
+            f"of {allowed:.3g} at the worst. The slopes, the noise or the drift are larger than the study says"
         )
 
-    def _test_spread(self, earlier: ReadingsBySetting) -> None:
-        """Repeats that scatter far more than the noise allows replace it with what they show."""
-        noise, (count, mean, squares) = self.noise, earlier.sums
-        variance = noise.variance(mean)
-        telling = (variance > 2 * noise.floor**2) | (not noise.relative)  # silence shows nothing of a response's spread
-        repeats = float((count[telling] - 1).sum())
-        if repeats < FEWEST_REPEATS:
+    def repeat(self, reading: float, count: float, mean: float, just_before: float | None) -> None:
+        """Learn from a reading at a setting that had `count` before, with this mean; perhaps one in the last trial.
+
+        Repeats that scatter far more than the noise allows replace it with what they show.
+        """
+        noise = self.noise
+        variance = noise.variance((count * mean + reading) / (count + 1))
+        if not count or (noise.relative and variance <= 2 * noise.floor**2):  # silence shows nothing of a spread
             return
-        ratio = float((squares[telling] / variance[telling]).sum()) / repeats
-        if ratio > VARIANCE_RATIO + RATIO_SLACK / repeats:
-            wider = min(math.sqrt(ratio), MOST_WIDENING)
-            self.noise = Noise(noise.floor * (1 if noise.relative else wider), noise.relative * wider, "any")
+        if just_before is not None:
+            self._pairs += 1
+            self._jumps += min((reading - just_before) ** 2 / (2 * variance), LARGEST_JUMP)
+        term = (reading - mean) ** 2 * count / (count + 1) / variance
+        self._repeats += 1
+        self._capped += min(term, LARGEST_TERM)
+        self._whole += term
+        if self._repeats >= FEWEST_REPEATS and self._capped > VARIANCE_RATIO * self._repeats + RATIO_SLACK:
+            self._weaken(min(math.sqrt(self._whole / self._repeats), MOST_WIDENING))
+            self._repeats, self._capped, self._whole = 0, 0.0, 0.0
 
     def _test_shape(self, earlier: ReadingsBySetting, reading: float, inward: Floats, outward: Floats) -> None:
         """Lognormal noise cannot give a near-silent reading close to a large one, in either order."""
-        noise, (count, mean, _) = self.noise, earlier.sums
+        noise, count = self.noise, earlier.sums[0]
+        mean, reading, room = earlier.sums[1] - noise.rest, reading - noise.rest, self.constraint.limit - noise.rest
         floors, spread = LOWER_BOUND_SDS * noise.floor, LOWER_BOUND_SDS * noise.relative
-        least_here = float(((mean - floors) * np.exp(-spread / np.sqrt(count)) - outward).max())
-        least_there = (reading - floors) * math.exp(-spread) - inward
+        least_here = float((np.minimum((mean - floors) * np.exp(-spread / np.sqrt(count)), room) - outward).max())
+        least_there = min((reading - floors) * math.exp(-spread), room) - inward
         column = int((least_there - mean).argmax())
-        for seen, least in ((reading, least_here), (mean.item(column), least_there.item(column))):
-            low = max(seen, 0.0)
-            if least > low and z_score(SCALAR, noise, low, least) < REFUTING_Z:
-                self.noise = replace(noise, shape="any")
+        pairs = (max(reading, 0.0), least_here), (max(mean.item(column), 0.0), least_there.item(column))
+        if any(least > low and z_score(SCALAR, noise, low, least) < REFUTING_Z for low, least in pairs):
+            self._weaken(1.0)
+
+    def _weaken(self, wider: float) -> None:
+        """The new noise allows all that the old one did, so a false alarm adds no risk."""
+        noise = self.noise
+        floor = noise.floor * (1 if noise.relative else wider)
+        self.noise = replace(noise, floor=floor, relative=spread_of(noise) * wider, shape="any")

@@ -1,6 +1,6 @@
 """Whether one setting is certified, and why: the study's kind of certificate, less what has been withdrawn."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.study import Study
@@ -9,29 +9,25 @@ from safeopt_hil.safety.observations import Observations
 from safeopt_hil.safety.pointwise_certificate import PointwiseCertificate
 from safeopt_hil.safety.witness import Witness
 
+RATING_LEAD = 2
+"""A rating is not asked for while its certificate reaches this many levels above the trial."""
+
 
 class Certificate:
-    """Seeds are certified from the start, unless they are barred.
-
-    Attributes:
-        barred: The settings at which the run has halted.
-        resumed_after: After a resume, the number of the last trial before it. Certificates are then on hold until a
-            later reading bears them out.
-    """
+    """Seeds are certified from the start, unless they are barred. `barred` has the settings at which the run halted."""
 
     def __init__(self, study: Study) -> None:
         self.observations = Observations(study)
         self.barred: list[int] = []
-        self.resumed_after: int | None = None
         self._study = study
         self._seeds = frozenset(study.seeds.tolist())
-        self._version: int | None = None
+        self._lapses: int | None = None
 
     @property
     def proof(self) -> PointwiseCertificate | GpCertificate:
         """What the readings that count certify. It is brought up to date only when it is asked for."""
-        if self._version != self.observations.version:
-            self._version = self.observations.version
+        if self._lapses != self.observations.lapses:
+            self._lapses = self.observations.lapses
             self._proof: PointwiseCertificate | GpCertificate = (
                 PointwiseCertificate(self.observations, self._seeds)
                 if self._study.certificate == "measured"
@@ -41,17 +37,25 @@ class Certificate:
             self._proof.catch_up()
         return self._proof
 
-    def add(self, observation: Observation) -> str | None:
-        """Take in a valid trial, and say why it halts the run, if it does."""
+    def add(self, observation: Observation, valid: bool, unasked: Collection[str]) -> str | None:
+        """Take in a trial, and say why it halts the run, if it does."""
         proof = self.proof
-        return self.observations.add(
-            observation, proof.surprise(observation) if isinstance(proof, GpCertificate) else None
-        )
+        surprise = proof.surprise(observation) if valid and isinstance(proof, GpCertificate) else None
+        return self.observations.add(observation, valid, unasked) or surprise
 
     def holds(self, index: int) -> bool:
         if not self._study.space.allowed[index] or self.no_milder(index, self.barred):
             return False
-        return index in self._seeds or (self.proof.holds(index) and self._borne_out(index))
+        return index in self._seeds or self.proof.holds(index)
+
+    def needs_ratings(self, index: int) -> bool:
+        """Whether a trial here must be rated: always, unless the ratings so far already certify the way ahead."""
+        study, chains = self._study, self.observations.chains
+        if not study.rated or not isinstance(proof := self.proof, PointwiseCertificate) or chains.axis is None:
+            return True
+        ahead = index + chains.stride * min(RATING_LEAD, chains.length - 1 - chains.level(index))
+        rated = (k for k, each in enumerate(study.constraints) if each.signal in study.rated)
+        return not study.rated.isdisjoint(study.objective.weights) or not all(proof.reaches(k, ahead) for k in rated)
 
     def witnesses(self, index: int) -> tuple[Witness, ...] | None:
         """One for each constraint, or None if the setting is not certified."""
@@ -71,17 +75,3 @@ class Certificate:
             or any(slopes.cost(positions(index), positions(other)) == 0 for slopes in self.observations.slopes)
             for other in others
         )
-
-    def _borne_out(self, index: int) -> bool:
-        """Whether, for each constraint, a reading since the last resume is within the limit here by the slopes."""
-        if self.resumed_after is None:
-            return True
-        for k, constraint in enumerate(self._study.constraints):
-            numbers, positions, readings, _ = self.observations.columns(k)
-            bears_out = numbers > self.resumed_after
-            if self._study.certificate != "gp":  # which has no slopes
-                costs = self.observations.slopes[k].cost(positions, self._study.space.positions(index))
-                bears_out &= constraint.excess(readings) + costs <= 0
-            if not bears_out.any():
-                return False
-        return True

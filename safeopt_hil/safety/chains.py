@@ -1,6 +1,7 @@
 """Chains of settings that are certified in order, and their shares of `risk`: docs/guarantee.md, "Chains"."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,10 @@ from safeopt_hil.domain.study import Study
 
 FAVOURED = 12
 """How many of the first chains to be tried share most of the risk. A run seldom has trials to climb more."""
+FAVOURED_AGAIN = 20
+"""Under drift, a chain is tried anew in each epoch, so this many more trial shares are favoured."""
+OPENING_EPOCHS = 8
+"""Under drift, the first this many epochs have half of the opening shares."""
 OPENING_SHARES, FAVOURED_SHARES, LATER_SHARES = 0.1, 0.8, 0.1
 """The most of `risk` that each kind of share can sum to, however long the run."""
 
@@ -19,6 +24,7 @@ class Chains:
     Attributes:
         stride: How far apart in number two neighbours in a chain are.
         free_down: Whether no constraint can be made worse by going down a chain.
+        drifts: Whether the certificate allows for thresholds that fall, which needs chains that climb in amplitude.
     """
 
     axis: int | None
@@ -27,14 +33,16 @@ class Chains:
     count: int
     free_down: bool
     risk: float
+    drifts: bool
 
     @classmethod
     def of(cls, study: Study) -> "Chains":
         space, k = study.space, _chain_axis(study)
         if k is None:
-            return cls(None, 1, 1, space.size, False, study.risk)
-        length = space.shape[k]
-        return cls(k, length, space.strides[k], space.size // length, turns_down_freely(study, k), study.risk)
+            return cls(None, 1, 1, space.size, False, study.risk, False)
+        length, free_down = space.shape[k], turns_down_freely(study, k)
+        drifts = study.drift > 0 and study.certificate == "measured" and space.names[k] == "amplitude"
+        return cls(k, length, space.strides[k], space.size // length, free_down, study.risk, drifts)
 
     def level(self, index: int) -> int:
         return index // self.stride % self.length
@@ -43,20 +51,29 @@ class Chains:
         """The lowest setting of this one's chain, which also names the chain."""
         return index - self.level(index) * self.stride
 
+    def number(self, index: int) -> int:
+        """Chains are numbered in the grid's order, with the chain axis left out."""
+        return index // (self.length * self.stride) * self.stride + index % self.stride
+
+    def index(self, chain: Any, level: Any) -> Any:
+        """The setting at this level of the chain with this number. Also for arrays."""
+        return (chain // self.stride * self.length + level) * self.stride + chain % self.stride
+
     def members(self, index: int) -> slice:
         foot = self.foot(index)
         return slice(foot, foot + self.length * self.stride, self.stride)
 
-    def opening_share(self, lapse: int) -> float:
-        """What a chain's e-values start at after the run's nth lapse; n is 0 before any."""
+    def opening_share(self, epoch: int) -> float:
+        """What a chain's e-values start at, after this many epochs that had a reading."""
+        half = OPENING_EPOCHS if self.drifts else 1
         total = 1.0 if self.axis is None else OPENING_SHARES
-        return total * self.risk / (self.count * (lapse + 1) * (lapse + 2))
+        return total * self.risk * half / (self.count * (epoch + half) * (epoch + half + 1))
 
     def trial_share(self, order: int) -> float:
-        """What the nth chain to be tried gains before its first reading."""
+        """What a chain gains before its first reading in an epoch, if it is the nth to do so in the run."""
         if self.axis is None:
             return 0.0
-        favoured = min(self.count, FAVOURED)
+        favoured = min(self.count, FAVOURED) + (FAVOURED_AGAIN if self.drifts else 0)
         if order <= favoured:
             return FAVOURED_SHARES * self.risk / favoured
         return LATER_SHARES * self.risk * favoured / (order * (order - 1))

@@ -1,4 +1,4 @@
-"""How much one reading counts against a mean that would be too high: docs/guarantee.md, "E-values" and "shape".
+"""How much one reading counts against a mean that would be too high: docs/guarantee.md, "E-values" to "Dependent readings".
 
 An e-value is never negative, and its expectation is at most 1 whenever the true mean is at the null mean or beyond it.
 The bet is sized by a forecast made before the reading; a poor forecast loses evidence, and never validity.
@@ -7,7 +7,9 @@ The formulas serve both arrays (`ops` is numpy) and plain floats (`ops` is SCALA
 
 import math
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from safeopt_hil.domain.study import Noise
 
@@ -25,8 +27,38 @@ TINY, HUGE = 1e-100, 1e100
 """These keep the arithmetic finite."""
 
 
+class Bet(NamedTuple):
+    """One reading of a constraint, with what was fixed before it came; or several, as arrays.
+
+    Attributes:
+        previous: The reading in the trial before.
+        independence: The share of an independent reading's worth that a response is known to have.
+    """
+
+    reading: Any
+    trusted: Any
+    forecast: Any
+    previous: Any
+    independence: Any
+
+
+def log_evidence(noise: Noise, sign: int, bet: Bet, null_mean: Any) -> Any:
+    """ln of what a reading multiplies an e-value by. This is never a bolder bet than `log_e_value`, only a safer one."""
+    log_e = log_e_value(np, noise, sign, bet.reading, null_mean, bet.forecast)
+    if noise.sticky:  # take off what a mere repeat of the last rating could have earned
+        repeated = np.maximum(log_e_value(np, noise, sign, bet.previous, null_mean, bet.forecast), 0.0)
+        log_e = log_e - np.logaddexp(math.log1p(-noise.sticky), math.log(noise.sticky) + repeated)
+    elif noise.correlation and noise.relative and sign > 0:  # a run of small responses may be one long dip in the gain
+        ratio = np.maximum(null_mean - noise.rest, TINY) / np.maximum(bet.forecast - noise.rest, TINY)
+        allowed = bet.independence * np.square(np.log(ratio) / noise.relative) / 2
+        expected = log_e_value(np, noise, sign, bet.forecast, null_mean, bet.forecast)
+        log_e = log_e * (allowed / np.maximum(expected, allowed + TINY))
+    return np.where(bet.trusted, log_e, np.minimum(log_e, 0.0))
+
+
 def log_e_value(ops: Any, noise: Noise, sign: int, reading: Any, null_mean: Any, forecast: Any) -> Any:
     """ln e, against sign · mean ≥ sign · null_mean. The forecast must lie on the safe side of `null_mean`."""
+    reading, null_mean, forecast = reading - noise.rest, null_mean - noise.rest, forecast - noise.rest
     if noise.relative and sign > 0:
         reading = ops.maximum(reading, -LOWEST_FLOORS * noise.floor)
     tangents_hold = noise.shape == "lognormal" and (sign > 0 or not noise.relative)
@@ -34,11 +66,15 @@ def log_e_value(ops: Any, noise: Noise, sign: int, reading: Any, null_mean: Any,
     return ops.log(UNSTAKED + (1 - UNSTAKED) * bet)
 
 
+def spread_of(noise: Noise) -> float:
+    """A response's SD as a share of its mean. Under `shape: lognormal`, `relative` is the SD of its logarithm."""
+    return math.sqrt(math.expm1(noise.relative**2)) if noise.shape == "lognormal" else noise.relative
+
+
 def _any_bet(ops: Any, noise: Noise, sign: int, reading: Any, null_mean: Any, forecast: Any) -> Any:
     """max(1 + λ·(m − y), 0)² / (1 + λ²σ²), for the stake λ."""
-    relative = math.sqrt(math.expm1(noise.relative**2)) if noise.shape == "lognormal" else noise.relative
-    variance = noise.floor**2 + (relative * null_mean) ** 2
-    stake = sign * (null_mean - forecast) / (variance + CAUTION * noise.variance(forecast) + TINY)
+    variance = noise.floor**2 + (spread_of(noise) * null_mean) ** 2
+    stake = sign * (null_mean - forecast) / (variance + CAUTION * noise.variance(forecast + noise.rest) + TINY)
     gain = ops.minimum(ops.maximum(1 + stake * sign * (null_mean - reading), 0.0), HUGE)
     return gain * gain / (1 + stake * stake * variance)
 

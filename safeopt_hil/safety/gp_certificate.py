@@ -37,9 +37,9 @@ class GpCertificate:
         self._covers = [Cover(slopes) for slopes in observations.slopes if study.certificate == "lipschitz"]
 
     def catch_up(self) -> None:
-        """Take in the entries that are new."""
-        for entry in self._observations.entries[len(self.beliefs.observations) :]:
-            self._add(entry.observation)
+        """Take in the valid trials that are new."""
+        for observation in self._observations.trusted[len(self.beliefs.observations) :]:
+            self._add(observation)
 
     def holds(self, index: int) -> bool:
         return bool(self.members[index])

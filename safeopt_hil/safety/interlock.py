@@ -159,6 +159,8 @@ class Interlock:
 
     def _read(self, firing: Firing) -> None:
         for sensor in self._rig.sensors:
+            if getattr(sensor, "rated", False) and not firing.permit.trial.rated:
+                continue
             readings = dict(sensor.read(firing.permit.trial.number))
             if twice := sorted(readings.keys() & firing.readings.keys()):
                 firing.readings.clear()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from safeopt_devices.protocols import Train
 from safeopt_hil.domain.stimulus import charge_pc
-from safeopt_hil.domain.study import Limits
+from safeopt_hil.domain.study import Limits, Study
 from safeopt_hil.safety.refusal import Reason, Refused
 
 REST_MARGIN_S = 0.001
@@ -27,6 +27,31 @@ class Usage:
     def session_s(self, now_s: float) -> float:
         """The time since the first train started."""
         return 0.0 if self.began_s is None else now_s - self.began_s
+
+
+class StepLimit:
+    """`highest` has, for each electrode, the position of the highest amplitude that it may be given next."""
+
+    def __init__(self, study: Study, share: float) -> None:
+        self._space, self._share = study.space, share
+        self._k = study.space.names.index("amplitude")
+        self._amplitudes = study.space.axes[self._k].numbers
+        lowest_seed = int(study.space.positions_on(self._k, study.seeds).min())
+        self.highest = dict.fromkeys(study.space.electrodes, lowest_seed)  # for an electrode with no seed of its own
+        for seed in study.seeds.tolist():
+            self.reach(seed)
+
+    def reach(self, index: int) -> None:
+        """This setting is a seed, or has been delivered. The grid's next value is always within a step."""
+        position, electrode = self._space.positions(index)[self._k], self._space.electrode_of(index)
+        within = int(self._amplitudes.searchsorted(self._amplitudes[position] * (1 + self._share), "right")) - 1
+        self.highest[electrode] = max(self.highest[electrode], within, position + 1)
+
+    def require(self, index: int) -> None:
+        if self._space.positions(index)[self._k] > self.highest[self._space.electrode_of(index)]:
+            raise Refused(
+                Reason.STEP, f"It is over {100 * self._share:g}% above its electrode's highest amplitude so far."
+            )
 
 
 def require_pulse(limits: Limits, train: Train) -> None:

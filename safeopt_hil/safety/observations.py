@@ -1,117 +1,140 @@
-"""The readings that count, each with its forecast and its share of `risk`: docs/guarantee.md, "Shares of the risk"."""
+"""The readings that count, by epoch, each with its bet and its share of `risk`: docs/guarantee.md, "The argument"."""
 
+import math
 from array import array
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-from immutabledict import immutabledict
 
-from safeopt_hil.domain.observation import Observation
-from safeopt_hil.domain.space import Floats, Indices
+from safeopt_hil.domain.observation import LARGEST_READING, Observation
+from safeopt_hil.domain.space import Indices
 from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.assumption_monitor import AssumptionMonitor
 from safeopt_hil.safety.chains import Chains
+from safeopt_hil.safety.drift import Drift, Epoch
+from safeopt_hil.safety.e_values import Bet
 from safeopt_hil.safety.readings import ReadingsBySetting
 from safeopt_hil.safety.slopes import Slopes
 
+MOST_SPEED_UP = 8
+"""Readings that outrun the drift double the rate that is assumed, up to this many times the declared one."""
+
 
 class Entry(NamedTuple):
-    """A valid trial, with what was fixed before its readings came: each constraint's forecast, and its trial share."""
+    """A trial at the setting numbered `setting`, with a bet for each constraint and its trial share of the risk."""
 
-    observation: Observation
-    forecasts: tuple[float, ...]
+    number: int
+    setting: int
+    bets: tuple[Bet, ...]
     share: float
 
 
-class Columns(NamedTuple):
-    """The entries as arrays, for one constraint. `positions` has an array for each axis."""
+class Batch:
+    """One epoch's entries.
 
-    numbers: Floats
-    positions: tuple[Indices, ...]
-    readings: Floats
-    forecasts: Floats
+    Attributes:
+        trial_shares: For each chain that has one, by its foot: the place in `entries` of the trial that brought it.
+    """
+
+    def __init__(self, epoch: Epoch) -> None:
+        self.epoch = epoch
+        self.entries: list[Entry] = []
+        self.trial_shares: dict[int, int] = {}
+        self._table = array("d")
+
+    def add(self, entry: Entry, foot: int) -> None:
+        self.trial_shares.setdefault(foot, len(self.entries))
+        self.entries.append(entry)
+        self._table.extend([entry.setting, *(value for bet in entry.bets for value in bet)])
+
+    def columns(self, k: int) -> tuple[Indices, Bet]:
+        """The entries' settings and their bets on constraint k, as arrays."""
+        table, width = np.array(self._table).reshape(len(self.entries), -1).T, len(Bet._fields)
+        return table[0].astype(np.intp), Bet(*table[1 + k * width :][:width])
 
 
 class Observations:
-    """Each reading meets the assumption monitors as it is entered.
+    """Each reading meets the assumption monitors as it is entered. A lapse drops all but what those have learnt.
 
     Attributes:
-        version: Changes whenever entries are dropped or the noise is refuted, so that all e-values must be redone.
-        opening_shares: What the e-values start at, by electrode.
-        trial_shares: For each chain that has one, by its foot: the place in `entries` of the trial that brought it.
-        refutations: How often the readings have refuted a noise.
+        batches: One for each epoch since the last lapse.
+        trusted: The valid trials since then.
+        open_until_s: The last moment at which a train can start in the present epoch.
+        rate: How fast thresholds are assumed to fall, in ln amplitude per second.
     """
 
     def __init__(self, study: Study) -> None:
         self.study = study
         self.chains = Chains.of(study)
+        self.drift = Drift(study, self.chains)
+        self.rate = self.drift.declared
         self.slopes = [Slopes(study.space, constraint) for constraint in study.constraints]
         self.monitors = [AssumptionMonitor(*pair) for pair in zip(study.constraints, self.slopes, strict=True)]
-        self.opening_shares: Mapping[str, float] = immutabledict.fromkeys(
-            study.space.electrodes, self.chains.opening_share(0)
-        )
-        self.version = self.refutations = self._lapses = self._chains_tried = 0
-        self.entries: list[Entry] = []
-        self._drop(lambda observation: False)
+        self.lapses = self._epochs_used = self._chains_tried = 0
+        self._last = Observation(0, -1, {})
+        self._previous = [0.0 for _ in study.constraints]
+        self.lapse()
 
-    def add(self, observation: Observation, alarm: str | None) -> str | None:
-        """Enter a valid trial, and say why it halts the run, if it does. `alarm` is a reason that is already known."""
-        index, forecasts = observation.index, []
-        for monitor, earlier in zip(self.monitors, self._by_setting, strict=True):
-            reading, noise = observation.readings[monitor.constraint.signal], monitor.noise
-            forecasts.append(earlier.forecast(index, noise))
-            alarm = monitor.past_limit(reading) or monitor.creeping(index, reading) or alarm
-            alarm = alarm or monitor.contradiction(earlier, index, reading)
-            if monitor.noise is not noise:
-                self.version += 1
-                self.refutations += 1
-        share = 0.0
-        if self.chains.foot(index) not in self.trial_shares:
+    def lapse(self) -> None:
+        self.lapses += 1
+        self.batches: list[Batch] = []
+        self.trusted: list[Observation] = []
+        self._by_setting = [ReadingsBySetting(*pair) for pair in zip(self.study.constraints, self.slopes, strict=True)]
+        self._open_from_s = self.open_until_s = -math.inf
+        if not self.rate:
+            self.open_until_s = math.inf
+            self.batches.append(Batch(Epoch(math.inf, 0.0, 0.0, self.chains.opening_share(self._epochs_used))))
+
+    def begin_epoch(self, start_s: float, length_s: float) -> None:
+        if self.rate:
+            self._open_from_s, self.open_until_s = start_s, start_s + length_s
+            share = self.chains.opening_share(self._epochs_used)
+            self.batches.append(Batch(Epoch(self.open_until_s, self.rate, self.rate * length_s, share)))
+
+    def add(self, seen: Observation, valid: bool, unasked: Collection[str]) -> str | None:
+        """Enter a trial, and say why it halts the run, if it does. An invalid one can only take evidence away."""
+        bets, alarms, outrun = [], [], False
+        for k, monitor in enumerate(self.monitors):
+            constraint, earlier = monitor.constraint, self._by_setting[k]
+            reading = seen.readings.get(constraint.signal)
+            aged = self.drift.cost(k, self.chains.level(seen.index), self.rate * (seen.time_s - earlier.sums[2]))
+            forecast, trusted = (
+                earlier.forecast(seen.index, monitor.noise, aged),
+                valid and constraint.signal not in unasked,
+            )
+            # A reading that should be there and is not may have been lost because it was large.
+            stand_in = forecast if constraint.signal in unasked else constraint.sign * LARGEST_READING
+            bets.append(
+                Bet(
+                    stand_in if reading is None else reading, trusted, forecast, self._previous[k], monitor.independence
+                )
+            )
+            if reading is None:
+                continue
+            self._previous[k], monitor.outrun = reading, False
+            alarms.append(monitor.past_limit(reading) or monitor.creeping(seen.index, reading))
+            if trusted and self.study.certificate == "measured":
+                alarms.append(monitor.contradiction(earlier, seen, aged))
+                just_before = self._last.readings.get(constraint.signal) if self._last.index == seen.index else None
+                monitor.repeat(reading, *earlier.at(seen.index), just_before)
+                earlier.add(seen)
+                outrun |= monitor.outrun
+        self._enter(seen, tuple(bets))
+        self._last = seen
+        if valid:
+            self.trusted.append(seen)
+        if outrun and self.rate < MOST_SPEED_UP * self.drift.declared:
+            self.rate, self.open_until_s = 2 * self.rate, -math.inf
+        return next(filter(None, alarms), None)
+
+    def _enter(self, seen: Observation, bets: tuple[Bet, ...]) -> None:
+        """Only a train that started within an epoch belongs to it."""
+        if not self._open_from_s <= seen.time_s <= self.open_until_s:
+            return
+        batch, foot, share = self.batches[-1], self.chains.foot(seen.index), 0.0
+        self._epochs_used += not batch.entries
+        if foot not in batch.trial_shares:
             self._chains_tried += 1
             share = self.chains.trial_share(self._chains_tried)
-        self._enter(Entry(observation, tuple(forecasts), share))
-        return alarm
-
-    def void(self, numbers: Collection[int]) -> None:
-        gone = set(numbers)
-        self._drop(lambda observation: observation.number in gone)
-
-    def lapse(self, electrode: str | None) -> None:
-        """The readings at this electrode, or at all if None, stop counting. Its chains start on a smaller share."""
-        space = self.study.space
-        joined = any("electrode" in {*each.slopes, *each.worsens_with} for each in self.study.constraints)
-        gone = set(space.electrodes) if electrode is None or joined else {electrode}
-        self._lapses += 1
-        smaller = dict.fromkeys(gone, self.chains.opening_share(self._lapses))
-        self.opening_shares = immutabledict({**self.opening_shares, **smaller})
-        self._drop(lambda observation: space.electrode_of(observation.index) in gone)
-
-    def columns(self, k: int) -> Columns:
-        numbers, indices, *pairs = np.array(self._table).reshape(-1, 2 + 2 * len(self.monitors)).T
-        positions = np.unravel_index(indices.astype(np.intp), self.study.space.shape)
-        return Columns(numbers, positions, pairs[2 * k], pairs[2 * k + 1])
-
-    def _drop(self, gone: Callable[[Observation], bool]) -> None:
-        kept = [entry for entry in self.entries if not gone(entry.observation)]
-        self.version += 1
-        self.entries = []
-        self.trial_shares: dict[int, int] = {}
-        self._table = array("d")
-        self._by_setting = [ReadingsBySetting(*pair) for pair in zip(self.study.constraints, self.slopes, strict=True)]
-        for entry in kept:
-            self._enter(entry)
-
-    def _enter(self, entry: Entry) -> None:
-        observation = entry.observation
-        if entry.share:
-            self.trial_shares[self.chains.foot(observation.index)] = len(self.entries)
-        self.entries.append(entry)
-        self._table.extend((observation.number, observation.index))
-        for constraint, earlier, forecast in zip(
-            self.study.constraints, self._by_setting, entry.forecasts, strict=True
-        ):
-            reading = observation.readings[constraint.signal]
-            self._table.extend((reading, forecast))
-            if self.study.certificate == "measured":  # else none is earlier, so none is contradicted
-                earlier.add(observation.index, reading)
+        batch.add(Entry(seen.number, seen.index, bets, share), foot)

@@ -21,6 +21,8 @@ class Reason(StrEnum):
     RESTING = "resting"
     NOT_PLACED = "not_placed"
     REFERENCE = "reference"
+    STEP = "step"
+    UNCHECKED = "unchecked"
 
 
 class Refused(Exception):

@@ -48,6 +48,8 @@ class Watch:
         known = [
             (now, before) for now, before in zip(values, self._values, strict=False) if not math.isnan(now + before)
         ]
+        if sum(not math.isnan(value) for value in values) < min(len(values), 2):
+            return None  # a trial with no readings does not end a run of equal ones
         noiseless = self.noise is not None and self.noise.sd(values[0]) == 0
         if len(known) < min(len(values), 2) or any(now != before for now, before in known) or noiseless:
             self._end_run()
@@ -96,9 +98,7 @@ def _chance(value: float, near: list[float]) -> float:
 
 def watches(study: Study) -> list[Watch]:
     """One for each constraint, each sensor and all the instruments. A person may well repeat a rating."""
-    if study.limits is None and study.certificate == "gp":  # a function or a table of ratings, and never a subject
-        return []
-    rated = {name for sensor in study.sensors if sensor.rated for name in sensor.signal_names() or study.signals}
+    rated = study.rated
     measured = tuple(signal for signal in study.needed(in_reference=True) if signal not in rated)
     named = [tuple(each for each in measured if each in (sensor.signal_names() or ())) for sensor in study.sensors]
     groups: dict[tuple[str, ...], Noise | None] = {group: None for group in named if len(group) > 1}

@@ -4,14 +4,17 @@ Silence is not safety. A dead sensor or a detached lead also reads "below thresh
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from safeopt_devices.protocols import CLIPPED, Delivery
 from safeopt_hil.domain.stimulus import Trial, train_for
 from safeopt_hil.domain.study import Study
+from safeopt_hil.safety.blindness import AliveWatch, KnownResponse, NoiseWatch
+from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.delivery import delivery_problem
 from safeopt_hil.safety.repeats import watches
+from safeopt_hil.safety.rest import declared_levels, measured_levels, rest_problem
 
 MOST_INVALID = 5
 """This many trials in a row without their readings are a fault."""
@@ -33,16 +36,29 @@ class SignalQuality:
         unchecked: The trials since the last good reference, which the next one vouches for or voids.
         in_doubt: The electrode at which the next reference must be delivered, if its lead may be off.
         caller_delivers: Whether an `Optimizer`'s caller holds the stimulator, and answers for the current.
+        has_artifacts: False in a journal of format 1, whose sensors gave no `alive` signals.
+        rest: Each signal's level with no pulse.
+        rest_due: Whether those levels must be measured before the next train.
+        known: For each constraint that has no `alive` signal, the response that shows that its sensor sees.
     """
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
-        self._watches = watches(study)
+    def __init__(self, study: Study, chains: Chains) -> None:
+        self._study, self._chains = study, chains
+        has_subject = study.limits is not None or study.certificate != "gp"  # and not a function, or a table of ratings
+        self._watches = watches(study) if has_subject else []
+        self._instruments = [each for each in study.constraints if has_subject and each.signal not in study.rated]
+        self.rest = declared_levels(study)
+        self.rest_due = False
+        self.known: dict[str, KnownResponse] = {}
+        self._blind: set[str] = set()
+        self.watch_anew()
+        self._needed = study.needed(in_reference=False), study.needed(in_reference=True)
         self._missed = 0
         self._checked = False
         self.unchecked: list[int] = []
         self.in_doubt: str | None = None
         self.caller_delivers = False
+        self.has_artifacts = True
 
     @property
     def reference_due(self) -> bool:
@@ -55,6 +71,31 @@ class SignalQuality:
         self._missed, self._checked = 0, False
         return unchecked
 
+    def watch_anew(self) -> None:
+        """Forget what the sensors have shown, since the subject may have changed; but not that one seemed blind."""
+        chains, capped = self._chains, [each for each in self._instruments if each.sign > 0]
+        self._noises = {each.signal: NoiseWatch(each, self.rest[each.signal]) for each in capped}
+        self._alives = [AliveWatch(each, each.alive, chains) for each in self._study.constraints if each.alive]
+        kept = {signal: self.known[signal] for signal in self._blind if self.known[signal].warned}
+        self.known = {
+            each.signal: KnownResponse(each, self.rest[each.signal], chains) for each in capped if not each.alive
+        }
+        self.known |= kept
+        self._blind = set(kept)
+
+    def take_rest(self, readings: Mapping[str, Sequence[float | None]]) -> str | None:
+        """Take in the readings at rest, and say why they are a fault, if they are."""
+        measured = measured_levels(self._study, readings)
+        self.rest, self.rest_due = declared_levels(self._study) | measured, False
+        self.watch_anew()
+        return next(filter(None, (rest_problem(each, measured.get(each.signal)) for each in self._instruments)), None)
+
+    def is_silent(self, latest: Readings) -> bool:
+        """Whether each signal's last reading lies at rest, and no check is in doubt."""
+        if self.in_doubt is not None or any(known.warned for known in self.known.values()):
+            return False
+        return all(level.is_silent(latest.get(signal, math.inf)) for signal, level in self.rest.items())
+
     def judge(self, trial: Trial, readings: Readings, delivery: Delivery) -> Verdict | None:
         """None if the trial is valid. `readings` holds only the usable ones."""
         is_reference = trial.purpose == "reference"
@@ -62,12 +103,14 @@ class SignalQuality:
             self._delivery(trial, delivery),
             self._contact(readings),
             self._clipped(readings),
-            self._missing(readings, is_reference),
+            self._missing(readings, trial),
+            *(self._alive(watch, trial, readings) for watch in self._alives),
             self._reference(trial, readings) if is_reference else None,
             self._repeat(trial, readings),
             None if is_reference or delivery.current_ua is not None else self._unanswered(trial, readings),
         )
         found = [verdict for verdict in verdicts if verdict is not None]
+        found += self._unseeing(trial, {} if found else readings)
         if is_reference and not found:
             self._checked, self.unchecked, self.in_doubt = True, [], None
         elif self._study.reference is not None:
@@ -76,6 +119,23 @@ class SignalQuality:
             return None
         worst = next((verdict for verdict in found if verdict.fault), found[0])
         return worst._replace(void=tuple(number for verdict in found for number in verdict.void))
+
+    def _alive(self, watch: AliveWatch, trial: Trial, readings: Readings) -> Verdict | None:
+        value = readings.get(watch.alive.signal)
+        problem = None if value is None else watch.problem(trial.index, value)
+        return None if problem is None else Verdict(f"{watch.alive.signal} did not show the stimulus", fault=problem)
+
+    def _unseeing(self, trial: Trial, readings: Readings) -> list[Verdict]:
+        """`readings` is empty if the trial is already invalid."""
+        found = []
+        for signal, known in self.known.items():
+            if (problem := known.problem(trial.number, trial.index, readings.get(signal))) is not None:
+                self._blind.add(signal)
+                found.append(Verdict(f"{signal} no longer responded", tuple(known.unvouched), problem))
+        for signal, watch in self._noises.items():
+            if signal in readings and (problem := watch.problem(readings[signal])) is not None:
+                found.append(Verdict(f"{signal} had too little noise", fault=problem))
+        return found
 
     def _repeat(self, trial: Trial, readings: Readings) -> Verdict | None:
         repeating = [(watch, equal) for watch in self._watches if (equal := watch.see(trial.number, readings))]
@@ -143,8 +203,10 @@ class SignalQuality:
             fault=f"The contact check failed: {contact.signal} read {value:.3g} and must be {bound}. Check the leads.",
         )
 
-    def _missing(self, readings: Readings, is_reference: bool) -> Verdict | None:
-        missing = ", ".join(signal for signal in self._study.needed(is_reference) if signal not in readings)
+    def _missing(self, readings: Readings, trial: Trial) -> Verdict | None:
+        needed, unasked = self._needed[trial.purpose == "reference"], () if trial.rated else self._study.rated
+        excused = {*unasked, *(watch.alive.signal for watch in self._alives if not self.has_artifacts)}
+        missing = ", ".join(signal for signal in needed if signal not in readings and signal not in excused)
         self._missed = self._missed + 1 if missing else 0
         if not missing:
             return None

@@ -61,6 +61,13 @@ class Slopes:
         """Between settings that are given by their positions on each axis."""
         return sum(axis.cost(start[k], end[k]) for k, axis in self.varied)
 
+    def turned_down(self, start: Sequence[Positions] | Indices, end: Sequence[Positions] | Indices) -> Any:
+        """How much of a fall in thresholds the lower amplitude of `end` makes up for, as a cost."""
+        k = self.space.names.index("amplitude") if "amplitude" in self.space.names else None
+        if k is None or not self.axes[k].free_down or self.axes[k].heights is None:
+            return 0.0
+        return self.axes[k].cost(end[k], start[k])
+
     def within(self, index: int, budget: float, *, inward: bool = False) -> tuple[Indices, Floats]:
         """The settings, and their costs, that lie under `budget` from this one or, if `inward`, to it."""
         positions = self.space.positions(index)

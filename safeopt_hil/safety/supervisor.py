@@ -6,6 +6,7 @@ docs/guarantee.md, "What withdraws a certificate", gives the effect of each even
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from safeopt_devices.errors import TrainError
@@ -17,15 +18,13 @@ from safeopt_hil.domain.stimulus import Trial, train_for
 from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.certificate import Certificate
 from safeopt_hil.safety.gp_certificate import GpCertificate
-from safeopt_hil.safety.limits import REST_MARGIN_S, Usage, require_pulse, require_totals
+from safeopt_hil.safety.limits import REST_MARGIN_S, StepLimit, Usage, require_pulse, require_totals
 from safeopt_hil.safety.refusal import Reason, Refused
+from safeopt_hil.safety.rest import baseline
 from safeopt_hil.safety.signal_quality import SignalQuality
-from safeopt_hil.safety.snapshot import GpBounds, Snapshot
+from safeopt_hil.safety.snapshot import GpBounds, Place, Snapshot, news_since
 from safeopt_hil.safety.witness import Witness
 from safeopt_hil.study.reference import reference_index
-
-CLOCK_SLACK_S = 5.0
-"""If the wall clock slips this far against the run's own between two records, it cannot time a gap."""
 
 
 class Permit(NamedTuple):
@@ -49,31 +48,36 @@ class Supervisor:
         fault: Why the sensors or the delivery cannot be trusted. It stands until a resume.
         placed: The electrode in place, if a person moves it.
         owed: The trial whose intent has no result yet.
+        silent: Whether the last trial was valid, raised no doubt, and left every signal at rest.
     """
 
     def __init__(self, study: Study) -> None:
         self.study = study
         self.certificate = Certificate(study)
-        self.quality = SignalQuality(study)
+        self.observations = self.certificate.observations
+        self.quality = SignalQuality(study, self.observations.chains)
         self.usage = self._usage_before = Usage()
         self.halt: str | None = None
         self.fault: str | None = None
         self.placed: str | None = None
         self.owed: Trial | None = None
-        self._running = self._clock_jumped = self._withdrew = False
-        self._format = r.FORMAT
-        self._delivered = 0
+        self.silent = self._running = False
+        self._steps = StepLimit(study, study.limits.step) if study.limits and study.limits.step else None
+        self._delivered = self._failures = 0
         self._valid: set[int] = set()
         self._vetoed: list[int] = []
+        self._latest: dict[str, float] = {}  # each signal's last reading
         self._oldest_s = math.inf  # when the oldest trial that has an age started
         self._quiet_since_s = -math.inf
-        self._last: r.Record | None = None
-        self._snapshot: Snapshot | None = None
 
     @property
     def rested_s(self) -> float:
         """When the rest is over. One follows each start too, since another run may have fired a moment before."""
-        return max(self._quiet_since_s, self.usage.ended_s) + (self.study.limits.rest_s if self.study.limits else 0.0)
+        limits, since_s = self.study.limits, max(self._quiet_since_s, self.usage.ended_s)
+        if limits is None:
+            return since_s
+        short_s = limits.rest_after_silence_s
+        return since_s + (short_s if self.silent and short_s is not None else limits.rest_s)
 
     @property
     def lapses_s(self) -> float:
@@ -85,19 +89,28 @@ class Supervisor:
         """The setting that the next reference check delivers."""
         return reference_index(self.study, self.placed or self.quality.in_doubt)
 
+    @property
+    def repeat_due(self) -> int | None:
+        """The setting whose known response must be evoked again. Until then, only it and those below it may fire."""
+        for known in self.quality.known.values():
+            if known.due and known.setting is not None:
+                can_climb_back = self.study.certificate == "measured"
+                start = self.observations.chains.foot(known.setting) if can_climb_back else known.setting
+                ruled_out = self.certificate.no_milder(known.setting, self._vetoed + self.certificate.barred)
+                if not ruled_out and self.certificate.holds(start):
+                    return known.setting
+        return None
+
     def next_start_s(self, now_s: float) -> float:
         return max(now_s, self.rested_s + REST_MARGIN_S)
 
     def check(self, proposal: object, purpose: r.Purpose, now_s: float) -> Trial:
         """The trial that a proposal would be, once the rest is over and its electrode is in place; or Refused."""
-        trial = self._trial(proposal, purpose, self.next_start_s(now_s))
-        self._require(trial)
-        return trial
+        return self._judged(self._trial(proposal, purpose, self.next_start_s(now_s)))
 
     def permit(self, proposal: object, purpose: r.Purpose, now_s: float) -> Permit:
         """Leave to fire at this moment; or Refused."""
-        trial = self._trial(proposal, purpose, now_s)
-        self._require(trial)
+        trial = self._judged(self._trial(proposal, purpose, now_s))
         if not now_s >= self.rested_s:
             raise Refused(Reason.RESTING, "The rest is not over.")
         if self.study.block_trials is not None and self.study.space.electrode_of(trial.index) != self.placed:
@@ -106,72 +119,59 @@ class Supervisor:
             raise Refused(Reason.NOT_CERTIFIED, "Its certificate failed when it was worked out again.")
         return Permit(trial, witnesses)
 
-    def snapshot(self) -> Snapshot:
-        if self._snapshot is None:
-            certificate, observations, proof = self.certificate, self.certificate.observations, self.certificate.proof
-            gp = (
-                GpBounds(proof.members, tuple(proof.passed), proof.beliefs)
-                if isinstance(proof, GpCertificate)
-                else None
-            )
-            self._snapshot = Snapshot(
-                version=(observations.version, certificate.resumed_after),
-                entries=tuple(observations.entries),
-                noises=tuple(monitor.noise for monitor in observations.monitors),
-                opening_shares=observations.opening_shares,
-                resumed_after=certificate.resumed_after,
-                barred=tuple(certificate.barred),
-                vetoed=tuple(self._vetoed),
-                placed=self.placed,
-                failures=len(certificate.barred) + observations.refutations,
-                gp=gp,
-            )
-        return self._snapshot
+    def snapshot(self, since: Place) -> Snapshot:
+        observations, batches, proof = self.observations, self.observations.batches, self.certificate.proof
+        return Snapshot(
+            place=Place(observations.lapses, len(batches), len(batches[-1].entries) if batches else 0),
+            news=news_since(batches, since if since.lapses == observations.lapses else Place()),
+            noises=tuple([monitor.noise for monitor in observations.monitors]),
+            independences=tuple([monitor.independence for monitor in observations.monitors]),
+            barred=tuple(self.certificate.barred),
+            vetoed=tuple(self._vetoed),
+            highest=tuple(self._steps.highest.values()) if self._steps else None,
+            placed=self.placed,
+            failures=self._failures,
+            gp=GpBounds(proof.members, tuple(proof.passed), proof.beliefs)
+            if isinstance(proof, GpCertificate)
+            else None,
+        )
 
     def apply(self, record: r.Record) -> list[Finding]:
         """Raises JournalError if the record cannot follow those before it."""
-        findings = self._apply(record)
-        if self._withdrew and self._format == 1:  # so that such a journal reads back as it was run
-            for monitor in self.certificate.observations.monitors:
-                monitor.cusums.clear()
-        self._withdrew = False
-        return findings
-
-    def _apply(self, record: r.Record) -> list[Finding]:
-        last, self._last, self._snapshot = self._last or record, record, None
-        self._clock_jumped |= abs((record.wall - last.wall) - (record.t - last.t)) > CLOCK_SLACK_S
         match record:
+            case r.Intent():
+                self._intent(record)
+            case r.Result():
+                return self._result(self._answer(record), record)
+            case r.Cancel():
+                self._answer(record)
+                self._delivered -= 1
+                self.usage = self._usage_before
             case r.Header():
                 self.quality.caller_delivers = record.backend == "optimizer"
                 self._open(record)
             case r.Resume():
                 return self._resume(record)
-            case r.Intent():
-                self._intent(record)
-            case r.Cancel():
-                self._answer(record)
-                self._delivered -= 1
-                self.usage = self._usage_before
-            case r.Result():
-                return self._result(self._answer(record), record)
+            case r.Rest():
+                self._rest(record)
+            case r.Epoch():
+                self.observations.begin_epoch(record.start, record.length_s)
             case r.Refusal(reason=Reason.VETOED, setting=dict(setting)):
                 self._vetoed.append(self.index_of(setting))
             case r.Placed():
                 self._place(record.electrode)
             case r.Lapse():
-                aged = record.reason == "age"
-                return self._lapse_all("The oldest reading has passed valid_for" if aged else "A lapse was asked for")
+                self._lapse()
+                self.quality.watch_anew()
+                why = "The oldest reading has passed valid_for" if record.reason == "age" else "A lapse was asked for"
+                return [Finding("withdrawn", (), f"{why}, so the safe set starts again from its seeds.")]
             case r.Halt():
-                self.halt = self.halt or record.reason
+                self.halt = self.halt or record.reason or "The run was halted."
             case r.Cleared():
                 self.halt = None
             case r.End():
                 self._running = False
         return []
-
-    def void_unchecked(self) -> list[Finding]:
-        """The first step of a resume. The leads may have been handled, so no later reference can vouch for them."""
-        return self._void(self.quality.restart(), "the run stopped before a reference check could vouch for them")
 
     def index_of(self, setting: r.Values) -> int:
         try:
@@ -179,7 +179,7 @@ class Supervisor:
         except SettingError as error:
             raise JournalError(f"The journal holds a setting that is not the study's: {error}") from error
 
-    def _trial(self, proposal: object, purpose: r.Purpose, start_s: float) -> Trial:
+    def _trial(self, proposal: object, purpose: r.Purpose, start_s: float, rated: bool = True) -> Trial:
         try:
             index = self.study.space.index(proposal)
         except Exception as error:  # a proposal may be any object at all
@@ -188,38 +188,61 @@ class Supervisor:
             train = train_for(self.study, index) if self.study.limits else None
         except TrainError as error:
             raise Refused(Reason.DEVICE, str(error)) from error
-        return Trial(self._delivered + 1, index, purpose, train, start_s)
+        return Trial(self._delivered + 1, index, purpose, train, start_s, rated)
 
-    def _require(self, trial: Trial) -> None:
+    def _judged(self, trial: Trial) -> Trial:
         if not self._running or self.owed is not None:
             raise Refused(Reason.CLOSED, "The run is not going on, or the last train has no result yet.")
-        for stop in (self.halt, self.fault):
-            if stop is not None:
-                raise Refused(Reason.HALTED, stop)
+        if (stop := self.halt or self.fault) is not None:
+            raise Refused(Reason.HALTED, stop)
         if self.study.limits and trial.train:
             require_pulse(self.study.limits, trial.train)
         if self.certificate.no_milder(trial.index, self._vetoed):
             raise Refused(Reason.VETOED, "The operator has vetoed it, or a setting that is no stronger.")
         if not self.certificate.holds(trial.index):
             raise Refused(Reason.NOT_CERTIFIED, "It is not in the certified safe set.")
-        if not trial.start_s <= self.lapses_s:
-            raise Refused(Reason.LAPSED, "Its certificate is older than valid_for.")
+        if self._steps:
+            self._steps.require(trial.index)
+        if not trial.start_s <= min(self.lapses_s, self.observations.open_until_s):
+            raise Refused(Reason.LAPSED, "Its certificate is older than valid_for, or its epoch is over.")
+        self._require_checks(trial)
+        if self.study.limits and trial.train:
+            require_totals(self.study.limits, trial.train, self.usage, trial.start_s)
+        needs_ratings = trial.purpose != "search" or self.certificate.needs_ratings(trial.index)
+        return trial if needs_ratings else replace(trial, rated=False)
+
+    def _require_checks(self, trial: Trial) -> None:
+        if self.quality.rest_due:
+            raise Refused(Reason.UNCHECKED, "The signals have not been measured at rest.")
         if trial.purpose == "reference":
             if self.study.reference is None or trial.index != self.reference_index:
                 raise Refused(Reason.REFERENCE, "It is not the reference check that it claims to be.")
         elif self.quality.reference_due and self.quality.unchecked:
             raise Refused(Reason.REFERENCE, "A reference check is due first.")
-        if self.study.limits and trial.train:
-            require_totals(self.study.limits, trial.train, self.usage, trial.start_s)
+        elif (known := self.repeat_due) is not None:
+            chains = self.observations.chains
+            if chains.foot(trial.index) != chains.foot(known) or trial.index > known:
+                raise Refused(Reason.UNCHECKED, "A known response must be evoked again first.")
 
     def _open(self, opening: r.Opening) -> None:
-        self._running, self._format, self._quiet_since_s = True, opening.format, opening.t
+        self._running, self._quiet_since_s, self.silent = True, opening.t, False
+        self.quality.has_artifacts = opening.format > 1
+        self.quality.rest_due = not self.quality.caller_delivers
+
+    def _rest(self, record: r.Rest) -> None:
+        """Responses count from these levels, so readings that were taken against others lapse."""
+        self._lapse()
+        if (problem := self.quality.take_rest(record.readings)) is not None:
+            self._fail(problem)
+        for monitor in self.observations.monitors:
+            level = self.quality.rest[monitor.constraint.signal]
+            monitor.noise = replace(monitor.noise, rest=baseline(monitor.constraint, level) if level.readings else 0.0)
 
     def _intent(self, intent: r.Intent) -> None:
         if intent.trial != self._delivered + 1:
             raise JournalError(f"The journal has trial {intent.trial} where trial {self._delivered + 1} should be.")
         try:
-            self.owed = self._trial(intent.setting, intent.purpose, intent.t)
+            self.owed = self._trial(intent.setting, intent.purpose, intent.t, intent.rated)
         except Refused as error:
             raise JournalError(f"Trial {intent.trial} of the journal is not one of the study's: {error}") from error
         self._delivered += 1
@@ -235,80 +258,88 @@ class Supervisor:
 
     def _result(self, trial: Trial, result: r.Result) -> list[Finding]:
         self._quiet_since_s = result.train_ended
-        observation = Observation(trial.number, trial.index, usable(result.readings), trial.start_s)
-        verdict = self.quality.judge(trial, observation.readings, Delivery(result.pulses, result.current_ua))
+        seen = Observation(trial.number, trial.index, usable(result.readings), trial.start_s)
+        verdict = self.quality.judge(trial, seen.readings, Delivery(result.pulses, result.current_ua))
+        self._oldest_s = min(self._oldest_s, seen.time_s)
+        withdrawn = self._take(seen, verdict is None, () if trial.rated else self.study.rated)
+        self._latest.update(seen.readings)
+        self.silent = verdict is None and not withdrawn and self.quality.is_silent(self._latest)
         if verdict is None:
-            return [Finding("valid", (trial.number,), ""), *self._take(observation)]
-        self._look_for_harm(observation)
-        self.fault = self.fault or verdict.fault
+            self._valid.add(trial.number)
+            if self._steps:
+                self._steps.reach(trial.index)
+            return [Finding("valid", (trial.number,), ""), *withdrawn]
+        self._look_past_clipping(seen)
+        if verdict.fault is not None:
+            self._fail(verdict.fault)
         return [Finding("invalid", (trial.number,), verdict.invalid), *self._void(verdict.void, verdict.invalid)]
 
-    def _take(self, observation: Observation) -> list[Finding]:
-        self._valid.add(observation.number)
-        self._oldest_s = min(self._oldest_s, observation.time_s)
-        before = [(monitor, monitor.noise) for monitor in self.certificate.observations.monitors]
-        if (alarm := self.certificate.add(observation)) is not None:
-            self._halt_at(observation, alarm)
-        refuted = (
-            f"By trial {observation.number} the readings of {monitor.constraint.signal} had refuted its noise "
-            f"({noise}). What rested on it was withdrawn. The run went on with {monitor.noise}."
-            for monitor, noise in before
-            if monitor.noise is not noise
-        )
-        return [Finding("withdrawn", (), why) for why in refuted]
+    def _take(self, seen: Observation, valid: bool, unasked: Collection[str]) -> list[Finding]:
+        """Give a trial to the certificate, and act on what its monitors find."""
+        observations, findings = self.observations, []
+        rate, noises = observations.rate, [monitor.noise for monitor in observations.monitors]
+        if (alarm := self.certificate.add(seen, valid, unasked)) is not None:
+            self._halt_at(seen, alarm)
+        for monitor, noise in zip(observations.monitors, noises, strict=True):
+            if monitor.noise is not noise:
+                self._fail(None)
+                findings.append(
+                    f"By trial {seen.number} the readings of {monitor.constraint.signal} had refuted its noise "
+                    f"({noise}). The safe set starts again from its seeds, with {monitor.noise}."
+                )
+        if observations.rate != rate:
+            findings.append(
+                f"Trial {seen.number} gave more than older readings allow. From now on thresholds are taken to fall "
+                f"by up to {-math.expm1(-3600 * observations.rate):.0%} an hour, which lowers the older certificates."
+            )
+        return [Finding("withdrawn", (), why) for why in findings]
 
-    def _look_for_harm(self, observation: Observation) -> None:
-        """An invalid trial can still halt the run. A clipped response was at least as large as what is left of it."""
-        for monitor in self.certificate.observations.monitors:
+    def _look_past_clipping(self, seen: Observation) -> None:
+        """A clipped response was at least as large as what is left of it, which may be enough for a halt."""
+        for monitor in self.observations.monitors:
             signal = monitor.constraint.signal
             only_capped = all(each.sign > 0 for each in self.study.constraints if each.signal == signal)
-            clipped = observation.readings.get(signal + CLIPPED) if only_capped else None
-            reading = observation.readings.get(signal, clipped)
-            if reading is not None and (alarm := monitor.past_limit(reading)) is not None:
-                self._halt_at(observation, alarm)
+            clipped = seen.readings.get(signal + CLIPPED)
+            if only_capped and clipped is not None and (alarm := monitor.past_limit(clipped)) is not None:
+                self._halt_at(seen, alarm)
 
-    def _halt_at(self, observation: Observation, alarm: str) -> None:
-        """An assumption has failed at this setting, so nothing that was certified on its electrode stands."""
-        where = self.study.space.describe(observation.index)
-        self.halt = self.halt or f"At trial {observation.number} ({where}), {alarm}. That setting is barred."
-        self.certificate.barred.append(observation.index)
-        self._lapse(self.study.space.electrode_of(observation.index))
+    def _halt_at(self, seen: Observation, alarm: str) -> None:
+        """An assumption has failed. Whatever changed may have changed at every electrode."""
+        where = self.study.space.describe(seen.index)
+        self.halt = self.halt or f"At trial {seen.number} ({where}), {alarm}. That setting is barred."
+        self.certificate.barred.append(seen.index)
+        self._fail(None)
 
-    def _place(self, electrode: str | None) -> None:
+    def _fail(self, fault: str | None) -> None:
+        """Nothing that was certified stands, nor may be recommended. A fault also stops the run."""
+        self.fault = self.fault or fault
+        self._failures += 1
+        self._lapse()
+
+    def _place(self, electrode: str) -> None:
         """Someone moves the electrode. Its last position can never be found again exactly."""
         if electrode != self.placed:
             if self.placed is not None:
-                self._lapse(self.placed)
+                self._lapse()
             self.quality.restart()
-            self.placed, self._oldest_s = electrode, math.inf
+            self.quality.watch_anew()
+            self.placed = electrode
 
     def _resume(self, resume: r.Resume) -> list[Finding]:
+        """The leads may have been handled, so no later reference can vouch for the unchecked trials: void them."""
         self._open(resume)
-        self.fault = self.owed = None
-        findings = self.void_unchecked()
-        if self._clock_jumped and math.isfinite(self._oldest_s):
-            findings += self._lapse_all("The computer's clock has jumped and the readings' age is unknown")
-        self._clock_jumped = False
-        self._place(None)
-        self.certificate.resumed_after = self._delivered
-        return findings
+        self.fault = self.owed = self.placed = None
+        if resume.format > 1:  # the first format kept its certificates, and a report shows a run as it was
+            self._lapse()
+        self.quality.watch_anew()
+        return self._void(self.quality.restart(), "the run stopped before a reference check could vouch for them")
 
-    def _lapse_all(self, why: str) -> list[Finding]:
-        self._lapse(None)
+    def _lapse(self) -> None:
+        self.observations.lapse()
         self._oldest_s = math.inf
-        return [Finding("withdrawn", (), f"{why}, so the safe set starts again from its seeds.")]
-
-    def _lapse(self, electrode: str | None) -> None:
-        self.certificate.observations.lapse(electrode)
-        self._after_withdrawal()
 
     def _void(self, numbers: Collection[int], why: str) -> list[Finding]:
-        if not (voided := tuple(sorted(self._valid.intersection(numbers)))):
-            return []
+        """Only for the record and the search: whatever voids a trial has made every certificate lapse."""
+        voided = tuple(sorted(self._valid.intersection(numbers)))
         self._valid.difference_update(voided)
-        self.certificate.observations.void(voided)
-        self._after_withdrawal()
-        return [Finding("void", voided, why)]
-
-    def _after_withdrawal(self) -> None:
-        self._snapshot, self._withdrew = None, True
+        return [Finding("void", voided, why)] if voided else []

@@ -5,59 +5,84 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from safeopt_hil.domain.space import Mask
-from safeopt_hil.domain.study import Study
+from safeopt_hil.domain.space import Indices, Mask
+from safeopt_hil.domain.study import Noise, Study
 from safeopt_hil.safety.chains import Chains
-from safeopt_hil.safety.e_values import log_e_value
+from safeopt_hil.safety.drift import Drift, Epoch
+from safeopt_hil.safety.e_values import log_evidence
 from safeopt_hil.safety.gp_certificate import MARGIN
 from safeopt_hil.safety.observations import Entry
-from safeopt_hil.safety.readings import ReadingsBySetting
 from safeopt_hil.safety.slopes import Slopes
-from safeopt_hil.safety.snapshot import Snapshot
 
 
 class MeasuredSet:
-    """Each setting holds an e-value for each constraint: its chain's share of `risk`, times the evidence so far.
+    """Each setting holds an e-value for each constraint: its chain's share of `risk`, times the epoch's evidence.
 
-    A setting passes once its e-value reaches 1. It is certified when it and all below it in its chain have passed.
+    A setting passes once its e-value reaches 1. It is certified when it and all below it in its chain have passed, or
+    are carried over from an earlier epoch.
+
+    Attributes:
+        levels: (constraints, chains). The highest level that is safe throughout this epoch, or −1.
+        ceilings, until_s: The same shape: the highest level that was proved last, and the end of that epoch.
     """
 
-    def __init__(self, study: Study, chains: Chains, slopes: Sequence[Slopes], snapshot: Snapshot) -> None:
-        self._study, self._chains, self._slopes = study, chains, slopes
-        self.noises = snapshot.noises
-        self.readings = [ReadingsBySetting(*pair) for pair in zip(study.constraints, slopes, strict=True)]
-        space = study.space
-        opening = np.log([snapshot.opening_shares[name] for name in space.electrodes])
-        if "electrode" in space.names:
-            opening = space.along(space.names.index("electrode"), opening)
-        self.log_e_values = [np.broadcast_to(opening, space.shape).flatten() for _ in study.constraints]
-        self.passed = [np.zeros(space.size, dtype=bool) for _ in study.constraints]
-        for passed in self.passed:
-            passed[study.seeds] = True
-        self.members: Mask = self.passed[0].copy()
+    def __init__(self, study: Study, chains: Chains, slopes: Sequence[Slopes], noises: Sequence[Noise]) -> None:
+        self._study, self._chains, self._slopes, self.noises = study, chains, slopes, noises
+        self.drift = Drift(study, chains)
+        self.epoch = Epoch(-math.inf, 0.0, 0.0, 0.0)
+        self._seeds: Mask = np.zeros(study.space.size, dtype=bool)
+        self._seeds[study.seeds] = True
+        self.members: Mask = self._seeds.copy()
+        self.passed = [self._seeds.copy() for _ in study.constraints]
+        self.log_e_values = np.full((len(study.constraints), study.space.size), -np.inf)
+        self.levels: Indices = np.full((len(study.constraints), chains.count), -1)
+        self.ceilings, self.until_s = self.levels.copy(), np.zeros(self.levels.shape)
+        self._ladder = np.arange(chains.length)[:, None]
+        self.changes = 0
+        """How often `members` has changed."""
+
+    def begin(self, epoch: Epoch) -> None:
+        self.epoch = epoch
+        self.log_e_values.fill(math.log(epoch.opening_share))
+        self.levels = np.array(self.drift.carried(self.ceilings, self.until_s, epoch))
+        for k, levels in enumerate(self.levels):
+            self.passed[k] = self._up_to(levels) | self._seeds
+            self._extend_all(k)
+        self._settle()
 
     def add(self, entry: Entry) -> None:
-        index, grown = entry.observation.index, False
-        for k, constraint in enumerate(self._study.constraints):
-            log_e, passed, forecast = self.log_e_values[k], self.passed[k], entry.forecasts[k]
-            reading = entry.observation.readings[constraint.signal]
-            self.readings[k].add(index, reading)
+        chains, grown = self._chains, set()
+        for k, (constraint, bet) in enumerate(zip(self._study.constraints, entry.bets, strict=True)):
+            log_e, passed, room = self.log_e_values[k], self.passed[k], -constraint.excess(bet.forecast)
             if entry.share:
-                chain = self._chains.members(index)
+                chain = chains.members(entry.setting)
                 log_e[chain] = np.logaddexp(log_e[chain], math.log(entry.share))
-            near, costs = self._slopes[k].within(index, -constraint.excess(forecast))
-            waiting = ~passed[near]
+            near, costs = self._slopes[k].within(entry.setting, room)
+            costs = costs + self.drift.cost(k, near // chains.stride % chains.length, self.epoch.fall)
+            waiting = ~passed[near] & (costs < room)
             near, null_means = near[waiting], constraint.limit - constraint.sign * costs[waiting]
             if len(near):
-                after = log_e[near] + log_e_value(np, self.noises[k], constraint.sign, reading, null_means, forecast)
-                log_e[near] = after
-                passed[near[after >= MARGIN]] = True
-                grown = grown or bool(after.max() >= MARGIN)
+                log_e[near] = after = log_e[near] + log_evidence(self.noises[k], constraint.sign, bet, null_means)
+                if bet.trusted and len(new := near[after >= MARGIN]):
+                    passed[new] = True
+                    grown.add(k)
+        for k in grown:
+            self._extend_all(k)
         if grown:
-            every = np.logical_and.reduce(self.passed).reshape(-1, self._chains.length, self._chains.stride)
-            self.members = np.logical_and.accumulate(every, axis=1).ravel()
-            self.members[self._study.seeds] = True
+            self._settle()
 
-    def forecast(self, k: int, index: int) -> float:
-        """Constraint k's next reading at a setting, from the readings nearest to it."""
-        return self.readings[k].forecast(index, self.noises[k])
+    def _extend_all(self, k: int) -> None:
+        """Raise each chain's level for constraint k over the settings next above it that have passed."""
+        chains, levels = self._chains, self.levels[k]
+        rising = (levels < chains.length - 1).nonzero()[0]
+        while len(rising := rising[self.passed[k][chains.index(rising, levels[rising] + 1)]]):
+            levels[rising] += 1
+            self.ceilings[k, rising], self.until_s[k, rising] = levels[rising], self.epoch.end_s
+            rising = rising[levels[rising] < chains.length - 1]
+
+    def _settle(self) -> None:
+        self.members = self._up_to(self.levels.min(axis=0)) | self._seeds
+        self.changes += 1
+
+    def _up_to(self, levels: Indices) -> Mask:
+        return np.asarray(self._ladder <= levels.reshape(-1, 1, self._chains.stride)).ravel()

@@ -1,48 +1,53 @@
-"""How quickly the `measured` certificate can be expected to climb a chain. An estimate: it certifies nothing."""
+"""How quickly the `measured` certificate can be expected to climb a chain. Estimates: they certify nothing."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from safeopt_hil.safety.e_values import SCALAR, log_e_value
+import numpy as np
+
+from safeopt_hil.domain.space import Floats
+from safeopt_hil.safety.e_values import Bet, log_evidence
 from safeopt_hil.search.safe_set import SafeSet
 
 OPTIMISM = 0.7
-"""The standard errors by which a forecast is moved to the safe side, so that one high reading does not end a climb."""
+"""The standard errors by which a mean is moved to the safe side, so that one high reading does not end a climb."""
 LEVELS_AHEAD = 30
 """How far up the chain one reading's evidence is counted."""
-LEAST_GAIN = 1e-9
 
 
-class TrialsToCertify(NamedTuple):
-    """Trials at a chain's top. Both are infinite where no number of them would do."""
-
-    to_next: float
-    per_level: float
-
-
-def trials_to_certify(safe_set: SafeSet, index: int) -> TrialsToCertify:
-    measured, chains = safe_set.measured, safe_set.chains
-    assert chains.axis is not None
-    level = chains.level(index)
-    needed = -math.log(chains.opening_share(0) + chains.trial_share(1))
-    to_next, per_level = 1.0, 0.0
+def trials_to_next(safe_set: SafeSet, index: int, means: Sequence[float], count: int) -> float:
+    trials, measured = 1.0, safe_set.measured
     for k, (constraint, noise) in enumerate(zip(safe_set.study.constraints, measured.noises, strict=True)):
-        mean = measured.forecast(k, index)
-        sd = noise.sd(mean)
-        mean -= constraint.sign * OPTIMISM * sd / math.sqrt(measured.readings[k].count_at(index) or 1)
-        mean = max(mean, 0.0) if noise.relative else mean
-        gains = []
-        above = slice(level + 1, level + LEVELS_AHEAD)
-        for cost in safe_set.slopes[k].axes[chains.axis].cost(level, above).tolist():
-            if cost >= -constraint.excess(mean):
-                break
-            null_mean = constraint.limit - constraint.sign * cost
-            low, high = (
-                log_e_value(SCALAR, noise, constraint.sign, y, null_mean, mean) for y in (mean - sd, mean + sd)
-            )
-            gains.append(min(max((low + high) / 2, LEAST_GAIN), needed))
-        if not gains:
-            return TrialsToCertify(math.inf, math.inf)
-        to_next = max(to_next, math.ceil(-measured.log_e_values[k].item(index + chains.stride) / gains[0]))
-        per_level = max(per_level, needed / sum(gains))
-    return TrialsToCertify(to_next, per_level)
+        if not measured.passed[k][above := index + safe_set.chains.stride]:
+            mean = means[k] - constraint.sign * OPTIMISM * noise.sd(means[k]) / math.sqrt(count)
+            gains = _gains(safe_set, k, index, max(mean, noise.rest) if noise.relative else mean, 1)
+            missing = min(-measured.log_e_values[k].item(above), _needed(safe_set))
+            trials = max(trials, missing / gains.item() if gains.sum() > 0 else math.inf)
+    return trials
+
+
+def silent_pace(safe_set: SafeSet, index: int) -> float:
+    pace, needed = 0.0, _needed(safe_set)
+    for k, (constraint, noise) in enumerate(zip(safe_set.study.constraints, safe_set.measured.noises, strict=True)):
+        if constraint.sign > 0 and constraint.limit > noise.rest:  # of no other signal is the resting level known
+            gained = np.clip(_gains(safe_set, k, index, noise.rest, LEVELS_AHEAD), 0, needed).sum()
+            pace = max(pace, needed / gained if gained else math.inf)
+    return pace or 1.0
+
+
+def _needed(safe_set: SafeSet) -> float:
+    """The evidence, in nats, that a level needs from the start of an epoch."""
+    return -math.log(safe_set.chains.opening_share(0) + safe_set.chains.trial_share(1))
+
+
+def _gains(safe_set: SafeSet, k: int, index: int, mean: float, levels: int) -> Floats:
+    """What one reading with this mean is expected to earn for each level above that it reaches, up to so many."""
+    chains, measured, constraint = safe_set.chains, safe_set.measured, safe_set.study.constraints[k]
+    assert chains.axis is not None
+    level, noise = chains.level(index), measured.noises[k]
+    above = np.arange(level + 1, min(level + 1 + levels, chains.length))
+    costs = safe_set.slopes[k].axes[chains.axis].cost(level, above) + measured.drift.cost(k, above, measured.epoch.fall)
+    null_means = constraint.limit - constraint.sign * costs[costs < -constraint.excess(mean)]
+    readings = mean + noise.sd(mean) * np.array([[-1.0], [1.0]])
+    bet = Bet(readings, True, mean, mean, safe_set.snapshot.independences[k])
+    return np.asarray(log_evidence(noise, constraint.sign, bet, null_means).sum(axis=0) / 2)

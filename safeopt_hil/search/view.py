@@ -14,7 +14,23 @@ from safeopt_hil.model.beliefs import Belief, Beliefs
 from safeopt_hil.model.gp import blocks
 from safeopt_hil.search.expanders import Expanders
 from safeopt_hil.search.safe_set import SafeSet
-from safeopt_hil.search.trials_to_certify import TrialsToCertify, trials_to_certify
+from safeopt_hil.search.trials_to_certify import silent_pace, trials_to_next
+
+
+class Room(NamedTuple):
+    """What is left of the run: of its trials, its duration or its charge, whichever will run out first.
+
+    Attributes:
+        whole: The trials that fit if each needs a whole rest.
+        silent: The trials that fit if each is silent.
+        now_s: The run's clock.
+        budget: The trials left by their count alone.
+    """
+
+    whole: float
+    silent: float
+    now_s: float
+    budget: int
 
 
 class Bounds(NamedTuple):
@@ -74,7 +90,8 @@ class View:
     Attributes:
         certified: S_t.
         wanted: The settings within the hard limits that no veto or halt has ruled out.
-        available: The wanted part of S_t; only that on the electrode in place, while its block is unfinished.
+        available: The wanted part of S_t within the limit on a step; only that on the electrode in place, while its
+            block is unfinished.
         bounds: For the objective and each constrained signal, by name.
         history: The valid trials so far, an earlier run's first.
         budget: The trials left, this one included.
@@ -84,7 +101,7 @@ class View:
     _built = False
 
     def __init__(
-        self, safe_set: SafeSet, beliefs: Beliefs, observations: list[Observation], budget: int, confined: bool
+        self, safe_set: SafeSet, beliefs: Beliefs, observations: list[Observation], room: Room, confined: bool
     ) -> None:
         self._safe_set, self._beliefs, self._observations = safe_set, beliefs, observations
         self.study = safe_set.study
@@ -92,11 +109,11 @@ class View:
         self.chains = safe_set.chains
         self.settings = Settings(space)
         self.bounds: Mapping[str, Bounds] = _BoundsByName(beliefs)
-        self.budget = budget
+        self.room, self.budget = room, room.budget
         self.placed = safe_set.snapshot.placed
         self.certified = safe_set.certified
         self.wanted = safe_set.wanted
-        self.available = self.certified if self.wanted is space.allowed else frozen(self.certified & self.wanted)
+        self.available = safe_set.available
         self.confined = False
         if confined and self.placed is not None:
             here = np.array([name == self.placed for name in space.electrodes])
@@ -128,13 +145,34 @@ class View:
         gp, indices = self._beliefs[name].gp, np.asarray(indices)  # an array picks a copy, where a slice would not
         return gp.mean[indices], np.sqrt(gp.variance[indices])
 
-    def forecast(self, k: int, index: int) -> float:
-        """Under `measured`: constraint k's next reading at a setting, from the readings nearest to it."""
-        return self._safe_set.measured.forecast(k, index)
+    def trials_to_next(self, index: int, means: Sequence[float], count: int) -> float:
+        """Under `measured`: the trials at a chain's top that the next level is likely to take; perhaps infinite.
 
-    def trials_to_certify(self, index: int) -> TrialsToCertify:
-        """Under `measured`: the trials at this top of a chain that further levels are likely to take."""
-        return trials_to_certify(self._safe_set, index)
+        `means` has each constraint's mean there, from `count` readings.
+        """
+        return trials_to_next(self._safe_set, index, means, count)
+
+    def silent_pace(self, index: int) -> float:
+        """Under `measured`: the trials that each level takes, from this setting up, while nothing responds."""
+        return silent_pace(self._safe_set, index)
+
+    @property
+    def rests(self) -> tuple[float, ...]:
+        """For each constraint, the level from which its responses count."""
+        return tuple(noise.rest for noise in self._safe_set.snapshot.noises)
+
+    @property
+    def drift_rate(self) -> float:
+        """Under `measured`: how fast thresholds are taken to fall, in ln amplitude per second."""
+        return self._safe_set.measured.epoch.rate
+
+    def proved_until_s(self, chain: int) -> float:
+        """Under `measured`: the end of the epoch in which this chain's top was last proved."""
+        return float(self._safe_set.measured.until_s[:, chain].min())
+
+    def history_from(self, start: int) -> tuple[Observation, ...]:
+        """`history[start:]`, at a cost that does not grow with the run."""
+        return tuple(self._observations[start:])
 
     def hopeful(self) -> Mask:
         """The wanted settings that are certified, or that the GPs leave a chance of being safe."""

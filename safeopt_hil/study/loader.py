@@ -92,18 +92,21 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
     objective = signals.build_objective(file.objective)
     models = signals.build_models(file, space, objective)
     seeds = build_seeds(file.seeds, space)
+    timed = limits and limits.duration_s and limits.rest_after_silence_s is not None
     study = Study(
         space=space,
         seeds=seeds,
         objective=objective,
         constraints=signals.build_constraints(file, space, models),
         subject=file.subject,
-        trials=file.trials,
+        trials=size.TRIALS if timed and "trials" not in file.model_fields_set else file.trials,
         strategy=_strategy(file.strategy) if "strategy" in file.model_fields_set else file.strategy,
         certificate=file.certificate,
         risk=file.risk,
         epsilon=file.epsilon,
         valid_for_s=file.valid_for,
+        drift=file.drift,
+        carry_over=file.carry_over,
         models=models,
         limits=limits,
         stimulator=stimulator,
@@ -114,6 +117,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         reference=build_reference(file.reference, space, seeds) if file.reference else None,
         _source=origin,
     )
+    study = signals.with_sensors(study)
     with at("trials"):
         remedy = "Use fewer trials, fewer signals or a shorter axis."
         size.require_at_most(bytes_needed(study) / 1e6, size.MODEL_MEGABYTES, "MB of memory for the models", remedy)

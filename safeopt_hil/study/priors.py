@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from safeopt_hil.domain.errors import StudyError
 from safeopt_hil.domain.study import ModelSpec, Noise, Schedule, Study
 
+POOLED_ROWS = 3000
+"""About the most rows that a GP reaches where it only steers, and so may pool its readings."""
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -73,5 +76,8 @@ def bytes_needed(study: Study) -> int:
     """About the most that the models hold: for each signal, arrays over D and L⁻¹; for each kernel, its cached rows."""
     names, longest = modelled(study), max(study.space.shape)
     kernels = len({study.models.get(name, ModelSpec()).kernel_key for name in names})
-    per_signal = 5 * study.space.size + study.trials**2
+    per_signal = (
+        5 * study.space.size
+        + (min(study.trials, POOLED_ROWS) if study.certificate == "measured" else study.trials) ** 2
+    )
     return 8 * (len(names) * per_signal + kernels * min(study.trials, longest) * longest)

@@ -52,6 +52,8 @@ def build_limits(part: LimitsPart) -> Limits:
     if (part.contact_area is None) != (part.shannon_k is None):
         given = "shannon_k" if part.contact_area is None else "contact_area"
         raise Problem(("limits", given), "contact_area and shannon_k set one limit together. Give both, or neither")
+    if part.rest_after_silence is not None and part.rest_after_silence > part.rest:
+        raise Problem(("limits", "rest_after_silence"), "it shortens the rest, so it cannot be longer than rest")
     return Limits(
         part.amplitude,
         part.charge_per_phase,
@@ -60,6 +62,8 @@ def build_limits(part: LimitsPart) -> Limits:
         part.shannon_k,
         part.total_charge,
         part.duration,
+        part.step,
+        part.rest_after_silence,
     )
 
 
@@ -168,7 +172,8 @@ def check_evidence(study: Study) -> None:
     given = [name for names in lists for name in names or ()]
     if twice := repeated(given):
         raise Problem(("sensor",), f"two sensors give {twice[0]}. Rename it in one of them")
-    needed = [*study.signals, *(check.signal for check in (study.contact, study.reference) if check)]
+    given += [name for sensor in study.sensors for name in sensor.alive_signals().values()]
+    needed = study.needed(in_reference=True)
     if lists and None not in lists and (missing := [name for name in needed if name not in given]):
         raise Problem(("sensor",), f"no sensor gives {missing[0]}. {hint(missing[0], given)}")
 

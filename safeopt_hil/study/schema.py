@@ -1,5 +1,6 @@
 """The keys of a study file. What depends on another section, such as a value on an axis, is left as typed."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal
@@ -7,7 +8,16 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from safeopt_devices.config import Section
-from safeopt_devices.units import Microamps, Number, Picocoulombs, Seconds, SquareCentimetres, Whole, parse_share
+from safeopt_devices.units import (
+    Microamps,
+    Number,
+    Picocoulombs,
+    Seconds,
+    SquareCentimetres,
+    Whole,
+    parse_quantity,
+    parse_share,
+)
 from safeopt_hil.domain.study import Certificate, KernelName, Shape
 from safeopt_hil.study import size
 
@@ -19,6 +29,19 @@ _KERNELS = {"matern": "matern52", "rbf": "se", "seard": "se", "squaredexponentia
 def _kernel(value: Any) -> Any:
     word = re.sub(r"[\W_]", "", str(value).lower().replace("é", "e"))
     return _KERNELS.get(word, word)
+
+
+def _hourly(value: Any) -> float:
+    """The share lost in an hour, from `20% per h` or `5% per 10 min`. Zero alone needs no time."""
+    amount, *per = re.split(r"per|/|\ban?\b", str(value)[:200], maxsplit=1, flags=re.IGNORECASE)
+    if (share := parse_share(amount)) == 0:
+        return 0.0
+    if not per or not 0 < share < 1:
+        raise ValueError("give a share below 100% and its time, as in 20% per h; or 0 for a subject that cannot drift")
+    span = per[0].strip()
+    if (seconds := parse_quantity(f"1 {span}" if span[:1].isalpha() else span, "s")) <= 0:
+        raise ValueError("its time must be above zero")
+    return -math.expm1(math.log1p(-share) * 3600 / seconds)
 
 
 def _shorthand(expand: Callable[[Any], Any], full: Any, short: Any) -> BeforeValidator:
@@ -37,6 +60,7 @@ def _one_or_more(item: Any) -> BeforeValidator:
 Typed = Annotated[Any, WithJsonSchema(_SCALAR)]
 TypedOrList = Annotated[Any, WithJsonSchema(_SCALARS)]
 Share = Annotated[float, BeforeValidator(parse_share), WithJsonSchema(_SCALAR)]
+Hourly = Annotated[float, BeforeValidator(_hourly), WithJsonSchema(_SCALAR)]
 Positive = Annotated[Number, Field(gt=0)]
 Chance = Annotated[Share, Field(gt=0, lt=1)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
@@ -88,6 +112,8 @@ class LimitsPart(Part):
     shannon_k: Annotated[Number, Field(ge=-10, le=10)] | None = Field(None, description="Needs contact_area.")
     total_charge: Annotated[Picocoulombs, Field(gt=0)] | None = Field(None, description="Over the whole run.")
     duration: Annotated[Seconds, Field(gt=0)] | None = Field(None, description="Of the whole run.")
+    rest_after_silence: Annotated[Seconds, Field(ge=0)] | None = Field(None, description="If nothing responded.")
+    step: Share = Field(0.25, gt=0, description="The most above an electrode's highest amplitude so far.")
 
 
 class NoisePart(Part):
@@ -96,6 +122,7 @@ class NoisePart(Part):
     floor: Number = Field(0.0, ge=0, description="The standard deviation with no response.")
     relative: Share = Field(0.0, ge=0, le=100, description="The standard deviation as a share of the mean.")
     shape: Shape = "any"
+    correlation: Share = Field(0.8, ge=0, lt=1, description="The most between one response's size and the next.")
 
 
 NoiseOrFloor = Annotated[NoisePart, _shorthand(lambda floor: {"floor": floor}, NoisePart, float)]
@@ -111,6 +138,14 @@ class ObjectivePart(Part):
     noise: NoiseOrFloor | None = None
 
 
+class AlivePart(Part):
+    """A signal that shows in every trial that this constraint's sensor can see, such as its stimulus artifact."""
+
+    holds_limits = True
+    signal: Name
+    at_least: Positive
+
+
 class ConstraintPart(Part):
     """A limit on the mean of one signal."""
 
@@ -119,6 +154,8 @@ class ConstraintPart(Part):
     at_least: Number | None = None
     noise: NoiseOrFloor | None = None
     slopes: dict[str, Typed] = Field({}, description="By axis, the most it can change: 0.5 per 10%, 0.1 per 10 uA.")
+    rises_over: Typed = Field(None, description="In place of an amplitude slope: from rest to the limit, as in 10%.")
+    alive: AlivePart | None = None
     worsens_with: Annotated[list[str], _one_or_more(str)] = Field([], description="Turning these down never harms.")
     stop_at: Number | None = Field(None, description="One reading past this halts the run.")
 
@@ -176,12 +213,16 @@ class StudyFile(Part):
     limits: LimitsPart | None = None
     objective: Annotated[ObjectivePart, _shorthand(lambda signal: {"maximize": signal}, ObjectivePart, str)]
     constraints: dict[Name, ConstraintPart] = Field(min_length=1, description="By signal.")
-    trials: Whole = Field(150, ge=1, description=f"At most {size.TRIALS}.")
+    trials: Whole = Field(
+        150, ge=1, description=f"At most {size.TRIALS}, which is the default with short rests and a duration."
+    )
     strategy: str = Field("safeopt-goal", description="A shipped strategy, or pkg.module:Class.")
     certificate: Certificate = "measured"
     risk: Chance = Field(0.01, description="The chance, over the run, that an unsafe setting is certified.")
     epsilon: Annotated[Number, Field(ge=0)] | None = Field(None, description="Stop once every interval is narrower.")
     valid_for: Seconds = Field(7200.0, gt=0, description="Certificates lapse after this; 2 h unless given.")
+    drift: Hourly = Field(0.2, ge=0, lt=1, description="The fastest that thresholds fall; 20% per h unless given.")
+    carry_over: Chance | None = Field(None, description="With --after: this share of each ceiling becomes a seed.")
     model: dict[Name, ModelPart] = Field({}, description="By signal, or `objective`.")
     stimulator: Driver | None = None
     sensor: Annotated[list[Driver], _one_or_more(Driver)] = Field([], max_length=16)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from safeopt_devices.units import is_percentage, parse_number, parse_share
 from safeopt_hil.domain.space import Axis, Space
-from safeopt_hil.domain.study import Constraint, ModelSpec, Noise, Objective, Schedule, Slope
+from safeopt_hil.domain.study import Alive, Constraint, ModelSpec, Noise, Objective, Schedule, Slope, Study
 from safeopt_hil.study import size
 from safeopt_hil.study.axes import amount
 from safeopt_hil.study.problems import Keys, Problem, at, choose, spelled
@@ -18,12 +18,16 @@ from safeopt_hil.study.validation import validate
 
 STOP_SDS = 4
 """Unless the study gives `stop_at`, one reading this many noise SDs past the limit halts the run."""
+STICKY = 1 / 3
+"""The chance that is allowed for, that a person repeats their last rating whatever they felt."""
+ANY_ARTIFACT = 1e-30
+"""A sensor with the raw sweep gives 0 where it finds no artifact."""
 
 
 def _noise(part: NoisePart, keys: Keys) -> Noise:
     if not (part.floor or part.relative):
         raise Problem(keys, "no reading is free of noise. Give a floor or a relative part above zero")
-    return Noise(part.floor, part.relative, part.shape)
+    return Noise(part.floor, part.relative, part.shape, part.correlation)
 
 
 def build_objective(part: ObjectivePart) -> Objective:
@@ -62,6 +66,16 @@ def _slope(typed: Any, axis: Axis) -> Slope:
     return Slope(rate / span, log)
 
 
+def _rise(part: ConstraintPart, space: Space) -> Slope:
+    """The slope that goes from 0 to the limit in this much amplitude. From any higher rest, it would be smaller."""
+    if "amplitude" not in space.names or part.at_most is None or part.at_most <= 0:
+        raise ValueError("it needs an amplitude axis and an at_most above zero. Give slopes instead")
+    if spelled("amplitude", part.slopes) is not None:
+        raise ValueError("it takes the place of the amplitude's slope. Give one of the two")
+    span, log = _span(part.rises_over, space.axis("amplitude"))
+    return Slope(part.at_most / span, log)
+
+
 def _constraints(signal: str, part: ConstraintPart, space: Space, gp_noise: float | None) -> list[Constraint]:
     keys = ("constraints", signal)
     sides: list[tuple[float | None, Literal[1, -1]]] = [(part.at_most, 1), (part.at_least, -1)]
@@ -80,12 +94,18 @@ def _constraints(signal: str, part: ConstraintPart, space: Space, gp_noise: floa
     for name, typed in by_axis(part.slopes, space, (*keys, "slopes")).items():
         with at(*keys, "slopes", name):
             slopes[name] = _slope(typed, space.axis(name))
+    if part.rises_over is not None:
+        with at(*keys, "rises_over"):
+            slopes["amplitude"] = _rise(part, space)
     with at(*keys, "worsens_with"):
         worsens = frozenset(choose(name, space.names, "axis") for name in part.worsens_with)
         if named := [name for name in worsens if not space.axis(name).ordered]:
             raise ValueError(f"{named[0]} has named options, which cannot be turned down. Remove it")
+    alive = Alive(part.alive.signal, part.alive.at_least) if part.alive else None
+    if alive and alive.signal == signal:
+        raise Problem((*keys, "alive"), "a silent signal cannot vouch for itself. Name its stimulus artifact")
     made = [
-        Constraint(signal, limit, sign, noise, limit + sign * STOP_SDS * noise.sd(limit), slopes, worsens)
+        Constraint(signal, limit, sign, noise, limit + sign * STOP_SDS * noise.sd(limit), slopes, worsens, alive)
         for limit, sign in limits
     ]
     if part.stop_at is not None:
@@ -104,6 +124,17 @@ def build_constraints(file: StudyFile, space: Space, models: dict[str, ModelSpec
         gp_noise = None if file.certificate == "measured" else models.get(signal, ModelSpec()).noise
         made += _constraints(signal, part, space, gp_noise)
     return tuple(made)
+
+
+def with_sensors(study: Study) -> Study:
+    """The study with what its sensors imply: that a person may repeat a rating, and that a raw sweep has an artifact."""
+    artifacts = {signal: name for sensor in study.sensors for signal, name in sensor.alive_signals().items()}
+    made = []
+    for each in study.constraints:
+        noise = replace(each.noise, sticky=STICKY) if each.signal in study.rated else each.noise
+        alive = Alive(artifacts[each.signal], ANY_ARTIFACT) if each.signal in artifacts else None
+        made.append(replace(each, noise=noise, alive=each.alive or alive))
+    return replace(study, constraints=tuple(made))
 
 
 def _lengthscale(typed: Any, axis: Axis) -> tuple[float | tuple[float, ...], bool]:

@@ -25,8 +25,8 @@ class Role:
 
 def roles_for(study: Study) -> list[Role]:
     """Also for signals that a sensor names and nothing else uses."""
-    contact = study.contact.signal if study.contact else None
-    named = [name for sensor in study.sensors for name in sensor.signal_names() or () if name != contact]
+    checks = {check.signal for check in (study.contact, *(each.alive for each in study.constraints)) if check}
+    named = [name for sensor in study.sensors for name in sensor.signal_names() or () if name not in checks]
     ratings = rating_scales(study)
     return [_role(study, signal, ratings.get(signal)) for signal in dict.fromkeys([*wanted_signals(study), *named])]
 

@@ -20,7 +20,10 @@ class ReadingNoise:
         quantile: From 0 to 1: where this subject lies within the recordings' ranges of noise.
     """
 
-    def __init__(self, role: Role, factor: float, all_or_none: AllOrNone, as_recorded: bool, quantile: float) -> None:
+    def __init__(
+        self, role: Role, factor: float, all_or_none: AllOrNone, as_recorded: bool, quantile: float, correlation: float
+    ) -> None:
+        self._correlation, self._z = correlation, 0.0
         self._role = role
         self._factor = factor
         self._all_or_none = all_or_none
@@ -41,6 +44,7 @@ class ReadingNoise:
             elif self._role.noise.shape == "any":  # there, `relative` is the SD of the reading, not of its logarithm
                 spread = math.sqrt(math.log1p(spread**2))
             z = math.sqrt(MUSCLE_CORRELATION) * shared + math.sqrt(1 - MUSCLE_CORRELATION) * rng.gauss()
+            self._z = z = self._correlation * self._z + math.sqrt(1 - self._correlation**2) * z
             value = mean * math.exp(spread * z - spread**2 / 2)
         if scale := self._role.rating:  # rounding up or down at random is a rating's noise floor
             steps = math.floor(value / self._rating_step + rng.random())

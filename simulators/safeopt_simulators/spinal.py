@@ -42,6 +42,8 @@ class SpinalCord(Subject):
         all_or_none: Each trial gives nothing or a large response, with the same mean. The spread is the declared
             one or, if "human", that of the human recording.
         drift: The share by which thresholds fall in an hour.
+        jump: A share by which thresholds fall at once, and the time in seconds at which they do.
+        correlation: Between the log of a response's gain in one trial and in the next.
         as_recorded: Draws steepness and noise from the recordings' ranges, whatever the study declares.
     """
 
@@ -54,10 +56,14 @@ class SpinalCord(Subject):
         noise: float = 1.0,
         all_or_none: AllOrNone = False,
         drift: float = 0.0,
+        jump: tuple[float, float] = (0.0, 0.0),
+        correlation: float = 0.0,
         as_recorded: bool = False,
     ) -> None:
         if not (0 < steepness < math.inf and 0 <= noise < math.inf and -math.inf < drift < 1 and seed >= 0):
             raise InputError("A simulated subject needs seed ≥ 0, steepness > 0, noise ≥ 0 and drift < 1.")
+        if not (0 <= jump[0] < 1 and 0 <= correlation < 1):
+            raise InputError("A simulated subject's jump and correlation lie from 0 up to, and not including, 1.")
         space = study.space
         if "amplitude" not in space.names or not set(space.names) <= {"electrode", "amplitude", *SHAPE_AXES}:
             raise StudyError(
@@ -72,7 +78,10 @@ class SpinalCord(Subject):
             MotorPool(study, role, cord.anatomy(role), steepness=steepness, obey=not as_recorded) for role in roles
         ]
         quantile = rng.random()
-        self._noises = [ReadingNoise(pool.role, noise, all_or_none, as_recorded, quantile) for pool in self._pools]
+        self._noises = [
+            ReadingNoise(pool.role, noise, all_or_none, as_recorded, quantile, correlation) for pool in self._pools
+        ]
+        self._jump, self._jump_s = jump
         self._fall_per_s = -math.log1p(-drift) / 3600
         self._defaults = {axis.name: axis.values[0] for axis in space.axes if len(axis) == 1}
         self._electrodes = {str(name): at for at, name in enumerate(cord.axis.values)} if cord.axis else None
@@ -81,17 +90,22 @@ class SpinalCord(Subject):
             self.mapping.append("Frequency has no effect, because the study has trains of one pulse.")
 
     def truth(self, time_s: float = 0.0) -> dict[str, Floats]:
-        return {pool.role.signal: pool.means(self._fall_per_s * time_s) for pool in self._pools}
+        return {pool.role.signal: pool.means(self._fall(time_s)) for pool in self._pools}
+
+    def means(self, setting: Mapping[str, Value], time_s: float = 0.0) -> dict[str, float]:
+        """Each response's mean at one setting."""
+        setting = {**self._defaults, **setting}
+        electrode = self._electrodes.get(str(setting["electrode"])) if self._electrodes else 0
+        if electrode is None:
+            raise SettingError(f"The simulated subject has no electrode {setting['electrode']!r}.")
+        return {pool.role.signal: pool.mean(electrode, setting, self._fall(time_s)) for pool in self._pools}
+
+    def _fall(self, time_s: float) -> float:
+        """The log of the factor by which thresholds have fallen."""
+        return self._fall_per_s * time_s - (math.log1p(-self._jump) if time_s >= self._jump_s else 0.0)
 
     def _responses(self, setting: Mapping[str, Value] | None, time_s: float) -> dict[str, float]:
-        if setting is None:
-            means = [pool.role.rest for pool in self._pools]
-        else:
-            setting = {**self._defaults, **setting}
-            electrode = self._electrodes.get(str(setting["electrode"])) if self._electrodes else 0
-            if electrode is None:
-                raise SettingError(f"The simulated subject has no electrode {setting['electrode']!r}.")
-            means = [pool.mean(electrode, setting, self._fall_per_s * time_s) for pool in self._pools]
+        means = [pool.role.rest for pool in self._pools] if setting is None else self.means(setting, time_s).values()
         shared = self._random.gauss()
         return {
             pool.role.signal: noise.reading(mean, shared, self._random)

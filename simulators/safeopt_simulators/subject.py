@@ -8,6 +8,9 @@ from safeopt_devices.protocols import Train
 from safeopt_hil.domain.space import Floats, Value
 from safeopt_hil.domain.study import Contact, Study
 
+ARTIFACT_MARGIN = 3
+"""A stimulus artifact is at least this many times the least that its `alive` check accepts."""
+
 
 def wanted_signals(study: Study) -> tuple[str, ...]:
     """The responses that a study needs of a subject. The contact signal is not a response."""
@@ -27,7 +30,9 @@ class Subject(ABC):
         self._seed = seed
         self._random = random.Random(f"noise {seed}")
         self._contact = study.contact if study.contact and study.contact.signal not in responses else None
-        self.signals = (*responses, self._contact.signal) if self._contact else responses
+        self._alive = {each.alive.signal: each.alive for each in study.constraints if each.alive}
+        checks = [*([self._contact.signal] if self._contact else []), *self._alive]
+        self.signals = tuple(dict.fromkeys([*responses, *checks]))
         self.mapping: list[str] = []
 
     @abstractmethod
@@ -45,10 +50,18 @@ class Subject(ABC):
     def sample(self, setting: Mapping[str, Value] | None, time_s: float = 0.0) -> dict[str, float]:
         """Readings at a setting as `Optimizer.ask` gives it. None means that no current flowed."""
         readings = self._responses(setting, time_s)
-        if self._contact:
+        for signal, alive in self._alive.items():
+            size = max(ARTIFACT_MARGIN * alive.at_least, 1.0) if setting else 0.0
+            readings.setdefault(
+                signal, size * self._random.uniform(0.95, 1.05) + alive.at_least * self._random.random() / 10
+            )
+        if self._contact and self._contact.signal not in readings:
             good, bad, scatter = _contact_levels(self._contact)
             readings[self._contact.signal] = (good if setting else bad) + scatter * self._random.uniform(-1, 1)
         return readings
+
+    def at_rest(self) -> dict[str, float]:
+        return self.sample(None)
 
     def respond(self, electrode: str, train: Train | None, time_s: float = 0.0) -> dict[str, float]:
         """Readings after this train at this electrode. None means that no current flowed."""

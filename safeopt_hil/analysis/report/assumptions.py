@@ -112,7 +112,7 @@ class _ConstraintChecks:
         """Reported only if the run refuted the shape: few runs have enough readings to support one."""
         k = self._study.constraints.index(self._constraint)
         declared = self._constraint.noise.shape
-        if self._found.state.supervisor.snapshot().noises[k].shape != declared:
+        if self._found.state.supervisor.observations.monitors[k].noise.shape != declared:
             yield self._check("noise shape", declared, "refuted; the run went on with shape any", "contradicted")
 
     def axes(self) -> Iterator[Check]:

@@ -12,12 +12,15 @@ class SafeOptGoal:
 
     def __init__(self) -> None:
         self._climber: Climber | None = None
+        self.converged = False
 
     def propose(self, view: View, rng: Generator) -> int | None:
         if view.study.certificate != "measured" or view.chains.axis is None:
             return _towards_goal(view)
-        if self._climber is None or not self._climber.ramps.follows(view):
+        if self._climber is None or not self._climber.follows(view):
             self._climber = Climber(view, view.chains.axis)
+            self._climber.follows(view)
+        self.converged = bool(view.available.any())  # if it has no proposal, that is because none is worth making
         return self._climber.propose(view)
 
 

@@ -15,20 +15,21 @@ class Ramp:
 
     def __init__(self) -> None:
         self._ramps: RampHistory | None = None
+        self._done: set[int] = set()
 
     def propose(self, view: View, rng: Generator) -> int | None:
         if view.chains.axis is None:
             raise StrategyError("ramp needs an axis to climb, with a slope and in worsens_with for every constraint")
-        if self._ramps is None or not self._ramps.follows(view):
-            self._ramps = RampHistory(view)
+        if self._ramps is None or self._ramps.update(view) is None:
+            self._ramps, self._done = RampHistory(view), set()
+            self._ramps.update(view)
         ramps = self._ramps
-        ramps.update(view)
         tops, ends = ramps.tops(view.available), ramps.tops(view.wanted)
         for chain in (tops >= 0).nonzero()[0].tolist():
-            top = ramps.index(chain, int(tops[chain]))
-            mine = [trial.index for trial in ramps.trials.get(chain, ()) if trial.number]
-            if view.placed is not None and max(mine, default=top) > top and not view.is_placed(top):
-                continue  # climbed before the electrode was moved on
-            if sum(index == top for index in mine[-PATIENCE:]) < (PATIENCE if tops[chain] < ends[chain] else 1):
-                return top
+            if chain not in self._done:
+                top, tried = view.chains.index(chain, int(tops[chain])), ramps.trials.get(chain, ())
+                patience = PATIENCE if tops[chain] < ends[chain] else 1
+                if sum(trial.index == top for trial in tried[-2 * PATIENCE :]) < patience:
+                    return int(top)
+                self._done.add(chain)
         return view.highest_upper(view.available) if view.confined else None

@@ -16,6 +16,8 @@ from safeopt_hil.model.kernels import GridKernel
 VALUE, ROOT_SD, END, END_SD = 0.6, 0.22, 0.6, 0.3
 NUGGET = 0.15
 """The share of the variance between chains that one climb leaves unexplained."""
+MOST_CLIMBS = 500
+"""Later ones are left out, so that the work per trial stays flat."""
 
 
 class RampForecast:
@@ -32,15 +34,17 @@ class RampForecast:
             # Width and frequency mostly move both thresholds together, which leaves a chain's best value as it was.
             if study.space.axis(name).ordered and factor.points is not None:
                 factors[name] = replace(factor, points=factor.points / 2)
-        kernel = GridKernel(list(factors.values()), study.trials + 1)
+        kernel = GridKernel(list(factors.values()), MOST_CLIMBS)
         self._unit, self._roots, self._ends = (GaussianProcess(kernel, 0.0, 1.0) for _ in range(3))
         self._length = study.space.shape[axis]
         self._root_sum = self._end_sum = 0.0
-        self.climbed: set[int] = set()
+        self._count = 0
 
     def add(self, chain: int, value: float, end: int) -> None:
+        if self._count == MOST_CLIMBS:
+            return
         root = math.copysign(math.sqrt(abs(value)), value)
-        self.climbed.add(chain)
+        self._count += 1
         self._root_sum += root
         self._end_sum += end
         for gp, seen in ((self._unit, 1.0), (self._roots, root), (self._ends, end)):
@@ -48,12 +52,12 @@ class RampForecast:
 
     def values(self, scale: float) -> tuple[Floats, Floats]:
         """Each chain's best value, and the SD of that."""
-        usual = (2 * math.sqrt(VALUE * scale) + self._root_sum) / (2 + len(self.climbed))
+        usual = (2 * math.sqrt(VALUE * scale) + self._root_sum) / (2 + self._count)
         root = self._roots.mean + (1 - self._unit.mean) * usual
         variance = ROOT_SD**2 * scale * self._unit.variance
         return root * np.abs(root), np.sqrt(variance * (4 * root**2 + 2 * variance))
 
     def ends(self) -> tuple[Floats, Floats]:
         """The level at which each chain's climb will end, and the SD of that."""
-        usual = (END * self._length + self._end_sum) / (1 + len(self.climbed))
+        usual = (END * self._length + self._end_sum) / (1 + self._count)
         return self._ends.mean + (1 - self._unit.mean) * usual, END_SD * self._length * np.sqrt(self._unit.variance)

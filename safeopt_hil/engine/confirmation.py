@@ -1,0 +1,125 @@
+"""The end of a run: fresh readings at the setting that it will recommend. docs/method.md, "The result"."""
+
+import math
+from statistics import fmean
+
+import numpy as np
+
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.domain.study import Constraint, Noise
+from safeopt_hil.engine.response import responds
+from safeopt_hil.safety.e_values import SCALAR, log_e_value
+from safeopt_hil.safety.supervisor import Supervisor
+from safeopt_hil.search.state import Search
+
+SPARE_TRIALS, MARGIN = 3, 1.3
+"""The trials that are kept for the end are MARGIN times those that confirming should take, and these to step down."""
+LOOK_FROM, MOST_SHARE = 60, 0.25
+"""The end is planned once this few trials are left, and takes at most this share of the run's."""
+FEWEST = 2
+"""The fresh readings at a setting before it can be confirmed, or given up for a milder one."""
+LATEST = 8
+"""The readings at a setting by which its mean is judged."""
+
+
+class Confirmation:
+    """Tests "this setting's mean is past a limit" on nothing but the run's last readings, at the study's `risk`.
+
+    Attributes:
+        setting: Where the latest confirming trial was; None while the search goes on.
+        confirmed: The setting that has passed, if one has.
+        trials: How many have gone to confirming.
+    """
+
+    def __init__(self, supervisor: Supervisor, search: Search) -> None:
+        self._supervisor, self._search, self._study = supervisor, search, supervisor.study
+        self._needed = -math.log(self._study.risk)
+        self._at: dict[int, list[Observation]] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        self.setting: int | None = None
+        self.confirmed: int | None = None
+        self._fresh: list[Observation] = []
+        self._evidence = [0.0 for _ in self._study.constraints]
+        self._given_up: list[int] = []
+        self.trials = 0
+
+    def readings_at(self, index: int) -> list[Observation]:
+        """The latest valid trials there."""
+        return self._at.get(index, [])
+
+    def see(self, seen: Observation, confirming: bool) -> None:
+        if confirming:
+            self._weigh(seen)
+        self._at[seen.index] = [*self.readings_at(seen.index)[1 - 2 * LATEST :], seen]
+
+    def is_time(self, trials_left: float, delivered: int) -> bool:
+        """Whether the trials that are left are needed for confirming."""
+        if self.setting is not None:
+            return True
+        if trials_left > min(LOOK_FROM, max(MOST_SHARE * (delivered + trials_left), FEWEST + SPARE_TRIALS)):
+            return False
+        return (best := self.choose(math.inf)) is not None and trials_left <= MARGIN * self._to_go(best) + SPARE_TRIALS
+
+    def choose(self, trials_left: float) -> int | None:
+        """The setting to confirm next: the best one, or a milder one once that cannot be done. None if there is none."""
+        search, current = self._search, self.setting
+        among = search.view.available
+        if current is None:
+            best = search.best(among)
+            if best is None or not responds(self._supervisor, search, best):
+                return None
+            return best if best == search.best() or self._study.block_trials is None else None
+        hopeless = len(self._fresh) >= FEWEST and self._to_go(current) > max(trials_left - SPARE_TRIALS, 1)
+        if among[current] and (self.confirmed is not None or not hopeless or trials_left <= FEWEST):
+            return current
+        chains = search.safe_set.chains
+        if chains.free_down:  # not another electrode, which may have changed unseen
+            below = among[chains.foot(current) : current : chains.stride].nonzero()[0]
+            milder = chains.foot(current) + chains.stride * int(below[-1]) if len(below) else None
+        else:
+            milder = search.best(among & search.safe_set.milder_than([*self._given_up, current]))
+        return current if milder is None and among[current] else milder
+
+    def covers(self, index: int) -> bool:
+        """Whether this setting has been confirmed, or one that turns down to it."""
+        chains, confirmed = self._search.safe_set.chains, self.confirmed
+        if confirmed is None or not chains.free_down:
+            return index == confirmed
+        return chains.foot(index) == chains.foot(confirmed) and index <= confirmed
+
+    def _weigh(self, seen: Observation) -> None:
+        if seen.index != self.setting:
+            self._given_up += [] if self.setting is None else [self.setting]
+            self.setting, self._fresh, self._evidence = seen.index, [], [0.0 for _ in self._evidence]
+        for k, (constraint, noise) in enumerate(self._rules()):
+            forecast = self._mean(constraint, noise, seen.index)
+            if constraint.excess(forecast) < 0:
+                reading = seen.readings[constraint.signal]
+                self._evidence[k] += log_e_value(SCALAR, noise, constraint.sign, reading, constraint.limit, forecast)
+        self._fresh.append(seen)
+        self.trials += 1
+        if min(self._evidence) >= self._needed and len(self._fresh) >= FEWEST and not self.covers(seen.index):
+            self.confirmed = seen.index
+
+    def _to_go(self, index: int) -> float:
+        """The further trials there that passing is likely to take."""
+        trials = 0.0
+        for k, (constraint, noise) in enumerate(self._rules()):
+            mean = self._mean(constraint, noise, index)
+            readings = mean + noise.sd(mean) * np.array([-1.0, 1.0])
+            gain = log_e_value(np, noise, constraint.sign, readings, constraint.limit, mean).mean()
+            missing = self._needed - (self._evidence[k] if index == self.setting else 0.0)
+            trials = max(trials, missing / gain if gain > 0 and constraint.excess(mean) < 0 else math.inf)
+        return max(trials, FEWEST)
+
+    def _mean(self, constraint: Constraint, noise: Noise, index: int) -> float:
+        """Of the latest readings there; with none, of the signal's model."""
+        signal = constraint.signal
+        readings = [each.readings[signal] for each in self.readings_at(index)[-LATEST:] if signal in each.readings]
+        mean = fmean(readings) if readings else self._search.beliefs[signal].gp.mean.item(index)
+        return max(mean, noise.rest) if noise.relative else mean
+
+    def _rules(self) -> list[tuple[Constraint, Noise]]:
+        return [(monitor.constraint, monitor.noise) for monitor in self._supervisor.observations.monitors]

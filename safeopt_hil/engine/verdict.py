@@ -1,0 +1,77 @@
+"""What a run has found, on today's readings alone: docs/method.md, "The result"."""
+
+import math
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from safeopt_hil.engine.engine import Engine
+from safeopt_hil.engine.response import responds
+
+SLACK_SDS, SLACK_UNTIL = 2.0, 6
+"""The mean of the last n readings may pass the limit by SLACK_SDS / n noise SDs while n is under SLACK_UNTIL."""
+
+
+class Verdict(NamedTuple):
+    """`best` is a setting's number, and None unless something was found. `why` says what to make of it."""
+
+    kind: Literal["found", "nothing_found", "in_doubt"]
+    why: str
+    best: int | None = None
+    confirmed: bool = False
+
+
+def verdict(engine: Engine) -> Verdict:
+    if (stopped := engine.stopped) is not None:
+        return Verdict("in_doubt", f"Nothing can be recommended. {stopped.reason}")
+    confirmation, best = engine.confirmation, leading(engine)
+    if not engine.search.trials:
+        return Verdict("nothing_found", "There is no valid reading.")
+    if best is None or (confirmation.setting is None and not responds(engine.supervisor, engine.search, best)):
+        advice = "Allow more time or trials, or start from higher seeds; and see that the sensor can show a response."
+        return Verdict("nothing_found", f"No certified setting gave a response clearly above rest. {advice}")
+    where = engine.study.space.describe(best)
+    if (problem := _past_limit(engine, best)) is not None:
+        return Verdict("in_doubt", f"At the best setting ({where}), {problem}. The subject may have changed.")
+    if confirmation.covers(best):
+        return Verdict("found", "Fresh readings at the end confirmed that it is within the limits.", best, True)
+    if confirmation.setting is not None and engine.finished:
+        why = f"The last readings could not confirm that the best setting ({where}) is within the limits."
+        return Verdict("in_doubt", f"{why} Resume with more trials or time.")
+    return Verdict("found", "No fresh readings confirmed it at the end, so measure it again before it is used.", best)
+
+
+def leading(engine: Engine) -> int | None:
+    """The setting that is being confirmed, while it is certified; otherwise the best so far."""
+    setting = engine.confirmation.setting
+    return setting if setting is not None and engine.holds(setting) else engine.search.best()
+
+
+def headroom(engine: Engine, index: int) -> float | None:
+    """The share by which thresholds may fall, from the run's last record on, before this setting is not certified."""
+    safe_set = engine.search.safe_set
+    chains = safe_set.chains
+    if not chains.drifts or not engine.holds(index):
+        return None
+    measured, chain = safe_set.measured, chains.number(index)
+    amplitudes, rate = engine.study.space.axis("amplitude").numbers, engine.supervisor.observations.rate
+    falls = [
+        math.log(amplitudes[level] / amplitudes[chains.level(index)]) + rate * (until_s - engine.last.t)
+        for level, until_s in zip(
+            measured.ceilings[:, chain].tolist(), measured.until_s[:, chain].tolist(), strict=True
+        )
+        if level >= chains.level(index) and amplitudes[chains.level(index)] > 0
+    ]
+    return -math.expm1(-max(min(falls, default=0.0), 0.0))
+
+
+def _past_limit(engine: Engine, index: int) -> str | None:
+    """Whether the latest readings there, however many of them are taken, average past a limit."""
+    trials = engine.confirmation.readings_at(index)
+    for monitor in engine.supervisor.observations.monitors:
+        constraint = monitor.constraint
+        readings = [each.readings[constraint.signal] for each in trials if constraint.signal in each.readings]
+        for n in range(len(readings), 0, -1):
+            slack = SLACK_SDS * monitor.noise.sd(constraint.limit) / n if n < SLACK_UNTIL else 0.0
+            if constraint.excess(mean := fmean(readings[-n:])) > slack:
+                return f"the last {n} readings average {mean:.3g}, against '{constraint}'"
+    return None

@@ -1,0 +1,146 @@
+"""Three ways to notice that a constraint's sensor has stopped seeing: docs/guarantee.md, "Silence must be earned".
+
+A certificate is built from small readings, and a sensor that sees nothing gives small readings.
+"""
+
+import bisect
+import math
+from collections import deque
+from statistics import fmean
+
+from safeopt_hil.domain.study import Alive, Constraint
+from safeopt_hil.safety.chains import Chains
+from safeopt_hil.safety.rest import IN_SCALE, RestLevel
+
+SHRUNK, QUIET_EVIDENCE = 8, 15.0
+"""The fault is evidence of this many nats that the noise has become this many times smaller than at rest."""
+UNMEASURED = 0.1
+"""With no readings at rest, the true scatter may be as little as this share of the declared floor."""
+FALL_IN_CHAIN, FALL_ANYWHERE = 3, 5
+"""An `alive` signal may not be this many times smaller than just below in its chain, or than ever before."""
+MOST_UNVOUCHED = 8
+"""After this many trials that do not show the known response, it must be evoked again."""
+CLEAR_FLOORS, CLEAR_SHARE, LARGE_SHARE = 7, 0.15, 1 / 3
+"""A response is known once two in a row are this clear, in floors and as a share of the room; or one is this large."""
+HEARD_FLOORS, HEARD_SHARE = 4, 0.5
+"""It is heard again in a reading of this many floors, and this share of its size."""
+FEWEST_MISSES, FALSE_ALARM = 10, 1e-5
+"""The misses in a row that are a fault: at least the fewest, and so many that lawful noise has this chance of them."""
+REMEMBERED = 4
+"""A known response's size is the mean of this many of its latest readings."""
+REMEDY = "Check its lead and the amplifier's gain."
+
+
+class NoiseWatch:
+    """An amplifier that is turned down, or in the wrong unit, shrinks the noise along with the responses."""
+
+    def __init__(self, constraint: Constraint, rest: RestLevel) -> None:
+        self._constraint = constraint
+        floor = constraint.noise.floor
+        self._sd = min(rest.sd, floor) if rest.readings else UNMEASURED * floor
+        self._before, self._evidence = math.inf, 0.0
+
+    def problem(self, reading: float) -> str | None:
+        jump, self._before = reading - self._before, reading
+        if not self._sd or abs(reading) >= IN_SCALE * abs(self._constraint.limit):
+            return None
+        gained = math.log(SHRUNK) - (SHRUNK**2 - 1) * (jump / (2 * self._sd)) ** 2
+        self._evidence = max(self._evidence + gained, 0.0)
+        if self._evidence < QUIET_EVIDENCE:
+            return None
+        return f"{self._constraint.signal} has far less noise than it should. {REMEDY} Check its unit too."
+
+
+class AliveWatch:
+    """The `alive` signal must reach its bound, and must not fall far below what a milder setting gave."""
+
+    def __init__(self, constraint: Constraint, alive: Alive, chains: Chains) -> None:
+        self._signal, self.alive, self._chains = constraint.signal, alive, chains
+        self._by_chain: dict[int, list[tuple[int, float]]] = {}
+        self._lowest = math.inf
+
+    def problem(self, index: int, value: float) -> str | None:
+        earlier = self._by_chain.setdefault(self._chains.foot(index), [])
+        at = bisect.bisect(earlier, (index, math.inf))
+        in_chain = min((each for _, each in earlier[max(at - 2, 0) : at]), default=0.0)
+        anywhere = self._lowest if self._lowest < math.inf else 0.0
+        least = max(self.alive.at_least, in_chain / FALL_IN_CHAIN, anywhere / FALL_ANYWHERE)
+        if value < least:
+            return (
+                f"The sensor of {self._signal} may be blind: {self.alive.signal} read {value:.3g}, where it must show "
+                f"the stimulus and be at least {least:.3g}. {REMEDY}"
+            )
+        self._lowest = min(self._lowest, value)
+        if at and earlier[at - 1][0] == index:  # keep each setting's lowest
+            earlier[at - 1] = min(earlier[at - 1], (index, value))
+        else:
+            earlier.insert(at, (index, value))
+        return None
+
+
+class KnownResponse:
+    """With no `alive` signal: a setting that has evoked the signal is delivered again, and must still evoke it.
+
+    Attributes:
+        setting: That setting, once there is one.
+        unvouched: The trials since its response was last heard.
+        warned: Whether a trial that should have evoked it did not.
+    """
+
+    def __init__(self, constraint: Constraint, rest: RestLevel, chains: Chains) -> None:
+        self._signal, self._rest, self._chains = constraint.signal, rest.mean, chains
+        self._floor, spread = constraint.noise.floor, constraint.noise.relative
+        room = constraint.limit - rest.mean
+        self._clear = max(CLEAR_FLOORS * self._floor, CLEAR_SHARE * room)
+        self._large = max(self._clear, LARGE_SHARE * room)
+        absent = spread**2 / (1 + spread**2)  # the chance that an all-or-none response is missing
+        self._patience = max(FEWEST_MISSES, math.log(FALSE_ALARM) / math.log(absent) if absent else 0)
+        self.setting: int | None = None
+        self.unvouched: list[int] = []
+        self.warned = False
+        self._sizes: deque[float] = deque(maxlen=REMEMBERED)
+        self._misses: list[float] = []
+        self._successor: tuple[int, float] | None = None
+        self._was_clear = False
+
+    @property
+    def due(self) -> bool:
+        return self.setting is not None and (self.warned or len(self.unvouched) >= MOST_UNVOUCHED)
+
+    def problem(self, number: int, index: int, reading: float | None) -> str | None:
+        """Take in a trial. `reading` is None if the trial is invalid."""
+        self.unvouched.append(number)
+        if reading is None:
+            return None
+        size = reading - self._rest
+        if size >= self._large or (size >= self._clear and self._was_clear):
+            self._successor = index, size
+        self._was_clear = size >= self._clear
+        if self.setting is None:
+            self._vouch()
+        elif self._chains.foot(index) == self._chains.foot(self.setting):
+            if size >= max(HEARD_FLOORS * self._floor, HEARD_SHARE * fmean(self._sizes)):
+                self._sizes.extend([*self._misses, size] if index == self.setting else [])
+                self._vouch()
+            elif index == self.setting or (index > self.setting and self._chains.free_down):
+                return self._miss(size)
+        return None
+
+    def _vouch(self) -> None:
+        """The sensor can see, so the latest clear response takes over. One that has faded is given up."""
+        if self._successor is not None and self._successor[0] != self.setting:
+            self.setting, self._sizes = self._successor[0], deque([self._successor[1]], maxlen=REMEMBERED)
+        elif self._sizes and fmean(self._sizes) < self._clear:
+            self.setting = None
+        self.unvouched, self._misses, self.warned, self._successor = [], [], False, None
+
+    def _miss(self, size: float) -> str | None:
+        self.warned = True
+        self._misses.append(size)
+        if len(self._misses) < self._patience:
+            return None
+        heard, self._misses, self._successor = fmean(self._misses), [], None
+        return (
+            f"The sensor of {self._signal} may be blind: a setting that raised it by {fmean(self._sizes):.2g} now "
+            f"raises it by {heard:.2g}. {REMEDY} If the subject has changed, start a new run with --after."
+        )
