@@ -3,25 +3,31 @@
 from collections.abc import Callable
 from typing import Literal, NoReturn, TypeVar
 
+from safeopt_devices.advice import advice_on, is_legible
 from safeopt_devices.clock import Clock
 from safeopt_devices.errors import DeviceError, LinkError, ProtocolError
 from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.port import Port, PortSettings
 
 MAX_REPLY_BYTES = 16384
-SHOWN_BYTES = 60
+SHOWN_BYTES = 160
 """How much of what a device sent is quoted in a message."""
 QUIET_S = 0.1
 """After this much silence, no reply to an earlier run is still on its way."""
+ANSWERED_BEFORE = "It answered before, so it has hung, restarted or lost its power or its connection."
 Reply = TypeVar("Reply")
 
 
 class Link:
-    """`name` is how messages speak of the device, such as "the StimJim on COM3"."""
+    """`name` is how messages speak of the device, such as "the StimJim on COM3".
+
+    A driver sets `why_silent` to what it knows can silence its device, once that has answered as it should.
+    """
 
     def __init__(self, port: Port, clock: Clock, name: str) -> None:
         self.name = name
         self.fault: DeviceError | None = None
+        self.why_silent = "Check that it is on, and that the port and the driver in the study are its own."
         self._port = port
         self._clock = clock
         self._buffer = bytearray()
@@ -104,10 +110,8 @@ class Link:
     def take_nothing(self, buffer: bytearray) -> None:
         """A `take` for a time in which the device must say nothing."""
         if buffer:
-            raise ProtocolError(
-                f"Unrequested bytes {bytes(buffer[:SHOWN_BYTES])!r} came from {self.name}. "
-                "It may have restarted, or another program may be using the port."
-            )
+            said = bytes(buffer[:SHOWN_BYTES])
+            raise ProtocolError(f"Unrequested bytes {said!r} came from {self.name}. {advice_on(said)}")
 
     def drain(self, quiet_s: float, timeout_s: float, idle: Callable[[], None] = lambda: None) -> None:
         """Discard input until the device has been quiet for `quiet_s`."""
@@ -118,7 +122,8 @@ class Link:
                 last_input = self._clock.now()
                 self._buffer.clear()
                 if last_input - start > timeout_s:
-                    self.reject(f"Bytes keep coming from {self.name}. Check the port and the baud rate.")
+                    said = self._last_bytes
+                    self.reject(f"Bytes keep coming from {self.name}, lately {said!r}. {advice_on(said)}")
             idle()
 
     def discard(self) -> None:
@@ -141,18 +146,18 @@ class Link:
 
     def _give_up(self, what: str, timeout_s: float) -> NoReturn:
         heard = f" (the last bytes were {self._last_bytes!r})" if self._last_bytes else ""
-        self.fail(
-            LinkError(
-                f"No {what} from {self.name} within {timeout_s:.3g} s{heard}. "
-                "Check that it is on, and that the port and the driver in the study are its own."
-            )
-        )
+        spoke = is_legible(self._last_bytes) and self._last_bytes.endswith((b"\r", b"\n"))
+        advice = advice_on(self._last_bytes) if spoke else self.why_silent
+        self.fail(LinkError(f"No {what} from {self.name} within {timeout_s:.3g} s{heard}. {advice}"))
 
     def _take(self, take: Callable[[bytearray], Reply | None]) -> Reply | None:
         try:
-            return take(self._buffer)
+            reply = take(self._buffer)
         except DeviceError as error:
             self.fail(error)
+        if reply is not None:
+            self._last_bytes = b""  # they were understood, so they do not explain a later silence
+        return reply
 
     def _fill(self, timeout_s: float) -> bool:
         try:

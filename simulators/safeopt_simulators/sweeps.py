@@ -118,7 +118,7 @@ class FakeAmplifier:
         self._schedule()
         start = max(self._next, end - self._sample(BUFFER_S))
         self._next = end = max(start, min(end, start + CHUNK))
-        counts, faults = np.arange(start, end), self.faults
+        counts, faults, clips_at = np.arange(start, end), self.faults, self._config.clips_at
         samples = self._noise_sd * self._rng.standard_normal((end - start, len(self._labels)))
         off = {self._signal_column(signal) for signal in faults.leads_off}
         self._sweeps = [(at, column, sweep) for at, column, sweep in self._sweeps if at + len(sweep) > start]
@@ -129,8 +129,7 @@ class FakeAmplifier:
         for column in off:
             hum = faults.hum * self._noise_sd[column]
             samples[:, column] += hum * np.sin(2 * np.pi * MAINS_HZ * counts / self.rate_hz)
-        samples[:, self._emg] *= faults.gain
-        samples = samples.clip(-self._config.clips_at, self._config.clips_at)
+        samples[:, self._emg] = (faults.gain * samples[:, self._emg]).clip(-clips_at, clips_at)
         if faults.unit:
             samples[:, self._emg] *= VOLTS.get(self._config.unit or "uV", 1.0) / VOLTS[faults.unit]
         return samples, self._stamps(counts)
@@ -166,7 +165,7 @@ class FakeAmplifier:
                 at = first + self._sample(pulse * train.period_us / 1e6)
                 self._sweeps += [(at + delay, column, sweep[:, column]) for column, delay in delays.items()]
                 if config.marker and (config.marker.per == "pulse" or not pulse):
-                    self._sweeps.append((at, self._column(config.marker.channel), np.array([config.clips_at])))
+                    self._sweeps.append((at, self._column(config.marker.channel), np.array([2 * config.marker.jump])))
                 elif config.artifact and (column := self._column(config.artifact.channel)) not in delays:
                     self._sweeps.append((at, column, sweep[:, column]))
 

@@ -93,7 +93,7 @@ def test_a_study_keeps_its_own_signal_of_an_artifacts_name():
 def test_b5_a_delay_is_a_fault_that_gives_the_key_which_cures_it(delay_ms, pulses):
     train = replace(PULSE, pulses=pulses)
     with pytest.raises(DeviceError, match="`delay: ") as fault:
-        Rig(AmplifierFaults(delay_s=delay_ms / 1e3), window=SHORT_WINDOW).trial(train)
+        Rig(AmplifierFaults(delay_s=delay_ms / 1e3), window=SHORT_WINDOW).trial(train, trunk=0)
     remedy = re.search("`delay: (.*? ms)`", str(fault.value))[1]
     assert remedy == f"{delay_ms:.1f} ms"
     readings = Rig(window=SHORT_WINDOW, delay=remedy).trial(train)

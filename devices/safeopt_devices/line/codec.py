@@ -41,7 +41,7 @@ def is_reply(line: str) -> bool:
 
 def check_answer(line: str, trial: int, expected: str) -> None:
     if _body(line, trial) != expected:
-        raise ProtocolError(f"{line[:80]!a} is not '{trial} {expected}'")
+        raise ProtocolError(f"it is not '{trial} {expected}'")
 
 
 def readings(line: str, trial: int) -> dict[str, float]:
@@ -60,7 +60,7 @@ def readings(line: str, trial: int) -> dict[str, float]:
 def _body(line: str, trial: int) -> str:
     match = _NUMBERED.fullmatch(line.strip(" \t"))
     if match is None:
-        raise ProtocolError(f"{line[:80]!a} does not start with the trial's number, {trial}")
+        raise ProtocolError(f"it does not start with the trial's number, {trial}")
     if int(match[1]) != trial:
         raise ProtocolError(f"it answered for trial {match[1]} during trial {trial}")
     return match[2] or ""

@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
+from safeopt_devices.advice import advice_on
 from safeopt_devices.config import Baud, Section, Timeout
 from safeopt_devices.errors import DeviceError, ProtocolError
 from safeopt_devices.host import Host
 from safeopt_devices.line import codec
-from safeopt_devices.link import QUIET_S, Link, connect, take_line
+from safeopt_devices.link import ANSWERED_BEFORE, QUIET_S, SHOWN_BYTES, Link, connect, take_line
 from safeopt_devices.protocols import CLIPPED, Identity, Train
 
 REPEAT_S = 1.0
@@ -63,7 +64,7 @@ class Board:
             if not link.attempt(take, timeout_s, self.host.idle):
                 break
         link.expect_silence()
-        self._has_answered = True
+        self._has_answered, link.why_silent = True, ANSWERED_BEFORE
 
     def ask(self, request: bytes, parse: Callable[[str], Parsed]) -> Parsed:
         link = self._opened()
@@ -96,7 +97,7 @@ def _parse(link: Link, line: str, parse: Callable[[str], Parsed]) -> Parsed:
     try:
         return parse(line)
     except ProtocolError as error:
-        link.reject(f"Bad reply from {link.name}: {error}. Check its program, cable and baud rate.")
+        link.reject(f"Bad reply {line[:SHOWN_BYTES]!a} from {link.name}: {error}. {advice_on(line)}")
 
 
 class LineSensor:

@@ -20,6 +20,8 @@ MAX_STEPS = 2047
 CODES_PER_STEP = 16
 ZERO_VOLTS = 32768
 FIRST_PULSE_PAL_2_BUILD = 20
+LAST_KNOWN_BUILD = 21
+"""Build 22 answers a save, so every later reply would be read one byte late."""
 FILE_BYTES = 178
 HANDSHAKE_REPLY_BYTES = 5
 """K, then the firmware's build number."""
@@ -94,6 +96,14 @@ def settings_for(train: Train, step_ua: Fraction) -> Settings:
     return Settings(tuple(active if number == train.channel else Output() for number in OUTPUTS))
 
 
+def differences(read: bytes, wanted: bytes) -> str:
+    """Which parts of two settings files differ, such as "output 2 and the trigger links"."""
+    size = (FILE_BYTES - len(_NO_TRIGGERS)) // len(OUTPUTS)
+    names = [*(f"output {number}" for number in OUTPUTS), "the trigger links"]
+    parts = {name: slice(at * size, (at + 1) * size) for at, name in enumerate(names)}
+    return " and ".join(name for name, part in parts.items() if read[part] != wanted[part])
+
+
 def fire(output: int) -> bytes:
     """Op 77. No reply."""
     return bytes([0xD5, 0x4D, 1 << (output - 1)])
@@ -125,7 +135,9 @@ def take_build(buffer: bytearray) -> int | None:
 def take_ack(buffer: bytearray) -> bytes | None:
     """Remove an ACK, which says only that a message was parsed."""
     if buffer and not buffer.startswith(ACK):
-        raise ProtocolError(f"The Pulse Pal answered {bytes(buffer[:20])!r} in place of 01. Check the cable.")
+        raise ProtocolError(
+            f"The Pulse Pal answered {bytes(buffer[:20])!r} in place of 01. It has restarted, or a byte was damaged."
+        )
     return _take(buffer, 1)
 
 

@@ -26,9 +26,15 @@ CLOCK_ERROR = 2e-4
 
 CHANGED = (
     "are no longer this run's. It has restarted, its joystick was used, or a byte was damaged. "
-    "Its trigger input may have been live meanwhile. Check its power and its cable, and leave the joystick alone."
+    "Its trigger input may have been live meanwhile. Check its power, and leave the joystick alone."
 )
-NOT_TAKEN = "are not those that were sent. Nothing was fired. Check its cable and its microSD card."
+NOT_TAKEN = (
+    "are not those that were sent. Nothing was fired. Its microSD card is missing or failing, or a byte was damaged."
+)
+WHY_SILENT = (
+    "It answered before. A click of its joystick or an open menu silences it, as does a loss of power. If its screen "
+    "shows COMM. FAILURE!, switch the isolator off before you click the joystick."
+)
 
 
 class PulsePal(SerialStimulator):
@@ -57,7 +63,12 @@ class PulsePal(SerialStimulator):
                 f"Firmware build {build} of {link.name} is a Pulse Pal 1's, which would misread every setting. "
                 "Use a Pulse Pal 2."
             )
-        self._identified = True
+        if build > codec.LAST_KNOWN_BUILD:
+            link.reject(
+                f"Firmware build {build} of {link.name} is newer than this driver supports, and answers differently. "
+                f"No setting was sent. Use a Pulse Pal 2 with build {codec.LAST_KNOWN_BUILD} (firmware 2.0.1)."
+            )
+        self._identified, link.why_silent = True, WHY_SILENT
         self._load(link, codec.QUIET, self._heed)
         self._halt(link)
         self._session.ready = True
@@ -138,7 +149,8 @@ class PulsePal(SerialStimulator):
     def _compare(self, link: Link, file: bytes, problem: str) -> None:
         self._verified = file == self._held.file()
         if not self._verified:
-            link.reject(f"The settings read back from {link.name} {problem}")
+            where = codec.differences(file, self._held.file())
+            link.reject(f"The settings read back from {link.name} {problem} They differ in {where}.")
 
     @staticmethod
     def _halt(link: Link) -> None:

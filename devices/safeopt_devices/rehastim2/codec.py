@@ -39,10 +39,10 @@ TRAINER_COMMANDS = frozenset({12, 13, *range(50, 91)})
 """What an attached MOTOmed trainer adds to the stream."""
 
 RESULTS: dict[int | None, str] = {
-    -1: "the packet was damaged on its way",
-    -2: "a value is out of range",
-    -3: "it is in another mode",
-    -8: "it is still busy with the previous command",
+    -1: "the packet was damaged on its way. Check the cable",
+    -2: "a value is out of range. Check the study's current and pulse width against the device's manual",
+    -3: "it is in another mode. Restart ScienceMode2",
+    -8: "it is still busy with the previous command. Lower the frequency",
 }
 ERRORS: dict[int | None, str] = {
     -1: "its emergency switch is pressed or unplugged. Release it or plug it in",
@@ -141,13 +141,16 @@ def take_wanted(wanted: Callable[[Packet], bool], buffer: bytearray) -> Packet |
                 return packet
 
 
-def take_reply(request: Packet | None, buffer: bytearray) -> Packet | None:
-    """Remove the reply that accepts `request`. Any other packet but a trainer's is raised; with no request, all are."""
+def take_reply(request: Packet | None, buffer: bytearray, where: str = "") -> Packet | None:
+    """Remove the reply that accepts `request`. Any other packet but a trainer's is raised; with no request, all are.
+
+    The device's errors name no channel, so `where` is added to them.
+    """
     while (packet := take_packet(buffer)) is not None:
         if request is not None and packet.answers(request) and packet.result == 0:
             return packet
         if packet.command not in TRAINER_COMMANDS:
-            raise ProtocolError(f"The RehaStim2 {_describe_fault(packet, request)}.")
+            raise ProtocolError(f"The RehaStim2 {_describe_fault(packet, request)}.{where}")
     return None
 
 
@@ -160,8 +163,8 @@ def _describe_fault(packet: Packet, request: Packet | None) -> str:
             "Check its battery and close other programs"
         )
     if request is not None and packet.answers(request):
-        reason = RESULTS.get(packet.result, f"result {packet.result}")
-        return f"refused {Command(request.command).name}: {reason}. Check the cable, and restart ScienceMode2"
+        reason = RESULTS.get(packet.result, f"it gives result {packet.result}. Restart ScienceMode2")
+        return f"refused {Command(request.command).name}: {reason}"
     if packet.command == Command.UNKNOWN:
         return f"does not know command {packet.data.hex()} (hex). Check that it is a RehaStim2 in ScienceMode2"
     return (

@@ -12,7 +12,7 @@ from threading import Event
 
 from safeopt_devices.errors import DeviceError, LinkError
 from safeopt_devices.host import Host
-from safeopt_devices.link import Link
+from safeopt_devices.link import ANSWERED_BEFORE, Link
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.rehastim2 import codec
 from safeopt_devices.rehastim2.codec import Command, Packet
@@ -32,8 +32,6 @@ STOP_TRIES = 3
 STOP_S = 0.2
 """The wait in each try. Together they outlast the 0.5 s between the Init packets of a disconnected device."""
 
-_take_nothing = partial(codec.take_reply, None)
-
 
 class RehaStim2(SerialStimulator):
     def __init__(self, host: Host, port: str | None) -> None:
@@ -42,12 +40,14 @@ class RehaStim2(SerialStimulator):
         self._numbers = codec.packet_numbers()
         self._reply_times: deque[float] = deque(maxlen=16)
         self._sent_at = self._output_ends_at = self._now()
+        self._last_pulse = ""  # a sentence for messages
 
     def check(self, train: Train) -> None:
         codec.CAPABILITIES.require(train, "RehaStim2")
 
     def open(self) -> Identity:
         link = self._connect(parity="E")
+        self._last_pulse = ""
         link.discard()
         init = link.attempt(partial(codec.take_wanted, _is_init), INIT_S, self._heed)
         if init is None:
@@ -64,6 +64,7 @@ class RehaStim2(SerialStimulator):
                 f"Protocol version {init.result} of {link.name} is not the {codec.VERSION} that this driver speaks."
                 " Use a RehaStim2 with ScienceMode2."
             )
+        link.why_silent = ANSWERED_BEFORE
         self._ask(link, Command.STOP, b"", self._host.abort)
         self._require_start_mode(link, self._host.abort)
         self._session.ready = True
@@ -84,6 +85,10 @@ class RehaStim2(SerialStimulator):
         for sent in range(train.pulses):
             self._wait(link, pacing.due if sent else self._now(), abort)
             pacing.require_on_time(self._now(), sent)
+            self._last_pulse = (
+                f" The last pulse sent was {sent + 1} of {train.pulses}, "
+                f"at {train.amplitude_ua / 1000:g} mA on channel {train.channel}."
+            )
             began = self._pulse(link, data, abort)
             pacing.require_on_time(began, sent + 1)
             pacing.began.append(began)
@@ -95,7 +100,7 @@ class RehaStim2(SerialStimulator):
     def _listen(self, link: Link) -> None:
         """Feed the watchdog, and raise any error that the device has reported."""
         if link.fault is None:
-            link.poll(_take_nothing)
+            link.poll(partial(self._take_reply, None))
             self._feed_watchdog(link)
 
     def _turn_off(self, link: Link, was_ready: bool) -> bool:
@@ -122,17 +127,20 @@ class RehaStim2(SerialStimulator):
         link.send(request.encode())
         self._sent_at = self._now()
         reply = link.receive(
-            partial(codec.take_reply, request), REPLY_S, f"reply to {command.name}", partial(heed, abort)
+            partial(self._take_reply, request), REPLY_S, f"reply to {command.name}", partial(heed, abort)
         )
         self._reply_times.append(self._now() - self._sent_at)
         return reply
+
+    def _take_reply(self, request: Packet | None, buffer: bytearray) -> Packet | None:
+        return codec.take_reply(request, buffer, self._last_pulse)
 
     def _wait(self, link: Link, until: float, abort: Event) -> None:
         def idle() -> None:
             heed(abort)
             self._feed_watchdog(link)
 
-        link.attempt(_take_nothing, until - self._now(), idle)
+        link.attempt(partial(self._take_reply, None), until - self._now(), idle)
 
     def _feed_watchdog(self, link: Link) -> None:
         if self._now() - self._sent_at >= WATCHDOG_FEED_S:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from safeopt_devices.advice import advice_on
 from safeopt_devices.capabilities import Capabilities, Steps
 from safeopt_devices.errors import ProtocolError, TrainError
 from safeopt_devices.protocols import Delivery, Train
@@ -174,7 +175,7 @@ def take_delivery(slot: Slot, buffer: bytearray) -> Delivery | None:
     buffer.clear()
     channel = slot.modes.index(CURRENT)
     phases = [(slot.stages[j][channel], int(rows[j][1 + channel])) for j in (0, -1)]
-    return Delivery(int(match[1]), _worst_current(phases))
+    return Delivery(int(match[1]), _worst_current(phases, channel))
 
 
 def take_nothing(buffer: bytearray) -> None:
@@ -183,13 +184,13 @@ def take_nothing(buffer: bytearray) -> None:
         raise _unexpected(_text(buffer))
 
 
-def _worst_current(phases: list[tuple[int, int]]) -> float:
+def _worst_current(phases: list[tuple[int, int]], channel: int) -> float:
     """Given each phase's (asked, measured) µA: the measured magnitude that is farthest from what was asked."""
     for asked, measured in phases:
         if asked * measured < 0 and abs(measured) > max(abs(asked) / 2, DETACHED_LEAD_UA):
             raise ProtocolError(
-                f"The StimJim measured {measured} uA in a phase of {asked} uA: the sign is reversed. "
-                "Check it on a dummy load with `safeopt-hil bringup`."
+                f"The StimJim measured {measured} uA in a phase of {asked} uA on channel {channel}: "
+                "the sign is reversed. Check it on a dummy load with `safeopt-hil bringup`."
             )
     return float(abs(max(phases, key=lambda phase: abs(phase[0] - phase[1]))[1]))
 
@@ -222,7 +223,4 @@ def _unexpected(text: str) -> ProtocolError:
 
 
 def _garbled(text: str) -> ProtocolError:
-    return ProtocolError(
-        f"The StimJim sent {text[:80]!a}, which is not the reply that was due. "
-        "Check the cable, and that no other program is using the port."
-    )
+    return ProtocolError(f"The StimJim sent {text[:80]!a}, which is not the reply that was due. {advice_on(text)}")

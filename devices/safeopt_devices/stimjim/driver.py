@@ -6,7 +6,7 @@ from threading import Event
 
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
-from safeopt_devices.link import QUIET_S, Link
+from safeopt_devices.link import ANSWERED_BEFORE, QUIET_S, Link
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.session import SerialStimulator, heed
 from safeopt_devices.stimjim import codec
@@ -34,6 +34,7 @@ class StimJim(SerialStimulator):
         answered = partial(codec.skip_to_slot, codec.LAST_SLOT)
         greeting = codec.CANCEL_LINE + codec.query(codec.LAST_SLOT)
         link.hail(greeting, answered, REPLY_S / 2, STARTUP_S, "parameter block", self._heed)
+        link.why_silent = ANSWERED_BEFORE
         self._disarm_and_blank(link)
         link.send(codec.STOP)
         if not link.attempt(partial(codec.take_lines, codec.STOPPED), REPLY_S):
@@ -104,7 +105,7 @@ def _compare(link: Link, held: codec.Slot, wanted: codec.Slot) -> None:
         read, sent = (codec.define(slot).decode("ascii").strip() for slot in (held, wanted))
         link.reject(
             f"The waveform read back from {link.name} is {read} but {sent} was sent. It was not fired. "
-            "Check the cable, and that no other program is using the port."
+            "A byte was damaged, another program changed it, or this firmware stores it otherwise."
         )
 
 

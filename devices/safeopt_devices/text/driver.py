@@ -5,9 +5,10 @@ from contextlib import suppress
 from functools import partial
 from threading import Event
 
+from safeopt_devices.advice import advice_on
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
-from safeopt_devices.link import QUIET_S, Link, take_line
+from safeopt_devices.link import ANSWERED_BEFORE, QUIET_S, SHOWN_BYTES, Link, take_line
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.session import SerialStimulator, heed
 from safeopt_devices.text.codec import Codec
@@ -35,6 +36,7 @@ class TextStimulator(SerialStimulator):
         greeting = 2 * self._stop_line + self._codec.command(config.identify.send)
         identified = partial(self._skip_to, config.identify.expect)
         link.hail(greeting, identified, config.timeout, max(config.startup, config.timeout), "identity", self._heed)
+        link.why_silent = ANSWERED_BEFORE
         link.drain(QUIET_S, config.startup, self._heed)
         for command in (config.identify, *config.setup, config.stop):
             self._exchange(link, command, None, self._heed)
@@ -68,8 +70,11 @@ class TextStimulator(SerialStimulator):
         elif (answered := self._host.clock.now() - sent) < length_s:
             sent += answered  # the reply came before the train's end, so the train may have begun only then
         while (left := sent + length_s - self._host.clock.now()) > 0:  # even if it has said that it is done
-            if link.attempt(self._take_line, left, idle) is not None:
-                link.reject(f"An unrequested line came from {link.name}. If it ends a train, add `done`.")
+            if (line := link.attempt(self._take_line, left, idle)) is not None:
+                link.reject(
+                    f"An unrequested line, {line[:SHOWN_BYTES]!a}, came from {link.name}{_during(train)}. "
+                    f"If it ends a train, add `done`. {advice_on(line)}"
+                )
         self._session.ready = True
         return delivery
 
@@ -111,8 +116,7 @@ class TextStimulator(SerialStimulator):
         reported = self._codec.match(template, line, train)
         if reported is None:
             link.reject(
-                f"{line[:80]!a} came from {link.name} where {due!r} was due. "
-                "Check the study's commands and ranges against the device's manual."
+                f"{line[:SHOWN_BYTES]!a} came from {link.name} where {due!r} was due{_during(train)}. {advice_on(line)}"
             )
         return reported
 
@@ -121,3 +125,7 @@ class TextStimulator(SerialStimulator):
             if self._codec.match(template, line) is not None:
                 return True
         return None
+
+
+def _during(train: Train | None) -> str:
+    return f", for a train of {train.amplitude_ua} uA on channel {train.channel}" if train else ""
