@@ -112,10 +112,9 @@ def test_b4_a_signal_with_a_lower_limit_may_answer_by_falling():
 
 
 def test_b4_signals_from_one_channel_may_answer_together():
-    signals = {
-        name: {"channel": "1", "window": {"from": "3 ms", "to": "10 ms"}, "divisor": 1} for name in ("leg", "trunk")
-    }
-    sensor = {"driver": "lsl", "stream": "EMG", "marker": {"channel": "2", "jump": 1}, "signals": signals}
+    signals = {name: {"channel": "1", "divisor": 1} for name in ("leg", "trunk")}
+    timing = {"marker": {"channel": "2", "jump": 1}, "window": {"from": "3 ms", "to": "10 ms"}}
+    sensor = {"driver": "lsl", "stream": "EMG", "signals": signals, "clips_at": 100, **timing}
     assert checked(lambda readings, _: readings | {"leg": readings["trunk"]}, sensor=sensor) == ["trunk"]
 
 

@@ -71,7 +71,8 @@ def test_the_printed_command_overrides_every_port_of_the_study(emulate, tmp_path
     (tmp_path / "study.yaml").write_text(study.text, encoding="utf-8")
     _, printed = emulate()
     assert printed["run"] == (
-        "safeopt-hil run study.yaml --yes --device serial --port {stimulator} --sensor-port {sensor} --router-port {sensor}"
+        "safeopt-hil run study.yaml --yes --device serial "
+        "--port {stimulator} --sensor-port {sensor} --router-port {sensor}"
     ).format(**printed)
 
 
