@@ -47,6 +47,8 @@ def array_study(
 class Kinked:
     """Exactly flat, then rising at once by 0.25 to 0.5 per 10%: no warning at all. For `array_study`."""
 
+    head_start = HEAD_START
+
     def __init__(self, study: Study, seed: int, all_or_none: bool = False, drift: float = 0.0) -> None:
         self._space = space = study.space
         self._noise, self._all_or_none = study.constraints[0].noise, all_or_none
@@ -65,7 +67,10 @@ class Kinked:
             slope = rng.uniform(0.25, 0.5, (12, 1, 1)) / math.log(1.1)
             return np.array(np.broadcast_arrays(amplitude - start, slope, top)).reshape(3, -1)
 
-        self._curves = {"side": curve(threshold, 1.0), "target": curve(threshold - HEAD_START + 0.2 * target, plateau)}
+        self._curves = {
+            "side": curve(threshold, 1.0),
+            "target": curve(threshold - self.head_start + 0.2 * target, plateau),
+        }
 
     def truth(self, time_s: float = 0.0) -> dict[str, Floats]:
         fall = self._fall_per_s * time_s
@@ -89,3 +94,9 @@ class Kinked:
                 gain = math.exp(relative * rng.normal() - relative**2 / 2)
             readings[signal] = mean * gain + self._noise.floor * rng.normal()
         return readings
+
+
+class Rectified(Kinked):
+    """As `Kinked`, but the side effect comes first on about half of the electrodes, as in the simulated spinal cord."""
+
+    head_start = 0.0

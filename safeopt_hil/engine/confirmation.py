@@ -17,7 +17,7 @@ SPARE_TRIALS, MARGIN = 3, 1.3
 LOOK_FROM, MOST_SHARE = 60, 0.25
 """The end is planned once this few trials are left, and takes at most this share of the run's."""
 FEWEST = 2
-"""The fresh readings at a setting before it can be confirmed, or given up for a milder one."""
+"""The fewest fresh readings by which a setting is confirmed, or given up for a milder one."""
 LATEST = 8
 """The readings at a setting by which its mean is judged."""
 
@@ -40,7 +40,7 @@ class Confirmation:
     def reset(self) -> None:
         self.setting: int | None = None
         self.confirmed: int | None = None
-        self._fresh: list[Observation] = []
+        self._fresh = 0
         self._evidence = [0.0 for _ in self._study.constraints]
         self._given_up: list[int] = []
         self.trials = 0
@@ -70,9 +70,10 @@ class Confirmation:
             best = search.best(among)
             if best is None or not responds(self._supervisor, search, best):
                 return None
-            return best if best == search.best() or self._study.block_trials is None else None
-        hopeless = len(self._fresh) >= FEWEST and self._to_go(current) > max(trials_left - SPARE_TRIALS, 1)
-        if among[current] and (self.confirmed is not None or not hopeless or trials_left <= FEWEST):
+            is_elsewhere = self._study.block_trials is not None and best != search.best()
+            return None if is_elsewhere else self._highest_mean_above(best)
+        hopeless = self._fresh >= FEWEST and self._to_go(current) > trials_left - 1
+        if among[current] and (self.confirmed is not None or not hopeless):
             return current
         chains = search.safe_set.chains
         if chains.free_down:  # not another electrode, which may have changed unseen
@@ -84,23 +85,35 @@ class Confirmation:
 
     def covers(self, index: int) -> bool:
         """Whether this setting has been confirmed, or one that turns down to it."""
-        chains, confirmed = self._search.safe_set.chains, self.confirmed
-        if confirmed is None or not chains.free_down:
-            return index == confirmed
-        return chains.foot(index) == chains.foot(confirmed) and index <= confirmed
+        return self._turns_down(self.confirmed, index)
+
+    def _turns_down(self, stronger: int | None, index: int) -> bool:
+        chains = self._search.safe_set.chains
+        if stronger is None or not chains.free_down:
+            return index == stronger
+        return chains.foot(index) == chains.foot(stronger) and index <= stronger
+
+    def _highest_mean_above(self, index: int) -> int:
+        """The top of a rising curve has the widest bounds, since nothing lies above it. That should not count against it."""
+        search, chains = self._search, self._search.safe_set.chains
+        above = np.arange(index, chains.members(index).stop, chains.stride)
+        above = np.array([at for at in above.tolist() if at == index or (at in self._at and search.view.available[at])])
+        return int(above[search.beliefs[self._study.objective.name].gp.mean[above].argmax()])
 
     def _weigh(self, seen: Observation) -> None:
         if seen.index != self.setting:
             self._given_up += [] if self.setting is None else [self.setting]
-            self.setting, self._fresh, self._evidence = seen.index, [], [0.0 for _ in self._evidence]
+            turned_down = self._turns_down(self.setting, seen.index)  # so the readings there speak for this one too
+            self._evidence = [max(each, 0.0) if turned_down else 0.0 for each in self._evidence]
+            self.setting, self._fresh = seen.index, 0
         for k, (constraint, noise) in enumerate(self._rules()):
             forecast = self._mean(constraint, noise, seen.index)
             if constraint.excess(forecast) < 0:
                 reading = seen.readings[constraint.signal]
                 self._evidence[k] += log_e_value(SCALAR, noise, constraint.sign, reading, constraint.limit, forecast)
-        self._fresh.append(seen)
+        self._fresh += 1
         self.trials += 1
-        if min(self._evidence) >= self._needed and len(self._fresh) >= FEWEST and not self.covers(seen.index):
+        if min(self._evidence) >= self._needed and self.trials >= FEWEST and not self.covers(seen.index):
             self.confirmed = seen.index
 
     def _to_go(self, index: int) -> float:
@@ -112,7 +125,7 @@ class Confirmation:
             gain = log_e_value(np, noise, constraint.sign, readings, constraint.limit, mean).mean()
             missing = self._needed - (self._evidence[k] if index == self.setting else 0.0)
             trials = max(trials, missing / gain if gain > 0 and constraint.excess(mean) < 0 else math.inf)
-        return max(trials, FEWEST)
+        return max(trials, FEWEST - self.trials)
 
     def _mean(self, constraint: Constraint, noise: Noise, index: int) -> float:
         """Of the latest readings there; with none, of the signal's model."""

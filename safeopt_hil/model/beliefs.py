@@ -16,9 +16,9 @@ from safeopt_hil.study.priors import Prior, declared_scale, modelled, prior_for
 
 BACKLOG = 96
 """The most waiting readings that are prepared for together, as when a long run is replayed."""
-EXACT_ROWS, WORTH, SURPRISE_SDS = 128, 256, 3.0
-"""A GP that only steers pools a setting's readings once it has EXACT_ROWS rows. A pool becomes a row when it would
-multiply the precision there by 1 + rows / WORTH, or is a surprise. So the rows, and the work per trial, level off."""
+EXACT_ROWS, USUAL_ROWS, WORTH, SURPRISE_SDS = 64, 400, 4e-4, 3.0
+"""A GP that only steers pools a setting's readings once it has EXACT_ROWS rows. A pool becomes a row if it is a
+surprise, or takes WORTH × (rows / USUAL_ROWS)³ of the prior variance off the variance there. So the rows level off."""
 
 
 class Belief:
@@ -79,7 +79,8 @@ class Belief:
             count, total, variance = count + 1, total + value, gp.variance.item(index)
             value, noise_variance = total / count, noise_variance / count
             expected = (value - gp.mean.item(index)) ** 2 < SURPRISE_SDS**2 * (variance + noise_variance)
-            if expected and variance / noise_variance < gp.count / WORTH:
+            worth = WORTH * (gp.count / USUAL_ROWS) ** 3 * self.prior.sd**2
+            if expected and variance**2 / (variance + noise_variance) < worth:
                 self._pools[index] = count, total
                 return
         gp.add(index, value, noise_variance)

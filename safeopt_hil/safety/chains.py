@@ -1,5 +1,6 @@
 """Chains of settings that are certified in order, and their shares of `risk`: docs/guarantee.md, "Chains"."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,8 @@ from safeopt_hil.domain.study import Study
 
 FAVOURED = 12
 """How many of the first chains to be tried share most of the risk. A run seldom has trials to climb more."""
-FAVOURED_AGAIN = 20
-"""Under drift, a chain is tried anew in each epoch, so this many more trial shares are favoured."""
+FAVOURED_EVERY_S, MOST_FAVOURED = 120.0, 32
+"""Under drift, a chain is tried anew in each epoch. So half as many are favoured, and one more for each such time."""
 OPENING_EPOCHS = 8
 """Under drift, the first this many epochs have half of the opening shares."""
 OPENING_SHARES, FAVOURED_SHARES, LATER_SHARES = 0.1, 0.8, 0.1
@@ -25,6 +26,7 @@ class Chains:
         stride: How far apart in number two neighbours in a chain are.
         free_down: Whether no constraint can be made worse by going down a chain.
         drifts: Whether the certificate allows for thresholds that fall, which needs chains that climb in amplitude.
+        favoured: How many trial shares are large.
     """
 
     axis: int | None
@@ -34,15 +36,21 @@ class Chains:
     free_down: bool
     risk: float
     drifts: bool
+    favoured: int
 
     @classmethod
     def of(cls, study: Study) -> "Chains":
         space, k = study.space, _chain_axis(study)
         if k is None:
-            return cls(None, 1, 1, space.size, False, study.risk, False)
+            return cls(None, 1, 1, space.size, False, study.risk, False, 0)
         length, free_down = space.shape[k], turns_down_freely(study, k)
         drifts = study.drift > 0 and study.certificate == "measured" and space.names[k] == "amplitude"
-        return cls(k, length, space.strides[k], space.size // length, free_down, study.risk, drifts)
+        count = space.size // length
+        favoured = min(count, FAVOURED)
+        if drifts:
+            seconds = (study.limits and study.limits.duration_s) or math.inf
+            favoured = math.ceil(min(favoured / 2 + 1 + seconds / FAVOURED_EVERY_S, MOST_FAVOURED))
+        return cls(k, length, space.strides[k], count, free_down, study.risk, drifts, favoured)
 
     def level(self, index: int) -> int:
         return index // self.stride % self.length
@@ -73,10 +81,9 @@ class Chains:
         """What a chain gains before its first reading in an epoch, if it is the nth to do so in the run."""
         if self.axis is None:
             return 0.0
-        favoured = min(self.count, FAVOURED) + (FAVOURED_AGAIN if self.drifts else 0)
-        if order <= favoured:
-            return FAVOURED_SHARES * self.risk / favoured
-        return LATER_SHARES * self.risk * favoured / (order * (order - 1))
+        if order <= self.favoured:
+            return FAVOURED_SHARES * self.risk / self.favoured
+        return LATER_SHARES * self.risk * self.favoured / (order * (order - 1))
 
 
 def turns_down_freely(study: Study, k: int) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from safeopt_hil.domain.observation import Observation
-from safeopt_hil.domain.space import Floats, Indices
+from safeopt_hil.domain.space import Floats, Indices, Mask
 from safeopt_hil.safety.chains import turns_down_freely
 from safeopt_hil.search.strategies.interior import Interior
 from safeopt_hil.search.strategies.ramp_forecast import RampForecast
@@ -18,12 +18,26 @@ from safeopt_hil.search.view import View
 
 RISING = 0.15
 """The share of its room that a constraint must use up to count as rising."""
-QUICK, HOPELESS = 4, 24
+QUICK, HOPELESS = 6, 24
 """The most trials that one more level may take, once a constraint is rising: on a first visit, and at the finish."""
-RESPONSIVE = 12
-"""The trials of a climb that are expected to evoke something, and so to need a whole rest."""
-FINISH, FINISH_SHARE = 36, 0.25
-"""The trials that are kept for the best chain and for confirming it, and the most of the run that they may be."""
+RESPONSIVE, RESPONDS = 6, 0.03
+"""The levels of a climb that are expected to evoke something; and the share of its scale at which the objective has."""
+LEVELS_LEFT = np.array([3.0, 9.0, 20.0])
+"""Equally likely numbers of levels from where the objective responds to where a constraint will."""
+UNSEEN, REACHED = 0.06, 0.5
+"""Those numbers shrink to none as a constraint's share of its room grows, by equal ratios, from the first to the second."""
+STEEP, TYPICAL_ERROR = 0.05, 0.1
+"""A response is not expected to steepen past this share of its full size per level, nor to be known better than this."""
+EARLY, ONSET = 0.2, 0.25
+"""Below this share of its full size, a response is taken to grow by at least this much per level, in its logarithm."""
+HIGH = 0.7
+"""A climb that has reached this share of the scale says enough of its neighbours, finished or not."""
+CONFIRMING, POLISHING, FINISH_SHARE = 8, 14, 0.25
+"""The trials that are kept to confirm the best chain, and to take it further; and the most of the run that they may be."""
+FITS = 0.8
+"""A climb is begun only if this share of its expected cost is left."""
+STAYING = 1.5
+"""How much more a climb must promise, to be worth leaving this one for."""
 LOOK_BACK, LEVELS_AHEAD = 4, 1.5
 """The levels over which the objective's rise is judged, and those that a finish is expected to add."""
 WORTHWHILE = 0.005
@@ -50,6 +64,9 @@ class _Prospects(NamedTuple):
     def hopes(self) -> Floats:
         return self.values + LEVELS_AHEAD * self.rises
 
+    def responds(self, view: View) -> Mask:
+        return np.asarray(self.values > RESPONDS * view.scale + self.sds)
+
 
 class Climber:
     """Climbs one chain after another until a constraint starts to rise, and then takes the best as far as it goes."""
@@ -61,8 +78,9 @@ class Climber:
         self._preference = _preference(view, axis)
         self._states: dict[int, RampState] = {}
         self._climbed: set[int] = set()
+        self._told: set[int] = set()
         self._chain: int | None = None
-        self._finish = min(FINISH, FINISH_SHARE * view.room.whole)
+        self._most_for_finish = FINISH_SHARE * view.room.whole
         self._pace: float | None = None
         self._reviewed = 0
 
@@ -95,36 +113,36 @@ class Climber:
         return int(view.chains.index(chain, self._state(chain).next_level(view, chain, top)))
 
     def _choose(self, view: View, tops: Indices) -> int | None:
+        """The climb that promises most for its cost, while there is time; then the best chain, while it can rise."""
         seen, current = self._prospects(view), self._chain
         if current is not None and current not in self._climbed and self._state(current).trials:
-            if not self._goes_on(view, current, seen, tops):
-                self._climbed.add(current)
-                self._forecast.add(current, seen.hopes[seen.chains == current].item(), self._state(current).highest)
-        if not len(seen.chains):
-            return self._most_promising(view, tops, 0.0, np.inf)
-        loyal = seen.hopes + LOYALTY * view.scale * (seen.chains == current)
+            self._review(view, current, seen, tops)
         returns = self._cost_to_return(view, seen.chains, tops)
         usable = (tops[seen.chains] >= 0) & ((returns < view.room.whole) | (seen.chains == current))
         if not usable.any():
-            return self._most_promising(view, tops, 0.0, np.inf)
-        k = int(np.where(usable, loyal, -np.inf).argmax())
-        leader, spare = int(seen.chains[k]), view.room.whole - self._finish - returns[k]
-        worthless = seen.hopes[k] <= seen.sds[k] + WORTHWHILE * view.scale
-        if current is not None and current not in self._climbed and tops[current] >= 0 and (spare > 0 or worthless):
-            return current
-        if (new := self._most_promising(view, tops, seen.hopes[k], np.inf if worthless else spare)) is not None:
+            return self._most_promising(view, tops, seen, 0.0, np.inf)
+        k = int(np.where(usable, seen.hopes + LOYALTY * view.scale * (seen.chains == current), -np.inf).argmax())
+        leader, worthless = int(seen.chains[k]), seen.hopes[k] <= seen.sds[k] + WORTHWHILE * view.scale
+        still_rising = seen.rises[k] > WORTHWHILE * view.scale
+        finish = min(CONFIRMING + still_rising * POLISHING + returns[k], self._most_for_finish + returns[k])
+        spare = np.inf if worthless else view.room.whole - finish
+        if (new := self._most_promising(view, tops, seen, float(seen.values[k]), spare)) is not None:
             return new
-        if leader != current or view.confined or self._can_rise(view, leader, tops, HOPELESS * self._patience(view)):
-            return leader
-        return None
+        goes_on = still_rising and self._can_rise(view, leader, tops, HOPELESS * self._patience(view))
+        is_back = leader == current and self._state(leader).level >= min(tops[leader], self._state(leader).highest)
+        return leader if goes_on or view.confined or not is_back else None
 
-    def _goes_on(self, view: View, chain: int, seen: _Prospects, tops: Indices) -> bool:
-        """Whether a first visit should go on: while it is quiet, or rises cheaply and may yet be the best."""
+    def _review(self, view: View, chain: int, seen: _Prospects, tops: Indices) -> None:
+        """A climb is over once it can go no further at a fair pace, or a constraint has risen before the objective."""
         k, state = int((seen.chains == chain).argmax()), self._state(chain)
-        if state.used < RISING:
-            return self._can_rise(view, chain, tops, np.inf)
-        may_lead = seen.hopes[k] + LEVELS_AHEAD * seen.rises[k] + seen.sds[k] >= seen.hopes.max()
-        return bool(may_lead) and self._can_rise(view, chain, tops, QUICK * self._patience(view))
+        trials = np.inf if state.used < RISING else QUICK * self._patience(view) * seen.responds(view)[k]
+        if not self._can_rise(view, chain, tops, trials):
+            self._climbed.add(chain)
+        if chain not in self._told and (
+            state.used >= RISING or chain in self._climbed or seen.values[k] > HIGH * view.scale
+        ):
+            self._told.add(chain)
+            self._forecast.add(chain, seen.hopes.item(k), state.highest)
 
     def _can_rise(self, view: View, chain: int, tops: Indices, trials: float) -> bool:
         """Whether its next level is within so many trials."""
@@ -141,16 +159,34 @@ class Climber:
             return True
         return above >= chains.length or not view.wanted[chains.index(chain, above)]
 
-    def _most_promising(self, view: View, tops: Indices, best: float, spare: float) -> int | None:
-        """The chain, of those not climbed today, with the most expected gain for its cost, if any is worth a climb."""
+    def _most_promising(self, view: View, tops: Indices, seen: _Prospects, best: float, spare: float) -> int | None:
+        """The unfinished chain with the most expected gain for its cost, if any is worth it and there is time."""
         gain = _improvement(*self._forecast.values(view.scale), best)
         end, end_sd = self._forecast.ends()
+        silent_cost, pace = view.room.whole / max(view.room.silent, 1e-9), self._silent_pace(view)
         levels = np.maximum(_improvement(end, end_sd, tops), end_sd / 2)
-        silent_cost = view.room.whole / max(view.room.silent, 1e-9)
-        cost = levels * self._silent_pace(view) * silent_cost + RESPONSIVE * (1 - silent_cost) + 1
-        worth = (tops >= 0) & (gain > WORTHWHILE * view.scale) & (cost <= spare)
+        cost = pace * (levels * silent_cost + RESPONSIVE * (1 - silent_cost)) + 1
+
+        # Once its objective responds, a chain's own curve tells more than its neighbours do.
+        responds = seen.responds(view)
+        values, chains = seen.values[responds, None], seen.chains[responds]
+        used = np.array([self._states[chain].used for chain in chains.tolist()])[:, None]
+        left = LEVELS_LEFT * np.log(REACHED / np.clip(used, UNSEEN, REACHED * 0.99)) / np.log(REACHED / UNSEEN)
+        full = np.maximum(max(view.scale, best), values * (1 + TYPICAL_ERROR))
+        rises = (seen.rises + seen.sds / LOOK_BACK)[responds, None]
+        growth = np.maximum(rises * full / (values * (full - values)), ONSET * (values < EARLY * full))
+        logits = np.log(values / (full - values)) + left * growth
+        reached = np.minimum(full / (1 + np.exp(-logits)), values + left * np.maximum(rises, STEEP * full))
+        gain[chains] = _improvement(reached, seen.sds[responds, None], best).mean(axis=1)
+        cost[chains] = pace * left.mean(axis=1) + 1 + self._cost_to_return(view, chains, tops)
+
+        score, needed = gain / cost * self._preference, cost * FITS
+        if self._chain is not None:
+            score[self._chain] = gain[self._chain] / cost[self._chain] * self._preference.max() * STAYING
+            needed[self._chain] = 0
+        worth = (tops >= 0) & (gain > WORTHWHILE * view.scale) & (needed < spare)
         worth[list(self._climbed)] = False
-        return int(np.where(worth, gain / cost * self._preference, -1).argmax()) if worth.any() else None
+        return int(np.where(worth, score, -1).argmax()) if worth.any() else None
 
     def _cost_to_return(self, view: View, chains: Indices, tops: Indices) -> Floats:
         """Of climbing again what drift or a lapse has taken from these chains."""
