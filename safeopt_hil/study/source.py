@@ -162,23 +162,29 @@ def _build(text: str) -> Any:
     return builtin_copy(documents[0][0]) if aliased else documents[0][0]  # the copy checks how deep aliases nest
 
 
-def read_text(path: Path, most_bytes: int) -> str:
-    """A study's or a table's text. Each character counts as one byte towards the limit. Raises InputError."""
+def read_bytes(path: Path, most_bytes: int) -> bytes:
+    """A study's or a table's file, of which no more than the limit is ever read. Raises InputError."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(most_bytes + 1)
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path!s:.200}: {getattr(error, 'strerror', error)}. Check the path.") from None
+    if len(data) > most_bytes:
+        raise InputError(
+            f"{path} is larger than the limit of {most_bytes // 10**6} MB. Check that it is the right file."
+        )
+    return data
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    """The text of a YAML file, with plain line endings. Raises InputError."""
+    try:
+        return read_bytes(path, most_bytes).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{path}, line {line}: this is not UTF-8 text. Save the file with the encoding UTF-8."
         ) from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path!s:.200}: {getattr(error, 'strerror', error)}. Check the path.") from None
-    if len(text) > most_bytes:
-        raise InputError(
-            f"{path} is larger than the limit of {most_bytes // 10**6} MB. Check that it is the right file."
-        )
-    return text
 
 
 def parse(text: str) -> Any:
