@@ -1,7 +1,7 @@
 """Recruitment curves: one signal's readings at settings that differ in amplitude alone."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,12 +12,17 @@ from safeopt_hil.domain.space import Floats, Indices
 from safeopt_hil.study.axes import NUMERIC_AXES
 from safeopt_hil.study.tables import Table
 
+MEAN_OF = 3
+"""A mean is of at least this many readings."""
+START_SHARE = 0.05
+"""The start of a curve is this share of its amplitudes."""
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:
     """`levels` are the distinct amplitudes in µA, rising, and `level_of` gives each reading's level.
 
-    `site` is the table, electrode, polarity and subject. `fixed` holds the other numbers, such as the pulse width.
+    `site` is the table and its labels, such as the electrode. `fixed` holds the other numbers, such as the pulse width.
     """
 
     label: str
@@ -63,6 +68,13 @@ class Curve:
         return ln, means, counts
 
 
+def response_range(curves: Sequence[Curve]) -> tuple[float, float]:
+    """The mean at rest, and the largest mean. Some curves may start above threshold, so the lower starts count."""
+    pooled = [curve.pooled(MEAN_OF)[1] for curve in curves]
+    starts = [np.median(means[: max(int(START_SHARE * len(means)), 1)]) for means in pooled]
+    return float(np.quantile(starts, 0.25, method="nearest")), max(float(means.max()) for means in pooled)
+
+
 def curves_of(table: Table, header: str) -> list[Curve]:
     readings = table.signals[header]
     others = {name: values.tolist() for name, values in table.numbers.items() if name != "amplitude"}
@@ -76,7 +88,7 @@ def curves_of(table: Table, header: str) -> list[Curve]:
         fixed = dict(zip(others, numbers, strict=True))
         words = dict(zip(table.labels, site, strict=True))
         words |= {name: f"{value:.4g} {NUMERIC_AXES[name][0] or name}" for name, value in fixed.items()}
-        levels, level_of = np.unique(np.abs(table.numbers["amplitude"][members]), return_inverse=True)
+        levels, level_of = np.unique(table.numbers["amplitude"][members], return_inverse=True)
         label = ", ".join(words[name] for name in varied)
         curves.append(Curve(label, (table.name, *site), fixed, levels, level_of, readings[members]))
     return curves

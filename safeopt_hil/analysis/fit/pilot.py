@@ -1,19 +1,22 @@
 """Fits every signal in a set of pilot tables."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safeopt_hil.analysis.fit.curves import Curve, curves_of
-from safeopt_hil.analysis.fit.estimate import SignalFit, fit_signal
+from safeopt_hil.analysis.fit.estimate import Limit, SignalFit, fit_signal
 from safeopt_hil.analysis.fit.study_yaml import as_yaml
 from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.folder import JOURNAL, stored_study
 from safeopt_hil.study import size
-from safeopt_hil.study.problems import folded
+from safeopt_hil.study.problems import folded, hint
 from safeopt_hil.study.tables import Table, read_trials
+from safeopt_hil.study.tables.headers import headers_for
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,15 +26,21 @@ MOST_CURVES = 2000
 
 @dataclass(frozen=True)
 class PilotFit:
-    """`silent` names the signals that showed no clear response, and so have no estimate."""
+    """The fit of each signal.
+
+    Attributes:
+        silent: The signals that showed no clear response, and so have no estimate.
+        columns: For each table, sentences that say how its columns were used.
+    """
 
     signals: dict[str, SignalFit]
     silent: dict[str, tuple[Curve, ...]]
     trials: int
+    columns: dict[str, list[str]]
 
     def yaml(self) -> str:
         """The `constraints` and `model` sections of a study, with the notes as comments."""
-        return as_yaml(self.signals, self.silent, self.trials)
+        return as_yaml(self.signals, self.silent, self.trials, self.columns)
 
     def figure(self) -> "Figure":
         from safeopt_hil.analysis.fit.plot import draw
@@ -66,24 +75,63 @@ def _curves_by_signal(tables: list[Table], wanted: Sequence[str]) -> dict[str, l
     return gathered
 
 
-def _limits_of_runs(tables: list[Table]) -> dict[str, float]:
-    """The highest upper limit of each signal, by its folded name, among the pilots that are runs."""
-    runs = [folder for table in tables if ((folder := Path(table.name).parent) / JOURNAL).is_file()]
-    upper = [each for folder in runs for each in stored_study(folder).constraints if each.sign > 0]
-    return {folded(each.signal): each.limit for each in sorted(upper, key=lambda each: each.limit)}
+def _study_of(pilot: Path) -> Study | None:
+    """The study of a run folder, or of the run that a table lies in."""
+    folder = pilot if pilot.is_dir() else pilot.parent
+    return stored_study(folder) if (folder / JOURNAL).is_file() else None
 
 
-def fit_pilot(pilots: str | PathLike[str] | Iterable[str | PathLike[str]], signals: Sequence[str] = ()) -> PilotFit:
-    """Fit every signal, or those named, in one or more tables or run folders. Raises InputError."""
-    paths = [pilots] if isinstance(pilots, str | PathLike) else pilots
-    tables = [read_trials(path) for path in dict.fromkeys(paths)]
-    if not tables:
+def _limits(signals: list[str], given: float | Mapping[str, float], runs: list[Study]) -> dict[str, Limit]:
+    """The user's limit for a signal, or else the highest that it had in a run."""
+    upper = sorted((each.limit, each.signal) for study in runs for each in study.constraints if each.sign > 0)
+    limits = {signal: Limit(limit, "as in the run") for limit, name in upper for signal in headers_for(name, signals)}
+    for name, limit in (given if isinstance(given, Mapping) else dict.fromkeys(signals, given)).items():
+        if len(found := headers_for(name, signals)) != 1:
+            raise InputError(f"There is no one signal {name} to limit. {hint(name, found or signals)}")
+        if not 0 < limit < math.inf:
+            raise InputError(f"The limit of {name} must be a number above zero, in the table's units; got {limit}.")
+        limits[found[0]] = Limit(float(limit), "as given")
+    return limits
+
+
+def _require_columns(tables: list[Table], names: Iterable[str]) -> None:
+    headers = list(dict.fromkeys(header for table in tables for header in table.uses))
+    for name in names:
+        if not any(headers_for(name, table.uses) for table in tables):
+            raise InputError(f"There is no column {name}. {hint(name, headers)}")
+
+
+def fit_pilot(
+    pilots: str | PathLike[str] | Iterable[str | PathLike[str]],
+    signals: Sequence[str] = (),
+    *,
+    limits: float | Mapping[str, float] | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> PilotFit:
+    """Fit every signal, or those named, in one or more tables or run folders. Raises InputError.
+
+    Args:
+        limits: Each signal's upper limit in the table's units, or one number for all. The slope holds below it. Left
+            out, it is the run's own, or else 30% of the way from rest to the largest response.
+        columns: How to use some columns, by header: {"Lead": "electrode", "Level": "amplitude_mA", "Room": "ignore"}.
+    """
+    paths = dict.fromkeys(map(Path, [pilots] if isinstance(pilots, str | PathLike) else pilots))
+    if not paths:
         raise InputError("Give at least one table or run folder to fit.")
-    gathered = _curves_by_signal(tables, [signals] if isinstance(signals, str) else signals)
-    limits = _limits_of_runs(tables)
-    fits = {name: fit for name, curves in gathered.items() if (fit := fit_signal(curves, limits.get(folded(name))))}
+    wanted = [signals] if isinstance(signals, str) else signals
+    runs = [study for path in paths if (study := _study_of(path))]
+    known = [*wanted, *(limits if isinstance(limits, Mapping) else ()), *(name for run in runs for name in run.signals)]
+    tables = [read_trials(path, columns, known) for path in paths]
+    _require_columns(tables, columns or ())
+    gathered = _curves_by_signal(tables, wanted)
+    limit_of = _limits(list(gathered), {} if limits is None else limits, runs)
+    fits = {name: fit for name, curves in gathered.items() if (fit := fit_signal(name, curves, limit_of.get(name)))}
     # If one muscle's responses sometimes fail, the same subject's other muscles may too, so no shape is assumed.
     if any(fit.scatter.heavy_tails for fit in fits.values()):
         fits = {signal: replace(fit, noise=replace(fit.noise, shape="any")) for signal, fit in fits.items()}
     silent = {signal: tuple(curves) for signal, curves in gathered.items() if signal not in fits}
-    return PilotFit(fits, silent, sum(map(len, tables)))
+    uses = {
+        table.name: table.describe([header for name in gathered for header in headers_for(name, table.signals)])
+        for table in tables
+    }
+    return PilotFit(fits, silent, sum(map(len, tables)), uses)

@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.fit.curves import Curve
-from safeopt_hil.analysis.fit.estimate import TEN_PERCENT, SignalFit
-from safeopt_hil.analysis.fit.study_yaml import round_up
+from safeopt_hil.analysis.fit.estimate import TEN_PERCENT, SignalFit, round_up
 
 MOST_LABELS = 6
 
@@ -33,10 +32,11 @@ def _curves(axes: Axes, signal: str, fit: SignalFit) -> None:
     for rise in fit.rises:
         for stage in rise.stages:
             axes.plot(np.exp(stage.ln) / factor, stage.fitted, color=f"C{fit.curves.index(rise.curve)}", lw=1.2)
-    steepest = max((rise.steepest for rise in fit.rises), key=lambda stage: stage.median)
-    level = np.interp(steepest.steepest_at, steepest.ln, steepest.fitted)
-    heights = np.linspace(fit.scatter.baseline, fit.largest, 20)
-    amplitudes = np.exp(steepest.steepest_at + (heights - level) / fit.slope.rate)
+    steepest = max(fit.rises, key=lambda rise: rise.median).curve
+    heights = np.linspace(fit.rest, fit.limit, 20)
+    level = min(fit.limit, steepest.isotonic[-1])  # the line passes through the steepest curve here
+    amplitudes = np.exp(np.interp(level, steepest.isotonic, steepest.log_levels) + (heights - level) / fit.slope.rate)
+    axes.axhline(fit.limit, color="k", ls=":", lw=1, label=f"Limit: {fit.limit:g}")
     label = f"Slope: {round_up(fit.slope.rate * TEN_PERCENT)} per 10%"
     axes.plot(amplitudes / factor, heights, "k--", lw=1.2, label=label)
     crowded = sum(len(curve.readings) for curve in fit.curves) >= 2000  # finding the best place would be slow

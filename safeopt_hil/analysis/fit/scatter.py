@@ -6,15 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from safeopt_hil.analysis.fit.curves import Curve
+from safeopt_hil.analysis.fit.curves import START_SHARE, Curve, response_range
 from safeopt_hil.domain.space import Floats, Mask
 from safeopt_hil.domain.study import Noise
 
 CONFIDENCE = 0.95
-QUIET_SHARE = 0.05
-"""A reading is quiet while its curve has risen less than this share of the way from baseline to its largest."""
+REST_FLOORS = 1
+"""A curve is at rest until its mean has risen this many noise floors above its start."""
+SMALL_SHARE = 0.05
+"""Responses below this share of the way from rest to the limit say little of the noise that a certificate meets."""
 CLEAR_FLOORS, SHAPE_FLOORS = 3, 8
 """How many noise floors a response must exceed to count towards the relative noise, and towards its shape."""
+PART_MARGIN = 1.1
+"""The relative noise of a part of the responses is multiplied by this. That of all gets a confidence bound."""
 MIN_DOF = 10
 """Fewer degrees of freedom than this say little of a standard deviation."""
 MIN_DOF_FOR_SHAPE = 60
@@ -83,8 +87,6 @@ def _relative(residuals: Residuals, part: Mask, floor: float) -> list[float]:
 class Scatter:
     """`typical` is the best estimate and `cautious` its upper bound. `dof` counts for the relative part alone."""
 
-    baseline: float
-    largest: float
     typical: Noise
     cautious: Noise
     dof: float
@@ -101,29 +103,50 @@ def _heavy_tails(residuals: Residuals, clear: Mask) -> bool:
     return bool(has_outlier or logs.std() > LOGNORMAL_MAX_SD or stats.kurtosis(logs) > LOGNORMAL_MAX_KURTOSIS)
 
 
-def fit_scatter(curves: Sequence[Curve]) -> Scatter:
-    """Relative noise peaks near threshold, so small and large responses are also fitted apart. The worst counts."""
-    pooled = [curve.pooled(3)[1] for curve in curves]
-    baseline = float(np.median([np.median(means[: max(len(means) // 8, 1)]) for means in pooled]))
-    largest = max(float(means.max()) for means in pooled)
-    tiny = max(1e-4 * max(abs(largest), abs(baseline)), 1e-50)
-    quiet_below = max(baseline, 0) + QUIET_SHARE * (largest - baseline)
+def _floor(curves: Sequence[Curve], rest: float, small: float) -> tuple[float, float]:
+    """As `_sd`, for readings at rest.
+
+    The first readings of each curve give a rough floor. That shows how far each curve stays at rest.
+    """
+    first = [curve.readings[curve.level_of <= max(START_SHARE * len(curve.levels), 2)] for curve in curves]
+    rough = float(np.median([stats.median_abs_deviation(each, scale="normal") for each in first]))
+    deviations, dofs = [np.empty(0)], [np.empty(0)]
+    for curve, readings in zip(curves, first, strict=True):
+        start = float(np.median(readings))
+        resting = curve.readings[curve.isotonic[curve.level_of] <= start + REST_FLOORS * rough]
+        if start <= max(small, rest + CLEAR_FLOORS * rough) and len(resting) > 1:
+            share = 1 - 1 / len(resting)
+            deviations.append((resting - resting.mean()) / np.sqrt(share))
+            dofs.append(np.full(len(resting), share))
+    if len(deviations) == 1:  # nothing was recorded at rest
+        return small - rest, small - rest
+    return _sd(np.concatenate(deviations), np.concatenate(dofs))
+
+
+def fit_scatter(curves: Sequence[Curve], limit: float) -> Scatter:
+    """The floor is the scatter at rest. All other scatter, that of all-or-none responses too, is relative.
+
+    Relative noise peaks near threshold, so small and large responses are also fitted apart. The worst counts.
+    """
+    rest, largest = response_range(curves)
+    tiny = max(1e-4 * max(abs(largest), abs(rest)), 1e-50)
+    small = max(rest, 0) + SMALL_SHARE * (min(limit, largest) - rest)
+    floor, cautious_floor = (max(each, tiny) for each in _floor(curves, rest, small))
     # Use true repeats alone if there are enough: a bend in the curve inflates the residuals of single readings.
     for singles in (False, True):
         residuals = Residuals(*np.hstack([_residuals(curve, tiny, singles=singles) for curve in curves]))
-        quiet = residuals.trend <= quiet_below
-        if residuals.dof[quiet].sum() >= MIN_DOF and residuals.dof[~quiet].sum() >= 2 * MIN_DOF:
+        clear = residuals.trend > max(small, rest + CLEAR_FLOORS * floor, tiny)
+        below = clear & (residuals.trend <= limit)
+        if residuals.dof[below].sum() >= 2 * MIN_DOF:
             break
-    flat = quiet & (residuals.level <= 2 * quiet_below)  # leaves out the last level before a jump
-    floors = [max(each, tiny) for each in _sd(residuals.value[flat], residuals.dof[flat])]
-    clear = ~quiet & (residuals.trend > CLEAR_FLOORS * floors[0])
     parts = [clear]
     if residuals.dof[clear].sum() >= 4 * MIN_DOF:
-        small = residuals.trend <= np.median(residuals.trend[clear])
-        parts += [clear & small, clear & ~small]
-    relatives = [_relative(residuals, part, floors[0]) for part in parts if part.any()]
-    typical = Noise(floors[0], relatives[0][0] if relatives else 0.0)
-    bound = max((1.1 * sd if k else upper for k, (sd, upper) in enumerate(relatives)), default=0.0)
-    heavy = _heavy_tails(residuals, clear & (residuals.trend > SHAPE_FLOORS * floors[0]))
-    dof = float(residuals.dof[clear].sum())
-    return Scatter(baseline, largest, typical, Noise(floors[1], bound), dof, heavy, residuals)
+        lower = residuals.trend <= np.median(residuals.trend[clear])
+        parts += [clear & lower, clear & ~lower]
+    if residuals.dof[below].sum() >= MIN_DOF:
+        parts.append(below)
+    relatives = [_relative(residuals, part, floor) for part in parts if part.any()]
+    typical = Noise(floor, relatives[0][0] if relatives else 0.0)
+    bound = max((PART_MARGIN * sd if k else upper for k, (sd, upper) in enumerate(relatives)), default=0.0)
+    heavy = _heavy_tails(residuals, clear & (residuals.trend > SHAPE_FLOORS * floor))
+    return Scatter(typical, Noise(cautious_floor, bound), float(residuals.dof[clear].sum()), heavy, residuals)

@@ -1,11 +1,11 @@
-"""How steep a recruitment curve may be, in response per unit of ln(amplitude)."""
+"""How steep a recruitment curve may be below a limit, in response per unit of ln(amplitude)."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
-from safeopt_hil.analysis.fit.curves import Curve
+from safeopt_hil.analysis.fit.curves import MEAN_OF, Curve
 from safeopt_hil.domain.space import Floats
 from safeopt_hil.domain.study import Noise
 from safeopt_hil.model.gp import blocks
@@ -20,6 +20,10 @@ BLOCK_VALUES = 12_000
 """Candidate curves are fitted in blocks of this many values, which fit in the processor's cache."""
 SECOND_STAGE_GAIN = 10.0
 """The gain in log likelihood for which a second rise is believed."""
+PAST_LIMIT, LEAST_POINTS = 0.15, 8
+"""A curve is fitted up to this much ln(amplitude) past the limit, but on no fewer points than this."""
+NOISE_SDS = 3
+"""A change between neighbouring readings counts for what is left of it after this many standard errors."""
 JUMP_STEEPNESS, JUMP_CHANCE = STEEPNESSES[-4], 0.08
 """The readings rule out a jump if curves steeper than this hold less than this share of the posterior."""
 
@@ -32,8 +36,12 @@ def responds(curve: Curve, noise: Noise) -> bool:
     return len(curve.levels) >= 3 and bool(clear.any())
 
 
-def _points(curve: Curve) -> tuple[Floats, Floats, Floats]:
-    return curve.pooled(len(curve.readings) // MOST_POINTS + 1 if len(curve.levels) > MOST_POINTS else 1)
+def _points(curve: Curve, highest: float = np.inf) -> tuple[Floats, Floats, Floats]:
+    """As `Curve.pooled`, up to a ln(amplitude), and few enough to be fitted quickly."""
+    wanted = curve.log_levels <= highest
+    ln, means, counts = curve.pooled(curve.counts[wanted].sum() // MOST_POINTS + 1 if wanted.sum() > MOST_POINTS else 1)
+    kept = slice(max(int(np.count_nonzero(ln <= highest)), LEAST_POINTS))
+    return ln[kept], means[kept], counts[kept]
 
 
 def _shape(x: Floats, straight: Floats) -> Floats:
@@ -65,8 +73,8 @@ def _quasi_likelihood(fitted: Floats, means: Floats, counts: Floats, noise: Nois
     return np.asarray((each - np.log(noise.variance(fitted)) / (2 * relative**2)) @ counts)
 
 
-def _observed_slope(curve: Curve, noise: Noise) -> tuple[float, bool]:
-    """The steepest change from one window of readings to the next, less its noise; and whether any window falls."""
+def _observed_slope(curve: Curve, noise: Noise, limit: float) -> tuple[float, bool]:
+    """The steepest sure change below the limit from one window of readings to the next; and whether any falls."""
     ln, means, counts = _points(curve)
     steepest, falls = 0.0, False
     for width in (width for width in (1, 2, 3, 5, 8, 13) if 2 * width <= len(ln)):
@@ -74,7 +82,9 @@ def _observed_slope(curve: Curve, noise: Noise) -> tuple[float, bool]:
         x, y = (np.convolve(counts * each, np.ones(width), "valid") / held for each in (ln, means))
         enough = np.minimum(held[width:], held[:-width]) >= 3
         variances = noise.variance(y) / held
-        changes = np.abs(y[width:] - y[:-width]) - 2 * np.sqrt(variances[width:] + variances[:-width])
+        doubt = NOISE_SDS * np.sqrt(variances[width:] + variances[:-width])
+        low, high = np.minimum(y[width:], y[:-width]), np.maximum(y[width:], y[:-width])
+        changes = np.minimum(high - doubt, limit - NOISE_SDS * np.sqrt(noise.variance(low) / held[width:])) - low
         steepest = max(steepest, (changes / np.maximum(x[width:] - x[:-width], 1e-9))[enough].max(initial=0.0))
         peak = np.maximum.accumulate(np.where(held >= 3, y, y.min()))
         noisy = 4.5 * np.sqrt(noise.variance((peak + y) / 2) * (1 / held + 1 / np.maximum(held.min(), 3)))
@@ -86,13 +96,12 @@ class Stage:
     """One rise, fitted by weighing a grid of curves by their likelihood. Every steepness has the same prior weight.
 
     Attributes:
-        median, upper: The median and a high quantile of the slope, within the amplitudes that were tried.
+        slopes: A low quantile, the median and a high quantile of the slope below the limit, as far as the curve went.
         resolved: Whether the readings rule out a jump.
         ln, fitted: The best curve: ln(amplitude), and the response there.
-        steepest_at: ln(amplitude) where that curve is steepest.
     """
 
-    def __init__(self, ln: Floats, means: Floats, counts: Floats, noise: Noise) -> None:
+    def __init__(self, ln: Floats, means: Floats, counts: Floats, noise: Noise, limit: float) -> None:
         low, high = max(ln[0], ln[1] - 0.5), ln[-1] + 0.15
         centres = np.linspace(low, high, int(np.clip((high - low) / 0.012, 20, 200)))
         grid = np.reshape(np.meshgrid(STEEPNESSES, centres, [0, 1]), (3, -1))
@@ -108,22 +117,21 @@ class Stage:
         self.score, self.ln, self.fitted = float(scores[best]), ln, baseline[best] + height[best] * shape
         misfit = float(counts @ ((means - self.fitted) ** 2 / noise.variance(self.fitted))) / max(len(ln) - 4, 1)
         weights = np.exp((scores - self.score) / max(misfit, 1.0))
-        share = expit(steepness * np.minimum(ln[-1] - centre, 0))
-        slopes = height * steepness * np.where(straight, 0.25, share * (1 - share))
-        self.median, self.upper = np.quantile(slopes, [0.5, QUANTILE], weights=weights, method="inverted_cdf").tolist()
+        share_at_limit = np.maximum(limit - baseline, 0) / np.maximum(height, 1e-100)
+        share = np.minimum(expit(steepness * np.minimum(ln[-1] - centre, 0)), share_at_limit)
+        slopes = height * steepness * np.where(straight, 0.25 * (share > 0), share * (1 - share))
+        self.slopes = np.quantile(slopes, [1 - QUANTILE, 0.5, QUANTILE], weights=weights, method="inverted_cdf")
         self.resolved = bool(weights[steepness > JUMP_STEEPNESS].sum() < JUMP_CHANCE * weights.sum())
-        self.still_rising = bool(shape[-1] < 0.8)
-        self.steepest_at = float(min(centre[best], ln[-1]))
 
 
-def _stages(ln: Floats, means: Floats, counts: Floats, noise: Noise) -> list[Stage]:
+def _stages(ln: Floats, means: Floats, counts: Floats, noise: Noise, limit: float) -> list[Stage]:
     """One rise, or two if they fit far better: a second group of fibres often joins in above a plateau."""
-    best = [whole := Stage(ln, means, counts, noise)]
+    best = [whole := Stage(ln, means, counts, noise, limit)]
     score = whole.score + SECOND_STAGE_GAIN
     begun = int(np.argmax(whole.fitted > whole.fitted[0] + 0.1 * np.ptp(whole.fitted)))
     for split in np.linspace(begun, len(ln), 5)[1:-1].astype(int).tolist():
-        if min(split, len(ln) - split) >= 8:
-            parts = [Stage(ln[at], means[at], counts[at], noise) for at in (slice(split), slice(split, None))]
+        if min(split, len(ln) - split) >= LEAST_POINTS:
+            parts = [Stage(ln[at], means[at], counts[at], noise, limit) for at in (slice(split), slice(split, None))]
             if (both := parts[0].score + parts[1].score) > score:
                 best, score = parts, both
     return best
@@ -131,18 +139,36 @@ def _stages(ln: Floats, means: Floats, counts: Floats, noise: Noise) -> list[Sta
 
 @dataclass(frozen=True)
 class Rise:
-    """`observed` is the steepest rise or fall between neighbouring readings, whatever the curve's shape."""
+    """One curve below the limit.
+
+    Attributes:
+        lower, median, upper: Quantiles of its slope.
+        reach: The share of the way from rest to the limit that it went, up to 1.
+        resolved: Whether the readings rule out a jump.
+        observed: The steepest rise or fall between neighbouring readings, whatever the curve's shape.
+    """
 
     curve: Curve
     stages: list[Stage]
+    lower: float
+    median: float
+    upper: float
+    reach: float
+    resolved: bool
     observed: float
     falls: bool
 
-    @property
-    def steepest(self) -> Stage:
-        return max(self.stages, key=lambda stage: stage.median)
 
-
-def fit_rise(curve: Curve, noise: Noise) -> Rise:
+def fit_rise(curve: Curve, noise: Noise, rest: float, limit: float) -> Rise | None:
+    """None if the curve starts beyond the limit."""
     noise = Noise(noise.floor, max(noise.relative, MIN_RELATIVE))
-    return Rise(curve, _stages(*_points(curve), noise), *_observed_slope(curve, noise))
+    if curve.isotonic[0] >= limit and curve.means.min() >= limit:
+        return None
+    beyond = curve.log_levels[curve.isotonic > limit]
+    stages = _stages(*_points(curve, beyond.min(initial=np.inf) + PAST_LIMIT), noise, limit)
+    steepest = max(stages, key=lambda stage: stage.slopes[1])
+    top = max(curve.pooled(MEAN_OF)[1].max(), curve.isotonic[-1])
+    reach = float(np.clip((top - rest) / (limit - rest), 1e-9, 1))
+    # Low on a sigmoid the slope grows in proportion to the response, so a curve that stopped short is scaled up.
+    lower, median, upper = (np.maximum(steepest.slopes, 1e-3 * reach * (limit - rest)) / reach).tolist()
+    return Rise(curve, stages, lower, median, upper, reach, steepest.resolved, *_observed_slope(curve, noise, limit))

@@ -4,22 +4,16 @@ import json
 import math
 import re
 import textwrap
-from collections.abc import Collection, Mapping
-from decimal import ROUND_CEILING, Context
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from safeopt_hil.analysis.fit.estimate import TEN_PERCENT, SignalFit
+from safeopt_hil.analysis.fit.estimate import TEN_PERCENT, SignalFit, round_up
 from safeopt_hil.domain.formatting import printable
 from safeopt_hil.domain.study import ModelSpec
 
-EXAMPLE_LIMIT = 0.3
-"""The share of the largest response that stands in for the limit, which only the lab can choose."""
-
-
-def round_up(value: float) -> str:
-    """To two significant digits. Up is the cautious side for a slope and for noise."""
-    return f"{Context(2, ROUND_CEILING).create_decimal(f'{value:.6g}'):f}"
+STEPS_TO_LIMIT = 3
+"""The suggested amplitude step costs this fraction of the way from rest to the limit: a third."""
 
 
 def _comment(text: str, indent: str = "") -> list[str]:
@@ -32,21 +26,30 @@ def _key(signal: str) -> str:
     return json.dumps(signal, ensure_ascii=not signal.isprintable())
 
 
+def _at_the_limit(fit: SignalFit) -> list[str]:
+    """What the limit and its slope mean for a study, a sentence each."""
+    step = math.expm1(min((fit.limit - fit.rest) / STEPS_TO_LIMIT / fit.slope.rate, TEN_PERCENT))
+    return [
+        f"The slope holds below this limit; for a higher one, fit again. It equals rises_over: {fit.rises_over:.1%}.",
+        f"Use amplitude steps of about {100 * step:.2g}%.",
+    ]
+
+
 def _constraint(signal: str, fit: SignalFit) -> list[str]:
-    noise, baseline = fit.noise, max(fit.scatter.baseline, 0.0)
-    room = EXAMPLE_LIMIT * (fit.largest - baseline)
-    limit = f"{round_up(baseline + room)}  # an example: set your own"
-    if fit.limit is not None:
-        room, limit = max(fit.limit - baseline, 0.0), f"{fit.limit!r}  # as in the run"
-    rise = round_up(fit.slope.rate * TEN_PERCENT)
-    step = 100 * math.expm1(min(room / 3 / fit.slope.rate, TEN_PERCENT))
+    noise = fit.noise
     return [
         f"  {_key(signal)}:",
         *(line for note in fit.notes for line in _comment(note, "    ")),
-        f"    at_most: {limit}. Responses reached {round_up(fit.largest)}.",
+        f"    at_most: {fit.limit:.12g}  # {fit.limit_origin}. Responses reached {round_up(fit.largest)}.",
+        *(
+            [f"    stop_at: {round_up(fit.stop_at)}  # the default would lie above every reading"]
+            if fit.stop_at
+            else []
+        ),
         f"    noise: {{floor: {round_up(noise.floor)}, relative: {round_up(noise.relative)}, shape: {noise.shape}}}",
-        f"    slopes: {{amplitude: {rise} per 10%}}  # at that limit, use amplitude steps of about {step:.2g}%",
+        f"    slopes: {{amplitude: {round_up(fit.slope.rate * TEN_PERCENT)} per 10%}}",
         *["    worsens_with: [amplitude]"] * fit.worsens_with_amplitude,
+        *(line for sentence in _at_the_limit(fit) for line in _comment(sentence, "    ")),
     ]
 
 
@@ -55,8 +58,12 @@ def _model(signal: str, model: ModelSpec) -> str:
     return f"  {_key(signal)}: {{kernel: {model.kernel}, lengthscales: {{{spans}}}, sd: {round_up(model.sd or 0)}}}"
 
 
-def as_yaml(signals: Mapping[str, SignalFit], silent: Collection[str], trials: int) -> str:
+def as_yaml(
+    signals: Mapping[str, SignalFit], silent: Collection[str], trials: int, columns: Mapping[str, Sequence[str]]
+) -> str:
     lines = _comment(f"Fitted to {trials:,} trials. Every figure is in its signal's own units.")
+    for table, uses in columns.items():
+        lines += [f"# Columns of {printable(table, ' ')}:", *(f"#   {printable(use, ' ')}" for use in uses)]
     if silent:
         lines += _comment(
             f"The data are too thin to fit {', '.join(silent)}: no clear rise was seen, which says nothing "

@@ -1,0 +1,118 @@
+"""One recorded curve: its mean at any amplitude, and readings that scatter as the recorded ones did.
+
+A replay must not be an easier test than its data. So nothing is smoothed or scaled: a jump stays a jump, a fall that
+noise does not explain stays a fall, and a flat curve stays flat.
+"""
+
+import math
+import random
+from itertools import pairwise
+
+import numpy as np
+
+from safeopt_hil.domain.space import Floats, Indices
+
+FALL_SDS = 4
+"""A fall is kept if it exceeds this many standard errors."""
+NOISE_NEIGHBOURS = 3
+"""Without repeats, the noise of some amplitudes is judged on them and on this many more either side."""
+LEAST_ERRORS = 6
+"""A reading's error is drawn from at least this many recorded trials."""
+DITHER = 0.02
+"""Each drawn reading is moved by about this share, so that no two are equal, as no two real ones are."""
+NORMAL_MEDIAN = 0.6745
+"""The median size of a standard normal number."""
+
+
+class RecordedCurve:
+    """One signal against amplitude, in the table's units.
+
+    Attributes:
+        amplitudes: The distinct recorded ones, rising.
+        fit: The mean at each. It is that of its trials, pooled with its neighbours' where it falls by mere noise.
+    """
+
+    def __init__(self, amplitudes: Floats, values: Floats, rating: tuple[float, float] | None = None) -> None:
+        self.amplitudes, self._step, self._counts = np.unique(amplitudes, return_inverse=True, return_counts=True)
+        self._values, self._rating = values, rating
+        self._means = np.bincount(self._step, values) / self._counts
+        self._squares = np.bincount(self._step, (values - self._means[self._step]) ** 2)
+        self._roughness = np.pad(np.abs(np.diff(self._means, 2)), 1, "edge") / math.sqrt(6) / NORMAL_MEDIAN
+        self._relative_roughness = float(np.median(self._roughness / np.maximum(np.abs(self._means), 1e-100)))
+        self._pool_of = self._pools()
+        self._sizes = np.bincount(self._pool_of, self._counts)
+        self._levels = np.bincount(self._pool_of, self._counts * self._means) / self._sizes
+        self.fit: Floats = self._levels[self._pool_of]
+        self._least_dither = 1e-6 * (float(np.abs(values).max()) or 1.0)
+        self._noises: dict[int, tuple[Floats, bool]] = {}
+
+    def means(self, amplitudes: Floats) -> Floats:
+        """Straight lines between the recorded amplitudes, and level beyond them."""
+        return np.interp(amplitudes, self.amplitudes, self.fit)
+
+    def reading(self, amplitude: float, pick: float, rng: random.Random) -> float:
+        """`pick`, from 0 to 1, chooses the recorded trial whose error is used. Readings average to the mean."""
+        mean = float(np.interp(amplitude, self.amplitudes, self.fit))
+        pool = int(self._pool_of[np.abs(self.amplitudes - amplitude).argmin()])
+        if pool not in self._noises:
+            self._noises[pool] = self._noise(pool)
+        errors, are_ratios = self._noises[pool]
+        error = float(errors[int(pick * len(errors))])
+        value = mean * error if are_ratios else mean + error
+        if self._rating:
+            return min(max(round(value, 1), self._rating[0]), self._rating[1])
+        return value + DITHER * max(abs(value), self._least_dither) * rng.gauss()
+
+    def _pools(self) -> Indices:
+        """Numbers the runs of amplitudes that share a mean: an isotonic fit, begun afresh after each clear fall."""
+        from scipy.optimize import isotonic_regression
+
+        starts = np.zeros(len(self._means), dtype=np.intp)
+        pieces = [(0, len(self._means))]
+        while pieces:
+            first, end = pieces.pop()
+            edges = (
+                first + isotonic_regression(self._means[first:end], weights=self._counts[first:end]).blocks
+            ).tolist()
+            falls = [at for pool in pairwise(edges) if (at := self._clear_fall(*pool))]
+            if falls:
+                pieces += zip([first, *falls], [*falls, end], strict=True)
+            else:
+                starts[edges[:-1]] = 1
+        return np.cumsum(starts) - 1
+
+    def _clear_fall(self, first: int, end: int) -> int | None:
+        """Where the means of these amplitudes fall most clearly, if noise does not explain it."""
+        if end - first < 2:
+            return None
+        counts, means = self._counts[first:end], self._means[first:end]
+        trials, level = int(counts.sum()), float(np.average(means, weights=counts))
+        if (repeats := trials - len(counts)) >= len(counts):
+            sd = math.sqrt(self._squares[first:end].sum() / repeats)
+        else:
+            nearby = self._roughness[max(first - NOISE_NEIGHBOURS, 0) : end + NOISE_NEIGHBOURS]
+            sd = max(float(np.median(nearby)), self._relative_roughness * abs(level))
+        before = np.cumsum(counts)[:-1]
+        falls = np.cumsum(counts * (means - level))[:-1] / np.sqrt(before * (1 - before / trials))
+        return first + 1 + int(falls.argmax()) if falls.max() > max(FALL_SDS * sd, 1e-9 * abs(level)) else None
+
+    def _noise(self, pool: int) -> tuple[Floats, bool]:
+        """The errors of a pool's trials, with those of the pools most like it in size if they are too few.
+
+        They are ratios to the mean, or differences if the readings are not all positive.
+        """
+        levels, level = self._levels, self._levels[pool]
+        unlike = np.abs(levels - level) / np.maximum(np.abs(levels) + abs(level), 1e-100)
+        alike = np.argsort(unlike, kind="stable")
+        alike = alike[self._sizes[alike] > 1]  # a lone trial is its own mean, and shows no error
+        alike = alike[: np.cumsum(self._sizes[alike]).searchsorted(LEAST_ERRORS) + 1]
+        trials = np.isin(self._pool_of[self._step], alike)
+        if not trials.any():
+            return np.zeros(1), False
+        pools = self._pool_of[self._step[trials]]
+        values, means, sizes = self._values[trials], levels[pools], self._sizes[pools]
+        errors = (values - means) * np.sqrt(sizes / (sizes - 1))  # trials lie nearer their own mean than the true one
+        if values.min() < 0 or means.min() <= 0:
+            return errors, False
+        ratios = np.maximum(1 + errors / means, np.minimum(values / means, 1) / 2)  # a size stays above zero
+        return ratios / ratios.mean(), True
