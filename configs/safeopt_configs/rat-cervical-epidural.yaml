@@ -5,7 +5,10 @@
 # The table is not shipped. It is notebooks/basic-setup/sample_data.csv of github.com/hbmep/hbmep-paper (MIT), by
 # V. Tyagi, L. M. Murray, A. S. Asan, C. Mandigo, M. S. Virk, N. Y. Harel, J. B. Carmel and J. R. McIntosh
 # (arXiv:2407.08709), with its columns named electrode, amplitude_uA, L_triceps_auc, L_biceps_femoris_auc and so on.
-# The replay scales each muscle's curve from 0 to 1.
+# Responses are in the table's own units. The noise and the slope are those that this prints:
+#
+#   safeopt-hil fit trials.csv --signal L_biceps_femoris --limit 1.5
+#
 format: 1
 subject: rat1
 

@@ -95,6 +95,8 @@ def _stop_at(curves: Sequence[Curve], limit: float, noise: Noise, largest: float
 def fit_signal(signal: str, curves: list[Curve], limit: Limit | None) -> SignalFit | None:
     """None if no curve shows a clear response. Raises InputError."""
     rest, largest = response_range(curves)
+    if largest <= max(rest, 0.0):
+        return None
     if limit is None:
         example = max(rest, 0.0) + EXAMPLE_LIMIT * (largest - max(rest, 0.0))
         limit = Limit(min(float(round_up(example)), (example + largest) / 2), "an example: give your own with --limit")
@@ -106,7 +108,7 @@ def fit_signal(signal: str, curves: list[Curve], limit: Limit | None) -> SignalF
     scatter = fit_scatter(curves, limit.value)
     responding = [curve for curve in curves if responds(curve, scatter.typical)]
     rises = tuple(rise for curve in responding if (rise := fit_rise(curve, scatter.typical, rest, limit.value)))
-    if not rises or largest <= 0:
+    if not rises:
         return None
     rate, notes = _slope(rises, max(largest, limit.value) - rest)
     noise = scatter.cautious

@@ -11,7 +11,7 @@ from safeopt_hil.domain.space import Floats, Mask
 from safeopt_hil.domain.study import Noise
 
 CONFIDENCE = 0.95
-REST_FLOORS = 1
+REST_FLOORS = 2
 """A curve is at rest until its mean has risen this many noise floors above its start."""
 SMALL_SHARE = 0.05
 """Responses below this share of the way from rest to the limit say little of the noise that a certificate meets."""
@@ -112,7 +112,7 @@ def _floor(curves: Sequence[Curve], rest: float, small: float) -> tuple[float, f
     rough = float(np.median([stats.median_abs_deviation(each, scale="normal") for each in first]))
     deviations, dofs = [np.empty(0)], [np.empty(0)]
     for curve, readings in zip(curves, first, strict=True):
-        start = float(np.median(readings))
+        start = max(float(np.median(readings)), float(curve.isotonic[0]))
         resting = curve.readings[curve.isotonic[curve.level_of] <= start + REST_FLOORS * rough]
         if start <= max(small, rest + CLEAR_FLOORS * rough) and len(resting) > 1:
             share = 1 - 1 / len(resting)
