@@ -5,10 +5,7 @@
 # The table is not shipped. It is notebooks/basic-setup/sample_data.csv of github.com/hbmep/hbmep-paper (MIT), by
 # V. Tyagi, L. M. Murray, A. S. Asan, C. Mandigo, M. S. Virk, N. Y. Harel, J. B. Carmel and J. R. McIntosh
 # (arXiv:2407.08709), with its columns named electrode, amplitude_uA, L_triceps_auc, L_biceps_femoris_auc and so on.
-# Responses are in the table's own units. The noise and the slope are those that this prints:
-#
-#   safeopt-hil fit trials.csv --signal L_biceps_femoris --limit 1.5
-#
+# Responses are in the table's own units.
 format: 1
 subject: rat1
 
@@ -25,13 +22,13 @@ limits:
   charge_per_phase: 70 nC
   rest: 2 s
 
-objective: {maximize: L_triceps, scale: 1.0}
+objective: {maximize: L_triceps, scale: 4.0}
 
 constraints:
   L_biceps_femoris:             # a hindlimb muscle: off target
-    at_most: 0.5
-    noise: {floor: 0.02, relative: 0.38}
-    slopes: {amplitude: 0.25 per 6 uA}
+    at_most: 2.4                # half of its largest mean
+    noise: {floor: 0.002, relative: 0.38}
+    slopes: {amplitude: 1.3 per 6 uA}   # the recording's largest step below the limit
     worsens_with: [amplitude]
 
 trials: 150

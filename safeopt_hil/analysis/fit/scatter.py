@@ -17,6 +17,8 @@ SMALL_SHARE = 0.05
 """Responses below this share of the way from rest to the limit say little of the noise that a certificate meets."""
 CLEAR_FLOORS, SHAPE_FLOORS = 3, 8
 """How many noise floors a response must exceed to count towards the relative noise, and towards its shape."""
+STEADY_RATIO = 3
+"""Where a curve grows more than this many times between a reading's neighbours, its bend hides its noise."""
 PART_MARGIN = 1.1
 """The relative noise of a part of the responses is multiplied by this. That of all gets a confidence bound."""
 MIN_DOF = 10
@@ -66,7 +68,8 @@ def _residuals(curve: Curve, tiny: float, *, singles: bool) -> Floats:
     value, log_value = (_pseudo_residuals(curve.levels, each, counts) for each in (means, log_means))
     # Neighbouring pseudo-residuals share readings, so each adds only half a degree of freedom.
     alone = np.array([level, curve.isotonic[1:-1], value, log_value, np.full(len(level), 0.5)])
-    return np.hstack([residuals, alone[:, counts[1:-1] == 1]])
+    steady = curve.isotonic[2:] <= STEADY_RATIO * curve.isotonic[:-2]
+    return np.hstack([residuals, alone[:, (counts[1:-1] == 1) & steady]])
 
 
 def _sd(values: Floats, dofs: Floats) -> tuple[float, float]:
