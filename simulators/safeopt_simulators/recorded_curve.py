@@ -16,12 +16,29 @@ FALL_SDS = 4
 """A fall is kept if it exceeds this many standard errors."""
 NOISE_NEIGHBOURS = 3
 """Without repeats, the noise of some amplitudes is judged on them and on this many more either side."""
+ORDERS = (2, 4)
+"""Of the differences that show that noise. A jump spoils fewer of the second, and a smooth peak hardly the fourth."""
 LEAST_ERRORS = 6
 """A reading's error is drawn from at least this many recorded trials."""
 DITHER = 0.02
 """Each drawn reading is moved by about this share, so that no two are equal, as no two real ones are."""
 NORMAL_MEDIAN = 0.6745
 """The median size of a standard normal number."""
+
+
+class _Roughness:
+    """The noise of a curve with no repeats, from the differences of some order between its readings."""
+
+    def __init__(self, means: Floats, order: int) -> None:
+        sds = np.abs(np.diff(means, order)) / math.sqrt(math.comb(2 * order, order)) / NORMAL_MEDIAN
+        self._sds = np.pad(sds, order // 2, "edge")
+        sizes = np.maximum(np.abs(means), 1e-100)  # as weights, they keep readings at rest from setting the share
+        self._relative = float(np.quantile(self._sds / sizes, 0.5, weights=sizes, method="inverted_cdf"))
+
+    def sd(self, first: int, end: int, level: float) -> float:
+        """Of readings about this level, at these amplitudes."""
+        nearby = self._sds[max(first - NOISE_NEIGHBOURS, 0) : end + NOISE_NEIGHBOURS]
+        return max(float(np.median(nearby)), self._relative * abs(level))
 
 
 class RecordedCurve:
@@ -37,8 +54,7 @@ class RecordedCurve:
         self._values, self._rating = values, rating
         self._means = np.bincount(self._step, values) / self._counts
         self._squares = np.bincount(self._step, (values - self._means[self._step]) ** 2)
-        self._roughness = np.pad(np.abs(np.diff(self._means, 2)), 1, "edge") / math.sqrt(6) / NORMAL_MEDIAN
-        self._relative_roughness = float(np.median(self._roughness / np.maximum(np.abs(self._means), 1e-100)))
+        self._roughnesses = [_Roughness(self._means, order) for order in ORDERS if order < len(self._means)]
         self._pool_of = self._pools()
         self._sizes = np.bincount(self._pool_of, self._counts)
         self._levels = np.bincount(self._pool_of, self._counts * self._means) / self._sizes
@@ -90,8 +106,7 @@ class RecordedCurve:
         if (repeats := trials - len(counts)) >= len(counts):
             sd = math.sqrt(self._squares[first:end].sum() / repeats)
         else:
-            nearby = self._roughness[max(first - NOISE_NEIGHBOURS, 0) : end + NOISE_NEIGHBOURS]
-            sd = max(float(np.median(nearby)), self._relative_roughness * abs(level))
+            sd = min((roughness.sd(first, end, level) for roughness in self._roughnesses), default=0.0)
         before = np.cumsum(counts)[:-1]
         falls = np.cumsum(counts * (means - level))[:-1] / np.sqrt(before * (1 - before / trials))
         return first + 1 + int(falls.argmax()) if falls.max() > max(FALL_SDS * sd, 1e-9 * abs(level)) else None

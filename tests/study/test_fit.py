@@ -181,7 +181,7 @@ def test_a_mistaken_option_is_explained(tmp_path, words, message):
 
 def test_one_noisy_curve_does_not_set_the_slope_and_one_clearly_steep_curve_does(tmp_path):
     usual = write_curves(tmp_path / "usual.csv", dict.fromkeys("ABCD", lambda x: ramp(x, 0.2)), relative=0.3)
-    (tmp_path / "few.csv").write_text("amplitude_uA,trunk\n100,0\n130,0.01\n170,0\n220,0.9\n290,1.1", "utf-8")
+    (tmp_path / "few.csv").write_text("amplitude_uA,trunk\n100,0\n130,0.01\n170,0\n220,0.9\n290,1.1\n380,1", "utf-8")
     steep = write_curves(tmp_path / "steep.csv", {"E": lambda x: ramp(x, 1.0)}, relative=0.3)
 
     def slope(*paths):

@@ -15,7 +15,7 @@ from safeopt_hil.study.tables import Table
 MEAN_OF = 3
 """A mean is of at least this many readings."""
 START_SHARE = 0.05
-"""The start of a curve is this share of its amplitudes."""
+"""The start of a curve is this share of its readings."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +50,12 @@ class Curve:
         return np.asarray(isotonic_regression(self.means, weights=self.counts).x)
 
     @cached_property
+    def start(self) -> Floats:
+        """The readings at its lowest amplitudes."""
+        last = np.cumsum(self.counts).searchsorted(max(START_SHARE * len(self.readings), MEAN_OF))
+        return self.readings[self.level_of <= last]
+
+    @cached_property
     def log_levels(self) -> Floats:
         """ln(amplitude), with zero put far below the rest."""
         return np.log(np.maximum(self.levels, 1e-4 * max(self.levels[-1], 1e-9)))
@@ -70,9 +76,8 @@ class Curve:
 
 def response_range(curves: Sequence[Curve]) -> tuple[float, float]:
     """The mean at rest, and the largest mean. Some curves may start above threshold, so the lower starts count."""
-    pooled = [curve.pooled(MEAN_OF)[1] for curve in curves]
-    starts = [np.median(means[: max(int(START_SHARE * len(means)), 1)]) for means in pooled]
-    return float(np.quantile(starts, 0.25, method="nearest")), max(float(means.max()) for means in pooled)
+    rest = np.quantile([np.median(curve.start) for curve in curves], 0.25, method="nearest")
+    return float(rest), max(float(curve.pooled(MEAN_OF)[1].max()) for curve in curves)
 
 
 def curves_of(table: Table, header: str) -> list[Curve]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from safeopt_hil.analysis.fit.curves import START_SHARE, Curve, response_range
+from safeopt_hil.analysis.fit.curves import Curve, response_range
 from safeopt_hil.domain.space import Floats, Mask
 from safeopt_hil.domain.study import Noise
 
@@ -106,24 +106,26 @@ def _heavy_tails(residuals: Residuals, clear: Mask) -> bool:
     return bool(has_outlier or logs.std() > LOGNORMAL_MAX_SD or stats.kurtosis(logs) > LOGNORMAL_MAX_KURTOSIS)
 
 
-def _floor(curves: Sequence[Curve], rest: float, small: float) -> tuple[float, float]:
-    """As `_sd`, for readings at rest.
+def _at_rest(curves: Sequence[Curve], floor: float, highest_start: float) -> list[Floats]:
+    """Each curve's readings before it rises by more than a rough floor explains. Some curves start too high."""
+    starts = [max(float(np.median(curve.start)), float(curve.isotonic[0])) for curve in curves]
+    resting = [
+        curve.readings[curve.isotonic[curve.level_of] <= start + REST_FLOORS * floor]
+        for curve, start in zip(curves, starts, strict=True)
+        if start <= highest_start
+    ]
+    return [readings for readings in resting if len(readings) > 1]
 
-    The first readings of each curve give a rough floor. That shows how far each curve stays at rest.
-    """
-    first = [curve.readings[curve.level_of <= max(START_SHARE * len(curve.levels), 2)] for curve in curves]
-    rough = float(np.median([stats.median_abs_deviation(each, scale="normal") for each in first]))
-    deviations, dofs = [np.empty(0)], [np.empty(0)]
-    for curve, readings in zip(curves, first, strict=True):
-        start = max(float(np.median(readings)), float(curve.isotonic[0]))
-        resting = curve.readings[curve.isotonic[curve.level_of] <= start + REST_FLOORS * rough]
-        if start <= max(small, rest + CLEAR_FLOORS * rough) and len(resting) > 1:
-            share = 1 - 1 / len(resting)
-            deviations.append((resting - resting.mean()) / np.sqrt(share))
-            dofs.append(np.full(len(resting), share))
-    if len(deviations) == 1:  # nothing was recorded at rest
-        return small - rest, small - rest
-    return _sd(np.concatenate(deviations), np.concatenate(dofs))
+
+def _floor(curves: Sequence[Curve], rest: float, small: float) -> tuple[float, float]:
+    """As `_sd`, for readings at rest. A rough floor shows how far each curve stays at rest, which gives a better."""
+    floor = float(np.median([stats.median_abs_deviation(curve.start, scale="normal") for curve in curves]))
+    for _ in range(2):
+        if not (resting := _at_rest(curves, floor, max(small, rest + CLEAR_FLOORS * floor))):
+            return small - rest, small - rest  # a cautious stand-in
+        dofs = np.concatenate([np.full(len(readings), 1 - 1 / len(readings)) for readings in resting])
+        floor, upper = _sd(np.concatenate([readings - readings.mean() for readings in resting]) / np.sqrt(dofs), dofs)
+    return floor, upper
 
 
 def fit_scatter(curves: Sequence[Curve], limit: float) -> Scatter:

@@ -132,7 +132,7 @@ def _workbook(file: Path, data: bytes, score: HeaderScore) -> Sheet:
         raise InputError(f"{file} has several sheets of trials: {listed(sheets)}. Save each as a file of its own.")
     if not sheets:
         raise _no_header(file)
-    return Sheet(*sheets.values())
+    return Sheet(sheets.popitem()[1])
 
 
 def _sheets_of_trials(file: Path, data: bytes, score: HeaderScore) -> Iterator[tuple[str, list[Row]]]:
