@@ -12,12 +12,14 @@ import numpy as np
 
 from safeopt_hil.domain.space import Floats, Indices
 
-FALL_SDS = 4
-"""A fall is kept if it exceeds this many standard errors."""
+TURN_SDS = 4
+"""A fall, or a rise within a fall, is kept if it exceeds this many standard errors."""
 NOISE_NEIGHBOURS = 3
 """Without repeats, the noise of some amplitudes is judged on them and on this many more either side."""
 ORDERS = (2, 4)
 """Of the differences that show that noise. A jump spoils fewer of the second, and a smooth peak hardly the fourth."""
+FEW_AMPLITUDES, NOISE_OF_FEW = 16, 0.1
+"""Fewer single readings cannot tell noise from shape, so no more than this share is put down to noise."""
 LEAST_ERRORS = 6
 """A reading's error is drawn from at least this many recorded trials."""
 DITHER = 0.02
@@ -38,7 +40,7 @@ class _Roughness:
     def sd(self, first: int, end: int, level: float) -> float:
         """Of readings about this level, at these amplitudes."""
         nearby = self._sds[max(first - NOISE_NEIGHBOURS, 0) : end + NOISE_NEIGHBOURS]
-        return max(float(np.median(nearby)), self._relative * abs(level))
+        return max(float(np.median(nearby)), self._relative * level)
 
 
 class RecordedCurve:
@@ -80,36 +82,47 @@ class RecordedCurve:
         return value + DITHER * max(abs(value), self._least_dither) * rng.gauss()
 
     def _pools(self) -> Indices:
-        """Numbers the runs of amplitudes that share a mean: an isotonic fit, begun afresh after each clear fall."""
+        """Numbers the runs of amplitudes that share a mean.
+
+        An isotonic fit pools all that goes against its direction. Where that hides a clear turn, the stretch from the
+        peak to the trough is fitted in the other direction, and what lies either side of it is fitted again.
+        """
         from scipy.optimize import isotonic_regression
 
         starts = np.zeros(len(self._means), dtype=np.intp)
-        pieces = [(0, len(self._means))]
+        pieces = [(0, len(self._means), 1)]
         while pieces:
-            first, end = pieces.pop()
-            edges = (
-                first + isotonic_regression(self._means[first:end], weights=self._counts[first:end]).blocks
-            ).tolist()
-            falls = [at for pool in pairwise(edges) if (at := self._clear_fall(*pool))]
-            if falls:
-                pieces += zip([first, *falls], [*falls, end], strict=True)
-            else:
+            first, end, direction = pieces.pop()
+            fit = isotonic_regression(direction * self._means[first:end], weights=self._counts[first:end])
+            edges = (first + fit.blocks).tolist()
+            turns = [at for pool in pairwise(edges) for at in self._clear_turn(*pool, direction)]
+            if not turns:
                 starts[edges[:-1]] = 1
+                continue
+            stretches = enumerate(pairwise([first, *turns, end]))
+            pieces += [(start, stop, direction * (-1) ** k) for k, (start, stop) in stretches if start < stop]
         return np.cumsum(starts) - 1
 
-    def _clear_fall(self, first: int, end: int) -> int | None:
-        """Where the means of these amplitudes fall most clearly, if noise does not explain it."""
+    def _clear_turn(self, first: int, end: int, direction: int) -> tuple[int, ...]:
+        """The start and end of a stretch of these amplitudes that goes against the direction by more than noise."""
         if end - first < 2:
-            return None
-        counts, means = self._counts[first:end], self._means[first:end]
+            return ()
+        counts, means = self._counts[first:end], direction * self._means[first:end]
         trials, level = int(counts.sum()), float(np.average(means, weights=counts))
-        if (repeats := trials - len(counts)) >= len(counts):
-            sd = math.sqrt(self._squares[first:end].sum() / repeats)
-        else:
-            sd = min((roughness.sd(first, end, level) for roughness in self._roughnesses), default=0.0)
         before = np.cumsum(counts)[:-1]
         falls = np.cumsum(counts * (means - level))[:-1] / np.sqrt(before * (1 - before / trials))
-        return first + 1 + int(falls.argmax()) if falls.max() > max(FALL_SDS * sd, 1e-9 * abs(level)) else None
+        if falls.max() <= max(TURN_SDS * self._sd(first, end, abs(level)), 1e-9 * abs(level)):
+            return ()
+        split = int(falls.argmax()) + 1
+        peak, trough = int(means[:split].argmax()), split + int(means[split:].argmin())
+        return first + peak + 1, first + trough + 1
+
+    def _sd(self, first: int, end: int, level: float) -> float:
+        """Of one reading at these amplitudes: from their repeats, or else from the curve's roughness."""
+        if (repeats := int(self._counts[first:end].sum()) - (end - first)) >= end - first:
+            return math.sqrt(self._squares[first:end].sum() / repeats)
+        sd = min((roughness.sd(first, end, level) for roughness in self._roughnesses), default=0.0)
+        return min(sd, NOISE_OF_FEW * level) if len(self._means) < FEW_AMPLITUDES else sd
 
     def _noise(self, pool: int) -> tuple[Floats, bool]:
         """The errors of a pool's trials, with those of the pools most like it in size if they are too few.

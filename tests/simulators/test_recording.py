@@ -57,6 +57,11 @@ def test_r7_a_replay_keeps_the_shape_of_its_data(shape, noise, repeats):
     assert np.abs(np.diff(fit)).max() >= 0.9 * np.abs(np.diff(means)).max()
 
 
+@pytest.mark.parametrize("values", [[0, 0, 5, 10, 5, 0], [0, 0, 0.3, 1, 0.1], [0, 0, 0, 0.2, 0.6, 1, 0.6, 0.2, 0.1]])
+def test_r7_a_short_table_keeps_its_peak(values):
+    assert RecordedCurve(np.arange(1.0, len(values) + 1), np.array(values, dtype=float)).fit == pytest.approx(values)
+
+
 @pytest.mark.parametrize("repeats", [1, 2, 8])
 def test_r7_a_replay_scatters_as_much_as_its_data(repeats):
     amplitudes = np.repeat(np.geomspace(100, 400, 60), repeats)
@@ -96,7 +101,7 @@ def test_drift_lowers_the_thresholds(table):
 
 @pytest.mark.parametrize("shift", [0, -1.5])
 def test_repeats_differ_and_average_to_the_truth(table, monkeypatch, shift):
-    monkeypatch.setitem(VALUES, "A", [value + shift for value in VALUES["A"]])
+    monkeypatch.setitem(VALUES, "A", [value + shift for value in (1, 1, 4.5, 3.5, 10)])
     study = make_study(SPACE)
     subject = Recording(study, table())
     readings = [subject.sample(study.space.setting(6))["trunk"] for _ in range(5000)]
