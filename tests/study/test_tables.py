@@ -113,7 +113,15 @@ def test_r12_every_encoding_that_excel_writes(read, encoding, separator):
 
 @pytest.mark.parametrize(
     "header",
-    ["Stimulation amplitude (uA)", "Stim. current [µA]", "stimAmplitudeUA", "amplitudeuA", "I (uA)", "Level in uA"],
+    [
+        "Stimulation amplitude (uA)",
+        "Stim. current [µA]",
+        "stimAmplitudeUA",
+        "amplitudeuA",
+        "Amplitude U A",
+        "I (uA)",
+        "Level in uA",
+    ],
 )
 def test_r12_the_amplitude_under_other_headers(read, header):
     assert_clean(read(CLEAN.replace("amplitude_uA", header)))

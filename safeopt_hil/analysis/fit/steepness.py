@@ -98,6 +98,7 @@ class Stage:
     Attributes:
         slopes: A low quantile, the median and a high quantile of the slope below the limit, as far as the curve went.
         resolved: Whether the readings rule out a jump.
+        fits_within_noise: Whether the best curve leaves no more scatter than the noise explains.
         ln, fitted: The best curve: ln(amplitude), and the response there.
     """
 
@@ -116,6 +117,7 @@ class Stage:
         shape = shapes(slice(best, best + 1))[0]
         self.score, self.ln, self.fitted = float(scores[best]), ln, baseline[best] + height[best] * shape
         misfit = float(counts @ ((means - self.fitted) ** 2 / noise.variance(self.fitted))) / max(len(ln) - 4, 1)
+        self.fits_within_noise = misfit <= 1
         weights = np.exp((scores - self.score) / max(misfit, 1.0))
         share_at_limit = np.maximum(limit - baseline, 0) / np.maximum(height, 1e-100)
         share = np.minimum(expit(steepness * np.minimum(ln[-1] - centre, 0)), share_at_limit)
@@ -127,6 +129,8 @@ class Stage:
 def _stages(ln: Floats, means: Floats, counts: Floats, noise: Noise, limit: float) -> list[Stage]:
     """One rise, or two if they fit far better: a second group of fibres often joins in above a plateau."""
     best = [whole := Stage(ln, means, counts, noise, limit)]
+    if whole.fits_within_noise:
+        return best
     score = whole.score + SECOND_STAGE_GAIN
     begun = int(np.argmax(whole.fitted > whole.fitted[0] + 0.1 * np.ptp(whole.fitted)))
     for split in np.linspace(begun, len(ln), 5)[1:-1].astype(int).tolist():

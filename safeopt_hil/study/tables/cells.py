@@ -23,6 +23,8 @@ _DISCARDED = ("invalid", "void", "no result")
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|sd|std|sem):?", re.IGNORECASE)
 _MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "none", "null", "-", "–", "—", "."])
 _NUMBER = re.compile(r"[+−-]?[.,]?\d[\d.,\s'’]*([eE][+-]?\d+)?")
+_PLAIN = re.compile(r"-?(0|[0-9]{1,15}(?!\.[0-9]{3}$))(\.[0-9]{1,30})?")
+"""A number that can be read only one way, which `float` does far more quickly. 1.234 is not one."""
 _DECIMAL = re.compile(r"[+-]?[0-9]*([.,])[0-9]+")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}(?![0-9])")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,\s'’])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?")
@@ -128,6 +130,9 @@ class Cells:
         cells = self.columns[header]
         values = {}
         for cell in dict.fromkeys(cells):
+            if _PLAIN.fullmatch(cell):
+                values[cell] = float(cell)
+                continue
             try:
                 values[cell] = math.nan if cell.lower() in _MISSING else parse_number(self._without_thousands(cell))
             except ValueError as error:

@@ -39,6 +39,7 @@ class Header:
     def of(cls, text: str) -> "Header":
         spaced = _JOINED_UNIT.sub(r"\1 \2", text[:_LONGEST])
         spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", spaced)  # stimAmplitude
+        spaced = re.sub(r"(?i) ([uµμm]) ([as])$", r" \1\2", spaced)  # Amplitude U A
         words = re.findall(r"[^\W_]+", spaced)
         unit = words.pop() if len(words) > 1 and unit_of(f"1 {words[-1]}") else ""
         words = [word.casefold() for word in words]

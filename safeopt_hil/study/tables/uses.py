@@ -170,7 +170,7 @@ class Uses:
         parsed, numeric = self._headers[header], self._cells.is_numeric(header)
         if _NOTES.fullmatch(parsed.name):
             return Use(IGNORE, why="a note")
-        if _COUNTS.fullmatch(parsed.name) and any(map(str.isdigit, self._cells.sample(header)[0])):
+        if _COUNTS.fullmatch(parsed.name) and re.search(r"[0-9]", "".join(self._cells.sample(header))):
             return Use(IGNORE, why="bookkeeping")
         if numeric and (names_a_measure(header) or _RATING_WORDS.intersection(parsed.words)):
             return Use(SIGNAL)
