@@ -6,15 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from safeopt_hil.analysis.fit.curves import Curve
+from safeopt_hil.analysis.fit.curves import Curve, response_range
 from safeopt_hil.domain.space import Floats, Mask
 from safeopt_hil.domain.study import Noise
 
 CONFIDENCE = 0.95
-QUIET_SHARE = 0.05
-"""A reading is quiet while its curve has risen less than this share of the way from baseline to its largest."""
+REST_FLOORS = 2
+"""A curve is at rest until its mean has risen this many noise floors above its start."""
+SMALL_SHARE = 0.05
+"""Responses below this share of the way from rest to the limit say little of the noise that a certificate meets."""
 CLEAR_FLOORS, SHAPE_FLOORS = 3, 8
 """How many noise floors a response must exceed to count towards the relative noise, and towards its shape."""
+STEADY_RATIO = 3
+"""Where a curve grows more than this many times between a reading's neighbours, its bend hides its noise."""
+PART_MARGIN = 1.1
+"""The relative noise of a part of the responses is multiplied by this. That of all gets a confidence bound."""
 MIN_DOF = 10
 """Fewer degrees of freedom than this say little of a standard deviation."""
 MIN_DOF_FOR_SHAPE = 60
@@ -62,7 +68,8 @@ def _residuals(curve: Curve, tiny: float, *, singles: bool) -> Floats:
     value, log_value = (_pseudo_residuals(curve.levels, each, counts) for each in (means, log_means))
     # Neighbouring pseudo-residuals share readings, so each adds only half a degree of freedom.
     alone = np.array([level, curve.isotonic[1:-1], value, log_value, np.full(len(level), 0.5)])
-    return np.hstack([residuals, alone[:, counts[1:-1] == 1]])
+    steady = curve.isotonic[2:] <= STEADY_RATIO * curve.isotonic[:-2]
+    return np.hstack([residuals, alone[:, (counts[1:-1] == 1) & steady]])
 
 
 def _sd(values: Floats, dofs: Floats) -> tuple[float, float]:
@@ -83,8 +90,6 @@ def _relative(residuals: Residuals, part: Mask, floor: float) -> list[float]:
 class Scatter:
     """`typical` is the best estimate and `cautious` its upper bound. `dof` counts for the relative part alone."""
 
-    baseline: float
-    largest: float
     typical: Noise
     cautious: Noise
     dof: float
@@ -101,29 +106,52 @@ def _heavy_tails(residuals: Residuals, clear: Mask) -> bool:
     return bool(has_outlier or logs.std() > LOGNORMAL_MAX_SD or stats.kurtosis(logs) > LOGNORMAL_MAX_KURTOSIS)
 
 
-def fit_scatter(curves: Sequence[Curve]) -> Scatter:
-    """Relative noise peaks near threshold, so small and large responses are also fitted apart. The worst counts."""
-    pooled = [curve.pooled(3)[1] for curve in curves]
-    baseline = float(np.median([np.median(means[: max(len(means) // 8, 1)]) for means in pooled]))
-    largest = max(float(means.max()) for means in pooled)
-    tiny = max(1e-4 * max(abs(largest), abs(baseline)), 1e-50)
-    quiet_below = max(baseline, 0) + QUIET_SHARE * (largest - baseline)
+def _at_rest(curves: Sequence[Curve], floor: float, highest_start: float) -> list[Floats]:
+    """Each curve's readings before it rises by more than a rough floor explains. Some curves start too high."""
+    starts = [max(float(np.median(curve.start)), float(curve.isotonic[0])) for curve in curves]
+    resting = [
+        curve.readings[curve.isotonic[curve.level_of] <= start + REST_FLOORS * floor]
+        for curve, start in zip(curves, starts, strict=True)
+        if start <= highest_start
+    ]
+    return [readings for readings in resting if len(readings) > 1]
+
+
+def _floor(curves: Sequence[Curve], rest: float, small: float) -> tuple[float, float]:
+    """As `_sd`, for readings at rest. A rough floor shows how far each curve stays at rest, which gives a better."""
+    floor = float(np.median([stats.median_abs_deviation(curve.start, scale="normal") for curve in curves]))
+    for _ in range(2):
+        if not (resting := _at_rest(curves, floor, max(small, rest + CLEAR_FLOORS * floor))):
+            return small - rest, small - rest  # a cautious stand-in
+        dofs = np.concatenate([np.full(len(readings), 1 - 1 / len(readings)) for readings in resting])
+        floor, upper = _sd(np.concatenate([readings - readings.mean() for readings in resting]) / np.sqrt(dofs), dofs)
+    return floor, upper
+
+
+def fit_scatter(curves: Sequence[Curve], limit: float) -> Scatter:
+    """The floor is the scatter at rest. All other scatter, that of all-or-none responses too, is relative.
+
+    Relative noise peaks near threshold, so small and large responses are also fitted apart. The worst counts.
+    """
+    rest, largest = response_range(curves)
+    tiny = max(1e-4 * max(abs(largest), abs(rest)), 1e-50)
+    small = max(rest, 0) + SMALL_SHARE * (min(limit, largest) - rest)
+    floor, cautious_floor = (max(each, tiny) for each in _floor(curves, rest, small))
     # Use true repeats alone if there are enough: a bend in the curve inflates the residuals of single readings.
     for singles in (False, True):
         residuals = Residuals(*np.hstack([_residuals(curve, tiny, singles=singles) for curve in curves]))
-        quiet = residuals.trend <= quiet_below
-        if residuals.dof[quiet].sum() >= MIN_DOF and residuals.dof[~quiet].sum() >= 2 * MIN_DOF:
+        clear = residuals.trend > max(small, rest + CLEAR_FLOORS * floor, tiny)
+        below = clear & (residuals.trend <= limit)
+        if residuals.dof[below].sum() >= 2 * MIN_DOF:
             break
-    flat = quiet & (residuals.level <= 2 * quiet_below)  # leaves out the last level before a jump
-    floors = [max(each, tiny) for each in _sd(residuals.value[flat], residuals.dof[flat])]
-    clear = ~quiet & (residuals.trend > CLEAR_FLOORS * floors[0])
     parts = [clear]
     if residuals.dof[clear].sum() >= 4 * MIN_DOF:
-        small = residuals.trend <= np.median(residuals.trend[clear])
-        parts += [clear & small, clear & ~small]
-    relatives = [_relative(residuals, part, floors[0]) for part in parts if part.any()]
-    typical = Noise(floors[0], relatives[0][0] if relatives else 0.0)
-    bound = max((1.1 * sd if k else upper for k, (sd, upper) in enumerate(relatives)), default=0.0)
-    heavy = _heavy_tails(residuals, clear & (residuals.trend > SHAPE_FLOORS * floors[0]))
-    dof = float(residuals.dof[clear].sum())
-    return Scatter(baseline, largest, typical, Noise(floors[1], bound), dof, heavy, residuals)
+        lower = residuals.trend <= np.median(residuals.trend[clear])
+        parts += [clear & lower, clear & ~lower]
+    if residuals.dof[below].sum() >= MIN_DOF:
+        parts.append(below)
+    relatives = [_relative(residuals, part, floor) for part in parts if part.any()]
+    typical = Noise(floor, relatives[0][0] if relatives else 0.0)
+    bound = max((PART_MARGIN * sd if k else upper for k, (sd, upper) in enumerate(relatives)), default=0.0)
+    heavy = _heavy_tails(residuals, clear & (residuals.trend > SHAPE_FLOORS * floor))
+    return Scatter(typical, Noise(cautious_floor, bound), float(residuals.dof[clear].sum()), heavy, residuals)
