@@ -82,7 +82,7 @@ class Kinked:
         return {name: top * min(max((above + fall) * slope, 0), 1) for name, (above, slope, top) in at.items()}
 
     def at_rest(self) -> dict[str, float]:
-        return {signal: self._noise.floor * self._rng.normal() for signal in self._curves}
+        return {signal: self._noise.floor * self._rng.normal() for signal in (*self._curves, "artifact")}
 
     def sample(self, setting: Mapping[str, object], time_s: float = 0.0) -> dict[str, float]:
         rng, relative = self._rng, self._noise.relative

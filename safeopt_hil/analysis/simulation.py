@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Protocol
@@ -9,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from safeopt_devices.clock import VirtualClock
-from safeopt_hil.domain.errors import Halted
+from safeopt_hil.domain.errors import Halted, InputError
 from safeopt_hil.domain.space import Floats, Indices, Mask, Setting
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
@@ -258,6 +259,6 @@ class _Bench:
             self._tuner.tell(setting, readings)
             return
         unasked = () if self._tuner.wants_ratings else self._study.rated
-        self._tuner.tell(
-            setting, {name: each for name, each in readings.items() if name not in unasked}, self._current_ua
-        )
+        given = {signal: value for signal, value in readings.items() if signal not in unasked}
+        with suppress(InputError):  # a reading is missing, so the trial is invalid
+            self._tuner.tell(setting, given, self._current_ua)

@@ -63,7 +63,7 @@ class Confirmation:
         return (best := self.choose(math.inf)) is not None and trials_left <= MARGIN * self._to_go(best) + SPARE_TRIALS
 
     def choose(self, trials_left: float) -> int | None:
-        """The setting to confirm next: the best one, or a milder one once that cannot be done. None if there is none."""
+        """The setting to confirm next: the best one, or a milder one once that cannot be done; perhaps none."""
         search, current = self._search, self.setting
         among = search.view.available
         if current is None:
@@ -94,7 +94,7 @@ class Confirmation:
         return chains.foot(index) == chains.foot(stronger) and index <= stronger
 
     def _highest_mean_above(self, index: int) -> int:
-        """The top of a rising curve has the widest bounds, since nothing lies above it. That should not count against it."""
+        """The top of a rising curve has the widest bounds, for want of readings above. That is no reason to shun it."""
         search, chains = self._search, self._search.safe_set.chains
         above = np.arange(index, chains.members(index).stop, chains.stride)
         above = np.array([at for at in above.tolist() if at == index or (at in self._at and search.view.available[at])])

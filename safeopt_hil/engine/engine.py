@@ -158,7 +158,7 @@ class Engine(History):
                 self._refused_in_a_row.clear()
                 self.pace.see(supervisor.owed, due_s)
                 return []  # the strategy's view stays as it was
-            case r.Cancel() | r.Note():
+            case r.Cancel() | r.Note() | r.Approval() | r.Pause():
                 return []
             case r.Refusal():
                 self._refused_in_a_row.append(record)
@@ -187,6 +187,9 @@ class Engine(History):
         index = confirmation.choose(min(trials_left, MOST_CONFIRMING - confirmation.trials)) if self.confirms else None
         uses_every_trial = not self._search_over and room.whole == room.budget
         done = index is None or confirmation.covers(index) or confirmation.trials >= MOST_CONFIRMING
+        unheard = next(self.supervisor.repeatable(), None) if index is not None and not confirmation.trials else None
+        if unheard is not None and unheard.setting is not None:  # the result may rest on what its sensor last read
+            return self.judge(self._highest_up_to(unheard.setting), "repeat", now)
         if index is not None and (uses_every_trial or not done):
             return self.judge(index, "confirm", now)
         if not self._search_over:

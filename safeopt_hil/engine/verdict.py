@@ -23,10 +23,15 @@ class Verdict(NamedTuple):
 def verdict(engine: Engine) -> Verdict:
     if (stopped := engine.stopped) is not None:
         return Verdict("in_doubt", f"Nothing can be recommended. {stopped.reason}")
+    if unheard := [signal for signal, known in engine.supervisor.quality.known.items() if known.distrusted]:
+        return Verdict("in_doubt", f"At the end, {unheard[0]} did not respond where it had before. Check its sensor.")
     confirmation, best = engine.confirmation, leading(engine)
     if not engine.search.trials:
         return Verdict("nothing_found", "There is no valid reading.")
     if best is None or (confirmation.setting is None and not responds(engine.supervisor, engine.search, best)):
+        ever = engine.search.best(engine.study.space.allowed) if engine.search.safe_set.snapshot.failures else None
+        if ever is not None and responds(engine.supervisor, engine.search, ever):
+            return Verdict("in_doubt", "The settings that gave a response lost their certificates when a check failed.")
         advice = "Allow more time or trials, or start from higher seeds; and see that the sensor can show a response."
         return Verdict("nothing_found", f"No certified setting gave a response clearly above rest. {advice}")
     where = engine.study.space.describe(best)

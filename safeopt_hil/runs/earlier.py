@@ -55,7 +55,7 @@ def inherit(study: Study, folder: Path, is_simulated: bool) -> Inheritance:
 
 
 def _ceilings(study: Study, rows: list[Row]) -> list[r.Values]:
-    """On each line of amplitudes: the highest that was delivered, below any whose readings pass one of today's limits."""
+    """On each line of amplitudes: the highest that was delivered, below any that read past one of today's limits."""
     lines: dict[int, dict[float, list[Row]]] = {}
     for row in rows:
         with suppress(SettingError):

@@ -202,7 +202,7 @@ class Optimizer:
         _require_readings(values, [signal for signal in needed if trial.rated or signal not in self.study.rated])
 
     def rest(self, samples: Iterable[Mapping[str, float]]) -> None:
-        """Report 30 or so readings with no pulse, before the first trial. Raises Halted if a sensor is not as declared."""
+        """Report 30 readings with no pulse, before the first trial. Raises Halted if a sensor is not as declared."""
         self._record(events.rest(map(_numbers, samples), self._clock.stamp()))
         self._raise_stop()
 
@@ -250,7 +250,7 @@ class Optimizer:
 
     @property
     def _current(self) -> Engine:
-        """The engine, once certificates have lapsed that are older than `valid_for` by either clock, or have drifted."""
+        """The engine, without the certificates that have drifted, or are older than `valid_for` by either clock."""
         engine, now = self._engine, self._clock.stamp()
         by_wall_s = engine.last.t + now["wall"] - engine.last.wall
         if max(now["t"], by_wall_s) > engine.supervisor.lapses_s and engine.end is None:

@@ -31,7 +31,7 @@ DRIFT_SDS, OLD_S = 3.0, 60.0
 """A reading this many SDs past what readings at least this old allow shows a drift that is faster than assumed."""
 SILENT_FLOORS = 3
 """A response within this many noise floors of rest cannot be too large."""
-PRIOR_PAIRS, LARGEST_JUMP = 3, 4.0
+PRIOR_PAIRS, LARGEST_JUMP = 5, 4.0
 """The declared correlation counts as this many pairs of readings, and one pair for at most this many variances."""
 
 
@@ -49,6 +49,8 @@ class AssumptionMonitor:
         self.cusums: dict[int | None, float] = {}
         self.outrun = False
         self._slopes = slopes
+        self._fresh: dict[int, tuple[int, float, float]] = {}  # by setting: a count, a mean, and since when
+        self._last = Observation(0, -1, {})
         self._repeats, self._capped, self._whole = 0, 0.0, 0.0
         self._pairs, self._jumps = PRIOR_PAIRS, PRIOR_PAIRS * (1 - constraint.noise.correlation)
 
@@ -57,6 +59,10 @@ class AssumptionMonitor:
         """(1 − ρ) / (1 + ρ), for the correlation ρ that the jumps between repeats have not ruled out."""
         correlation = min(max(1 - self._jumps / self._pairs, 0.0), self.noise.correlation)
         return (1 - correlation) / (1 + correlation)
+
+    def forget_means(self) -> None:
+        """The subject may have changed. The evidence of harm is kept."""
+        self._fresh.clear()
 
     def past_limit(self, reading: float) -> str | None:
         """Why this reading alone means that the run must not go on."""
@@ -86,7 +92,7 @@ class AssumptionMonitor:
     def contradiction(self, earlier: ReadingsBySetting, seen: Observation, aged: Any) -> str | None:
         """Why this reading cannot be squared with the earlier ones, the slopes and the drift.
 
-        It may also weaken `noise`, or set `outrun`. `aged` is the cost of the drift since each earlier setting's readings.
+        It may also weaken `noise`, or set `outrun`. `aged` is the cost of the drift since each setting's readings.
         """
         constraint, noise, sign = self.constraint, self.noise, self.constraint.sign
         reading, is_response = seen.readings[constraint.signal], bool(noise.relative and sign > 0)
@@ -111,18 +117,24 @@ class AssumptionMonitor:
             f"of {allowed:.3g} at the worst. The slopes, the noise or the drift are larger than the study says"
         )
 
-    def repeat(self, reading: float, count: float, mean: float, just_before: float | None) -> None:
-        """Learn from a reading at a setting that had `count` before, with this mean; perhaps one in the last trial.
+    def repeat(self, seen: Observation, fresh_s: float) -> None:
+        """Compare a reading with those at its setting since at most `fresh_s` ago, before which it may have drifted.
 
         Repeats that scatter far more than the noise allows replace it with what they show.
         """
-        noise = self.noise
-        variance = noise.variance((count * mean + reading) / (count + 1))
+        noise, reading = self.noise, seen.readings[self.constraint.signal]
+        count, mean, since_s = self._fresh.get(seen.index, (0, 0.0, seen.time_s))
+        if seen.time_s - since_s > fresh_s:
+            count, mean, since_s = 0, 0.0, seen.time_s
+        self._fresh[seen.index] = count + 1, mean + (reading - mean) / (count + 1), since_s
+        last, self._last = self._last, seen
+        variance = noise.variance(self._fresh[seen.index][1])
         if not count or (noise.relative and variance <= 2 * noise.floor**2):  # silence shows nothing of a spread
             return
-        if just_before is not None:
+        if noise.relative and (last.number + 1, last.index) == (seen.number, seen.index):
             self._pairs += 1
-            self._jumps += min((reading - just_before) ** 2 / (2 * variance), LARGEST_JUMP)
+            jump = (reading - last.readings[self.constraint.signal]) ** 2 / 2
+            self._jumps += min((jump - noise.floor**2) / (variance - noise.floor**2), LARGEST_JUMP)
         term = (reading - mean) ** 2 * count / (count + 1) / variance
         self._repeats += 1
         self._capped += min(term, LARGEST_TERM)

@@ -20,12 +20,14 @@ FALL_IN_CHAIN, FALL_ANYWHERE = 3, 5
 """An `alive` signal may not be this many times smaller than just below in its chain, or than ever before."""
 MOST_UNVOUCHED = 8
 """After this many trials that do not show the known response, it must be evoked again."""
-CLEAR_FLOORS, CLEAR_SHARE, LARGE_SHARE = 7, 0.15, 1 / 3
+CLEAR_FLOORS, CLEAR_SHARE, LARGE_SHARE = 5.5, 0.15, 0.25
 """A response is known once two in a row are this clear, in floors and as a share of the room; or one is this large."""
-HEARD_FLOORS, HEARD_SHARE = 4, 0.5
+HEARD_FLOORS, HEARD_SHARE = 3.5, 0.5
 """It is heard again in a reading of this many floors, and this share of its size."""
 FEWEST_MISSES, FALSE_ALARM = 10, 1e-5
 """The misses in a row that are a fault: at least the fewest, and so many that lawful noise has this chance of them."""
+TRUSTED_MISSES = 2
+"""A response may lawfully be absent, so this many misses in a row still count. Later ones make their trials invalid."""
 REMEMBERED = 4
 """A known response's size is the mean of this many of its latest readings."""
 REMEDY = "Check its lead and the amplifier's gain."
@@ -106,6 +108,10 @@ class KnownResponse:
     @property
     def due(self) -> bool:
         return self.setting is not None and (self.warned or len(self.unvouched) >= MOST_UNVOUCHED)
+
+    @property
+    def distrusted(self) -> bool:
+        return len(self._misses) > TRUSTED_MISSES
 
     def problem(self, number: int, index: int, reading: float | None) -> str | None:
         """Take in a trial. `reading` is None if the trial is invalid."""

@@ -1,4 +1,4 @@
-"""How much one reading counts against a mean that would be too high: docs/guarantee.md, "E-values" to "Dependent readings".
+"""How much one reading counts against too high a mean: docs/guarantee.md, "E-values" to "Dependent readings".
 
 An e-value is never negative, and its expectation is at most 1 whenever the true mean is at the null mean or beyond it.
 The bet is sized by a forecast made before the reading; a poor forecast loses evidence, and never validity.
@@ -23,6 +23,8 @@ CAUTION = 1.5
 BOLD_SHARE = 0.7
 """Under `shape: lognormal`, the share of the bet that is as bold as the forecast suggests. The rest is half as bold."""
 BOLDEST, LARGEST_Z = 8.0, 40.0
+DIP_FLOORS = 2
+"""This many noise floors of a reading may be the floor's own, and no response."""
 TINY, HUGE = 1e-100, 1e100
 """These keep the arithmetic finite."""
 
@@ -43,17 +45,25 @@ class Bet(NamedTuple):
 
 
 def log_evidence(noise: Noise, sign: int, bet: Bet, null_mean: Any) -> Any:
-    """ln of what a reading multiplies an e-value by. This is never a bolder bet than `log_e_value`, only a safer one."""
+    """ln of what a reading multiplies an e-value by. It is never a bolder bet than `log_e_value`."""
     log_e = log_e_value(np, noise, sign, bet.reading, null_mean, bet.forecast)
     if noise.sticky:  # take off what a mere repeat of the last rating could have earned
         repeated = np.maximum(log_e_value(np, noise, sign, bet.previous, null_mean, bet.forecast), 0.0)
         log_e = log_e - np.logaddexp(math.log1p(-noise.sticky), math.log(noise.sticky) + repeated)
     elif noise.correlation and noise.relative and sign > 0:  # a run of small responses may be one long dip in the gain
-        ratio = np.maximum(null_mean - noise.rest, TINY) / np.maximum(bet.forecast - noise.rest, TINY)
-        allowed = bet.independence * np.square(np.log(ratio) / noise.relative) / 2
         expected = log_e_value(np, noise, sign, bet.forecast, null_mean, bet.forecast)
+        allowed = _dip_worth(noise, bet.independence, bet.forecast, null_mean)
         log_e = log_e * (allowed / np.maximum(expected, allowed + TINY))
+        log_e = np.minimum(
+            log_e, _dip_worth(noise, bet.independence, bet.reading - DIP_FLOORS * noise.floor, null_mean)
+        )
     return np.where(bet.trusted, log_e, np.minimum(log_e, 0.0))
+
+
+def _dip_worth(noise: Noise, independence: Any, response: Any, null_mean: Any) -> Any:
+    """The most that one more response of this size can say, if the log of the gain is a correlated normal series."""
+    ratio = np.maximum(null_mean - noise.rest, TINY) / np.maximum(response - noise.rest, TINY)
+    return independence * np.square(np.log(np.maximum(ratio, 1.0)) / noise.relative) / 2
 
 
 def log_e_value(ops: Any, noise: Noise, sign: int, reading: Any, null_mean: Any, forecast: Any) -> Any:

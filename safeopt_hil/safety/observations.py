@@ -10,7 +10,7 @@ import numpy as np
 from safeopt_hil.domain.observation import LARGEST_READING, Observation
 from safeopt_hil.domain.space import Indices
 from safeopt_hil.domain.study import Study
-from safeopt_hil.safety.assumption_monitor import AssumptionMonitor
+from safeopt_hil.safety.assumption_monitor import OLD_S, AssumptionMonitor
 from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.drift import Drift, Epoch
 from safeopt_hil.safety.e_values import Bet
@@ -72,12 +72,13 @@ class Observations:
         self.slopes = [Slopes(study.space, constraint) for constraint in study.constraints]
         self.monitors = [AssumptionMonitor(*pair) for pair in zip(study.constraints, self.slopes, strict=True)]
         self.lapses = self._epochs_used = self._chains_tried = 0
-        self._last = Observation(0, -1, {})
         self._previous = [0.0 for _ in study.constraints]
         self.lapse()
 
     def lapse(self) -> None:
         self.lapses += 1
+        for monitor in self.monitors:
+            monitor.forget_means()
         self.batches: list[Batch] = []
         self.trusted: list[Observation] = []
         self._by_setting = [ReadingsBySetting(*pair) for pair in zip(self.study.constraints, self.slopes, strict=True)]
@@ -116,12 +117,10 @@ class Observations:
             alarms.append(monitor.past_limit(reading) or monitor.creeping(seen.index, reading))
             if trusted and self.study.certificate == "measured":
                 alarms.append(monitor.contradiction(earlier, seen, aged))
-                just_before = self._last.readings.get(constraint.signal) if self._last.index == seen.index else None
-                monitor.repeat(reading, *earlier.at(seen.index), just_before)
+                monitor.repeat(seen, OLD_S if self.rate else math.inf)
                 earlier.add(seen)
                 outrun |= monitor.outrun
         self._enter(seen, tuple(bets))
-        self._last = seen
         if valid:
             self.trusted.append(seen)
         if outrun and self.rate < MOST_SPEED_UP * self.drift.declared:

@@ -44,11 +44,6 @@ class ReadingsBySetting:
         count += 1
         self.sums[:, column] = count, mean + (reading - mean) / count, time_s + (observation.time_s - time_s) / count
 
-    def at(self, index: int) -> tuple[float, float]:
-        """The number of readings at a setting, and their mean."""
-        column = self._columns.get(index)
-        return (0.0, 0.0) if column is None else (self.sums.item(0, column), self.sums.item(1, column))
-
     def forecast(self, index: int, noise: Noise, aged: Any) -> float:
         """The next reading there: a mean of those so far, in which the nearest and the latest count the most.
 

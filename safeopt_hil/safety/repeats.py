@@ -97,11 +97,12 @@ def _chance(value: float, near: list[float]) -> float:
 
 
 def watches(study: Study) -> list[Watch]:
-    """One for each constraint, each sensor and all the instruments. A person may well repeat a rating."""
+    """For each constraint, alone and with its `alive` signal; each sensor; and all. A person may repeat a rating."""
     rated = study.rated
     measured = tuple(signal for signal in study.needed(in_reference=True) if signal not in rated)
     named = [tuple(each for each in measured if each in (sensor.signal_names() or ())) for sensor in study.sensors]
     groups: dict[tuple[str, ...], Noise | None] = {group: None for group in named if len(group) > 1}
+    groups |= {(each.signal, each.alive.signal): None for each in study.constraints if each.alive}
     if any(signal not in rated for signal in study.signals):
         groups[measured] = None
     groups |= {(each.signal,): each.noise for each in study.constraints if each.signal not in rated}

@@ -5,7 +5,7 @@ docs/guarantee.md, "What withdraws a certificate", gives the effect of each even
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -16,6 +16,7 @@ from safeopt_hil.domain.errors import JournalError, SettingError
 from safeopt_hil.domain.observation import Observation, usable
 from safeopt_hil.domain.stimulus import Trial, train_for
 from safeopt_hil.domain.study import Study
+from safeopt_hil.safety.blindness import KnownResponse
 from safeopt_hil.safety.certificate import Certificate
 from safeopt_hil.safety.gp_certificate import GpCertificate
 from safeopt_hil.safety.limits import REST_MARGIN_S, StepLimit, Usage, require_pulse, require_totals
@@ -92,14 +93,17 @@ class Supervisor:
     @property
     def repeat_due(self) -> int | None:
         """The setting whose known response must be evoked again. Until then, only it and those below it may fire."""
+        return next((known.setting for known in self.repeatable() if known.due), None)
+
+    def repeatable(self) -> Iterator[KnownResponse]:
+        """The known responses whose setting is certified, or can be climbed back to."""
+        can_climb_back = self.study.certificate == "measured"
         for known in self.quality.known.values():
-            if known.due and known.setting is not None:
-                can_climb_back = self.study.certificate == "measured"
+            if known.setting is not None and known.unvouched:
                 start = self.observations.chains.foot(known.setting) if can_climb_back else known.setting
                 ruled_out = self.certificate.no_milder(known.setting, self._vetoed + self.certificate.barred)
                 if not ruled_out and self.certificate.holds(start):
-                    return known.setting
-        return None
+                    yield known
 
     def next_start_s(self, now_s: float) -> float:
         return max(now_s, self.rested_s + REST_MARGIN_S)

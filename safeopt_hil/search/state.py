@@ -134,7 +134,7 @@ class Search:
         self._today, self._guided = Beliefs(self.study, (each for each in self.trials if each.number not in gone)), None
 
     def best(self, among: Mask | None = None) -> int | None:
-        """The setting with the highest lower bound on the objective, by default of those that this run has certified."""
+        """The setting with the highest lower bound on the objective, by default of all that the run certified."""
         indices = (self.safe_set.reached & self.safe_set.wanted if among is None else among).nonzero()[0]
         if not len(indices):
             return None

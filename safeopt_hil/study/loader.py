@@ -118,6 +118,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         _source=origin,
     )
     study = signals.with_sensors(study)
+    rig.check_signal_names(study)
     with at("trials"):
         remedy = "Use fewer trials, fewer signals or a shorter axis."
         size.require_at_most(bytes_needed(study) / 1e6, size.MODEL_MEGABYTES, "MB of memory for the models", remedy)

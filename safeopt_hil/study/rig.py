@@ -160,7 +160,6 @@ def check_signal_names(study: Study) -> None:
 
 def check_evidence(study: Study) -> None:
     """Require a way to tell that current flowed, and a sensor for every signal."""
-    check_signal_names(study)
     stimulator = study.stimulator
     if stimulator and not (stimulator.capabilities().measures_current or study.contact or study.reference):
         raise Problem(

@@ -127,7 +127,7 @@ def build_constraints(file: StudyFile, space: Space, models: dict[str, ModelSpec
 
 
 def with_sensors(study: Study) -> Study:
-    """The study with what its sensors imply: that a person may repeat a rating, and that a raw sweep has an artifact."""
+    """The study with what its sensors imply: a person may repeat a rating, and a raw sweep has an artifact."""
     artifacts = {signal: name for sensor in study.sensors for signal, name in sensor.alive_signals().items()}
     made = []
     for each in study.constraints:

@@ -25,15 +25,15 @@ RESPONSIVE, RESPONDS = 6, 0.03
 LEVELS_LEFT = np.array([3.0, 9.0, 20.0])
 """Equally likely numbers of levels from where the objective responds to where a constraint will."""
 UNSEEN, REACHED = 0.06, 0.5
-"""Those numbers shrink to none as a constraint's share of its room grows, by equal ratios, from the first to the second."""
+"""Those numbers shrink to none as the share of a constraint's room that is used grows from the first to the second."""
 STEEP, TYPICAL_ERROR = 0.05, 0.1
-"""A response is not expected to steepen past this share of its full size per level, nor to be known better than this."""
+"""A response is not expected to steepen past this share of its full size per level, nor to be known to this."""
 EARLY, ONSET = 0.2, 0.25
 """Below this share of its full size, a response is taken to grow by at least this much per level, in its logarithm."""
 HIGH = 0.7
 """A climb that has reached this share of the scale says enough of its neighbours, finished or not."""
 CONFIRMING, POLISHING, FINISH_SHARE = 8, 14, 0.25
-"""The trials that are kept to confirm the best chain, and to take it further; and the most of the run that they may be."""
+"""The trials that are kept to confirm the best chain, and to take it further; and their largest share of the run."""
 FITS = 0.8
 """A climb is begun only if this share of its expected cost is left."""
 STAYING = 1.5
@@ -177,7 +177,10 @@ class Climber:
         growth = np.maximum(rises * full / (values * (full - values)), ONSET * (values < EARLY * full))
         logits = np.log(values / (full - values)) + left * growth
         reached = np.minimum(full / (1 + np.exp(-logits)), values + left * np.maximum(rises, STEEP * full))
-        gain[chains] = _improvement(reached, seen.sds[responds, None], best).mean(axis=1)
+        is_early = (used[:, 0] < RISING) & (values[:, 0] < HIGH * best)  # so its neighbours still say as much
+        gain[chains] = np.maximum(
+            _improvement(reached, seen.sds[responds, None], best).mean(axis=1), gain[chains] * is_early
+        )
         cost[chains] = pace * left.mean(axis=1) + 1 + self._cost_to_return(view, chains, tops)
 
         score, needed = gain / cost * self._preference, cost * FITS

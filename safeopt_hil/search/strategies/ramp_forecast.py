@@ -13,8 +13,10 @@ from safeopt_hil.model.kernels import GridKernel
 
 # Before any climb: a chain's best value as a share of the objective's scale, the SD of that share's square root, and
 # the level at which a climb ends and its SD, as shares of the chain's length.
-VALUE, ROOT_SD, END, END_SD = 0.6, 0.22, 0.6, 0.3
-NUGGET = 0.15
+VALUE, ROOT_SD, END, END_SD = 0.6, 0.32, 0.6, 0.3
+PRIOR_CLIMBS = 4
+"""That value counts as this many climbs in the subject's average."""
+NUGGET = 0.05
 """The share of the variance between chains that one climb leaves unexplained."""
 MOST_CLIMBS = 500
 """Later ones are left out, so that the work per trial stays flat."""
@@ -52,7 +54,7 @@ class RampForecast:
 
     def values(self, scale: float) -> tuple[Floats, Floats]:
         """Each chain's best value, and the SD of that."""
-        usual = (2 * math.sqrt(VALUE * scale) + self._root_sum) / (2 + self._count)
+        usual = (PRIOR_CLIMBS * math.sqrt(VALUE * scale) + self._root_sum) / (PRIOR_CLIMBS + self._count)
         root = self._roots.mean + (1 - self._unit.mean) * usual
         variance = ROOT_SD**2 * scale * self._unit.variance
         return root * np.abs(root), np.sqrt(variance * (4 * root**2 + 2 * variance))

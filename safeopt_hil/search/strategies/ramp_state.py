@@ -19,7 +19,7 @@ FRESH_S = 60.0
 EXTRA_DRIFT = 1.5
 """That start allows for this much more drift than the certificate has already allowed for."""
 HOLD, BACK_OFF = 0.6, 0.9
-"""The shares of a constraint's room, used up at a level, at which the ramp goes no higher, and at which it comes down."""
+"""The shares of a constraint's room, used at a level, at which the ramp goes no higher, and at which it comes down."""
 
 
 class Gauge:
@@ -66,7 +66,7 @@ class RampState:
         self.used = self._gauge.used(self.means)
 
     def next_level(self, view: View, chain: int, top: int) -> int:
-        """The top, as far as today's latest readings bear it out. A certificate may be older than the subject's state."""
+        """The top, as far as the latest readings bear it out. The subject may have outrun its certificate."""
         if not view.drift_rate:
             return top
         if not self.trials or view.room.now_s - self.trials[-1].time_s > FRESH_S:
