@@ -102,7 +102,7 @@ class Preparation:
     def measure(self, signals: Iterable[str], trial: int) -> dict[str, float]:
         """The response to this trial's train, or resting levels if none fired. All sensors see the same response."""
         self.evoke_responses()
-        if not self._unread and trial != self._measured_trial:
+        if not self._unread and (trial != self._measured_trial or not trial):  # readings at rest are all trial 0
             self._record_readings(self._subject.sample(None))
         self._unread, self._measured_trial = False, trial
         self.mark_read()

@@ -88,13 +88,17 @@ class Sensor(Device):
 
     def __init__(self, calls, name="sensor"):
         super().__init__(name, calls)
-        self.random, self.train = random.Random(0), None
+        self.random, self.resting, self.train = random.Random(0), random.Random(1), None
 
     def arm(self, trial, train):
         self.train = train
-        self.called("arm", None, trial, train)
+        if train is not None:
+            self.called("arm", None, trial, train)
 
     def read(self, trial):
+        if self.train is None:  # readings at rest are not written down, and have noise of their own
+            resting = {signal: self.resting.gauss(0, 0.01) for signal in ("leg", "trunk")}
+            return self.hooks.get("rest", lambda readings: readings)(resting)
         above = max(self.train.amplitude_ua - 150, 0)
         readings = {"leg": above / 250 + self.random.gauss(0, 0.01), "trunk": above / 500 + self.random.gauss(0, 0.01)}
         return self.called("read", readings, trial, readings)
