@@ -1,184 +1,145 @@
-"""Which settings the readings that count certify: "The argument" in docs/guarantee.md, and its table of events."""
+"""Which settings the readings certify, and which are barred: "The argument" in docs/guarantee.md."""
+
+import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from safeopt_hil.audit.e_values import log_e_value
+from safeopt_hil.audit.epochs import ChainTest, Epochs, Evidence
+from safeopt_hil.audit.limits import ROUNDING_S
 from safeopt_hil.audit.monitor import Monitor
 from safeopt_hil.audit.slopes import Chains, axis_costs
-from safeopt_hil.domain.space import Indices
-from safeopt_hil.domain.study import Study
+from safeopt_hil.audit.tried import TriedSettings
+from safeopt_hil.domain.records import Intent
+from safeopt_hil.domain.study import Noise, Study
 
-OPENING_SHARE, EARLY_SHARE, LATE_SHARE, EARLY_CHAINS = 0.1, 0.8, 0.1, 12
-MAX_DISTANCE_SDS, FIRST_FORECAST_SDS = 20, 4
-ROUNDING = 1e-9
-MAX_CELLS = 20_000  # the most pairs of a setting and a reading that are judged at once
+MISSING_READING = 1e30
+
+
+class Bars:
+    """The settings that may never fire again."""
+
+    def __init__(self, study: Study, chains: Chains) -> None:
+        self.study, self.chains = study, chains
+        self.and_no_milder: list[int] = []
+        self.alone: set[int] = set()
+
+    def cover(self, index: int) -> bool:
+        if index in self.alone or any(self.chains.is_at_or_above(index, other) for other in self.and_no_milder):
+            return True
+        return bool(self.and_no_milder) and any(
+            (axis_costs(each, self.study.space, index, np.array(self.and_no_milder)).sum(axis=0) == 0).any()
+            for each in self.study.constraints
+        )
 
 
 class Certificate:
-    """`trials` has a row for each trial that counts, with a reading and a forecast for each constraint."""
+    def __init__(self, study: Study) -> None:
+        self.study, self.space, self.chains = study, study.space, Chains(study)
+        self.seeds = set(study.seeds.tolist())
+        self.monitors = [Monitor(constraint) for constraint in study.constraints]
+        self.bars, self.epochs = Bars(study, self.chains), Epochs(study, self.chains)
+        self.last_readings: dict[str, float] = {}
+        self._forget_readings()
 
-    def __init__(self, study: Study, journal_format: int) -> None:
-        self.study, self.space, self.chains, self.format = study, study.space, Chains(study), journal_format
-        self.monitors = [Monitor(study.space, constraint) for constraint in study.constraints]
-        each = (float, (len(study.constraints),))
-        columns = {"number": int, "index": int, "chain": int, "share": float, "reading": each, "forecast": each}
-        self.trials = np.zeros(0, list(columns.items()))
-        self.chains_tried = self.lapses = 0
-        self.latest_lapse = dict.fromkeys(study.space.electrodes, 0)
-        self.resumed_after: int | None = None  # the number of the last trial before the latest resume
-        self.barred: set[int] = set()  # these settings, and all that are no milder
-        self.barred_alone: set[int] = set()
-        self._start_again()
+    def lapse(self) -> None:
+        self.epochs.lapse()
+        self._forget_readings()
 
-    def _start_again(self) -> None:
-        """Works out anew whatever has been derived from `trials`."""
-        self.passed_up_to: dict[int, int] = {}  # by chain
+    def _forget_readings(self) -> None:
+        self.oldest_s = math.inf  # the start of the oldest trial that has an age
+        self.tried = [TriedSettings(self.space, constraint) for constraint in self.study.constraints]
+        self.tests: dict[tuple[int, int], ChainTest] = {}  # by the constraint's number and the chain
+        self._reset_gp()
+
+    def _reset_gp(self) -> None:
         self.gp = None
         if self.study.certificate != "measured":
             from safeopt_hil.audit.gp import GpSafeSet  # scikit-learn is slow to import
 
             self.gp = GpSafeSet(self.study)
-            for trial in self.trials:
-                self.gp.add(int(trial["index"]), trial["reading"])
 
-    def is_barred(self, index: int) -> bool:
-        return index in self.barred_alone or any(self._is_no_milder(index, other) for other in self.barred)
+    def assumptions(self) -> tuple[float, list[Noise]]:
+        """The rate of drift and each constraint's noise, which readings can revise."""
+        return self.epochs.rate, [monitor.noise for monitor in self.monitors]
 
-    def holds(self, index: int) -> bool:
-        if index in self.study.seeds:
+    def holds(self, index: int, constraints: Iterable[int] | None = None) -> bool:
+        """Whether a setting is certified under all the constraints, or under those with these numbers."""
+        if index in self.seeds:
             return True
-        certified = bool(self.gp.members.flat[index]) if self.gp else self._chain_has_passed(index)
-        return certified and self._is_confirmed_since_resume(index)
-
-    def enter(self, number: int, index: int, readings: dict[str, float]) -> bool:
-        """Takes in a valid trial, and returns whether it halts the run."""
-        values = np.array([readings[constraint.signal] for constraint in self.study.constraints])
-        forecasts = [0.0 if self.gp else self._forecast(k, index) for k in range(len(values))]
-        halts = False
-        for k, (monitor, reading) in enumerate(zip(self.monitors, values.tolist(), strict=True)):
-            halts |= monitor.is_harm_or_impossible(reading) or monitor.shows_mean_past_limit(index, reading)
-            if self.gp:
-                halts |= self.gp.posteriors[k].is_surprised(index, reading)
-            elif len(self.trials) and not halts:
-                noise = monitor.noise
-                halts = monitor.compare(index, reading, self.trials["index"], self.trials["reading"][:, k])
-                if monitor.noise != noise:
-                    self.passed_up_to.clear()
-        chain = self.chains.lowest(index)
-        row = (number, index, chain, self._take_share(chain), values, forecasts)
-        self.trials = np.append(self.trials, np.array([row], self.trials.dtype))
+        numbers = range(len(self.monitors)) if constraints is None else constraints
         if self.gp:
-            self.gp.add(index, values)
-        if halts:
-            self._halt(index)
-        return halts
+            return all(self.gp.members_under[k].flat[index] for k in numbers)
+        level = self.chains.level(index)
+        return bool(self.epochs.since_lapse) and all(self._test(k, index).reaches(level) for k in numbers)
 
-    def screen_invalid(self, index: int, readings: dict[str, float]) -> bool:
-        """Returns whether an invalid trial halts the run."""
-        has_at_least = {constraint.signal for constraint in self.study.constraints if constraint.sign < 0}
-        halts = False
-        for monitor in self.monitors:
-            signal = monitor.constraint.signal
-            reading = readings.get(signal, None if signal in has_at_least else readings.get(f"{signal}_clipped"))
-            if reading is not None and monitor.is_harm_or_impossible(reading):
-                self._halt(index)
-                halts = True
-        return halts
+    def _test(self, k: int, index: int) -> ChainTest:
+        if (key := (k, self.chains.lowest(index))) not in self.tests:
+            self.tests[key] = ChainTest(self.study, self.epochs, k, self.monitors[k].noise, index)
+        return self.tests[key]
 
     def veto(self, index: int) -> None:
         """A proposal that an earlier veto covers is also journalled as vetoed, and bars nothing more."""
-        if not self.is_barred(index):
-            (self.barred_alone if self.format == 1 else self.barred).add(index)
+        if not self.bars.cover(index):
+            self.bars.and_no_milder.append(index)
 
-    def _halt(self, index: int) -> None:
-        self.barred.add(index)
-        self.lapse(self.space.electrode_of(index))
-
-    def lapse(self, electrode: str | None = None) -> None:
-        """Of one electrode, or with None of all."""
-        linked = any("electrode" in constraint.slopes for constraint in self.study.constraints)
-        lapsed = self.space.electrodes if electrode is None or linked else (electrode,)
-        self.lapses += 1
-        self.latest_lapse |= dict.fromkeys(lapsed, self.lapses)
-        self._keep([self.space.electrode_of(index) not in lapsed for index in self.trials["index"].tolist()])
-
-    def void(self, numbers: list[int]) -> None:
-        if not all(kept := [number not in numbers for number in self.trials["number"].tolist()]):
-            self._keep(kept)
-
-    def _keep(self, kept: list[bool]) -> None:
-        self.trials = self.trials[np.flatnonzero(kept)]
-        self._start_again()
-        if self.format == 1:
-            for monitor in self.monitors:
-                monitor.cusums.clear()
-
-    def _forecast(self, k: int, index: int) -> float:
-        constraint, noise, tried = self.study.constraints[k], self.monitors[k].noise, self.trials["index"]
-        sd = noise.sd(constraint.limit)
-        if len(tried):
-            settings, which = np.unique(tried, return_inverse=True)
-            there = axis_costs(constraint, self.space, index, settings)
-            costs = np.maximum(there, axis_costs(constraint, self.space, settings, index))
-            distances = np.minimum(costs / (sd or 1), MAX_DISTANCE_SDS).sum(axis=0)
-            weights = np.exp(distances.min() - distances)[which]
-            forecast = float(weights @ self.trials["reading"][:, k] / weights.sum())
-        elif constraint.sign > 0 and constraint.limit > 0:
-            forecast = 0.0
+    def enter(self, intent: Intent, index: int, readings: dict[str, float], valid: bool) -> bool:
+        """Takes in a trial, valid or not, and returns whether it halts the run."""
+        self.oldest_s = min(self.oldest_s, intent.t)
+        unasked = frozenset() if intent.rated else self.study.rated
+        trusted = [
+            readings[each.signal] if valid and each.signal not in unasked else None for each in self.study.constraints
+        ]
+        noises = [monitor.noise for monitor in self.monitors]
+        halts = False
+        for monitor in self.monitors:
+            reading = readings.get(monitor.constraint.signal)
+            halts |= self._shows_harm(monitor, readings) or (
+                reading is not None and monitor.shows_mean_past_limit(index, reading)
+            )
+        if self.gp:
+            halts |= self.gp.is_surprised(index, trusted)
+            if valid:
+                self.gp.add(index, trusted)
         else:
-            forecast = constraint.limit - FIRST_FORECAST_SDS * constraint.sign * sd
-        return max(forecast, 0.0) if noise.relative else forecast
+            halts |= self._measure(intent, index, readings, trusted)
+        self.last_readings |= readings
+        if halts:
+            self.bars.and_no_milder.append(index)
+        if halts or noises != [monitor.noise for monitor in self.monitors]:
+            self.lapse()
+        return halts
 
-    def _opening_share(self, chain: int) -> float:
-        n = self.latest_lapse[self.space.electrode_of(chain)]
-        part = OPENING_SHARE if self.chains.length > 1 else 1
-        return self.study.risk * part / (self.chains.count * (n + 1) * (n + 2))
+    def _shows_harm(self, monitor: Monitor, readings: dict[str, float]) -> bool:
+        """The first two rules, which a clipped recording meets too if its signal has no `at_least`."""
+        signal = monitor.constraint.signal
+        reading = readings.get(signal)
+        if reading is None and all(each.sign > 0 for each in self.study.constraints if each.signal == signal):
+            reading = readings.get(f"{signal}_clipped")
+        return reading is not None and monitor.is_harm_or_impossible(reading)
 
-    def _take_share(self, chain: int) -> float:
-        """The trial share for a new trial on this chain, which is 0 while an earlier one holds it."""
-        if self.chains.length == 1 or self.trials["share"][self.trials["chain"] == chain].any():
-            return 0.0
-        self.chains_tried += 1
-        k, early = self.chains_tried, min(self.chains.count, EARLY_CHAINS)
-        return self.study.risk * (EARLY_SHARE / early if k <= early else LATE_SHARE * early / (k * (k - 1)))
-
-    def _chain_has_passed(self, index: int) -> bool:
-        chain, stride = self.chains.lowest(index), self.chains.stride
-        passed = self.passed_up_to.get(chain, chain - stride)
-        if index <= passed:
-            return True
-        candidates = np.setdiff1d(np.arange(passed + stride, index + 1, stride), self.study.seeds, assume_unique=True)
-        for batch in np.array_split(candidates, 1 + len(candidates) * len(self.trials) // MAX_CELLS):
-            if not all(self._have_passed(k, chain, batch) for k in range(len(self.monitors))):
-                return False
-        self.passed_up_to[chain] = index
-        return True
-
-    def _have_passed(self, k: int, chain: int, candidates: Indices) -> bool:
-        """Whether every candidate's e-value has reached 1. After trial t it is Σ_{i ≤ t} share_i · e_i ⋯ e_t."""
-        constraint, trials = self.study.constraints[k], self.trials
-        costs = axis_costs(constraint, self.space, trials["index"], candidates[:, None]).sum(axis=0)
-        null_means = constraint.limit - constraint.sign * costs  # (candidates, trials)
-        counts = np.isfinite(costs) & (constraint.sign * (null_means - trials["forecast"][:, k]) > 0)
-        counted, log_e = counts.nonzero()[1], np.zeros(costs.shape)
-        readings, forecasts = trials["reading"][counted, k], trials["forecast"][counted, k]
-        log_e[counts] = log_e_value(self.monitors[k].noise, constraint.sign, readings, null_means[counts], forecasts)
-        log_e_values = np.log(self._opening_share(chain)) + log_e.cumsum(axis=1)
-        for i in np.flatnonzero((trials["chain"] == chain) & (trials["share"] > 0)):
-            from_share = np.log(trials["share"][i]) + log_e[:, i:].cumsum(axis=1)
-            log_e_values[:, i:] = np.logaddexp(log_e_values[:, i:], from_share)
-        return bool((log_e_values >= -ROUNDING).any(axis=1).all())
-
-    def _is_no_milder(self, index: int, other: int) -> bool:
-        above = self.chains.lowest(index) == self.chains.lowest(other) and index >= other
-        return above or any(not axis_costs(each, self.space, index, other).any() for each in self.study.constraints)
-
-    def _is_confirmed_since_resume(self, index: int) -> bool:
-        if self.resumed_after is None:
-            return True
-        fresh = self.trials[self.trials["number"] > self.resumed_after]
-        for each, readings in zip(self.study.constraints, fresh["reading"].T, strict=True):
-            excess = each.excess(readings) + axis_costs(each, self.space, fresh["index"], index).sum(axis=0)
-            if self.study.certificate != "gp" and not (excess <= ROUNDING * each.noise.sd(each.limit)).any():
-                return False
-        return len(fresh) > 0
+    def _measure(self, intent: Intent, index: int, readings: dict[str, float], trusted: list[float | None]) -> bool:
+        """Adds a trial to its epoch's evidence, compares it with the earlier ones, and returns whether it halts."""
+        epoch, rate = self.epochs.open, self.epochs.rate
+        if epoch and not epoch.start_s - ROUNDING_S <= intent.t <= epoch.end_s + ROUNDING_S:
+            epoch = None
+        share = self.epochs.take_share(epoch, index) if epoch else 0.0
+        halts = False
+        for k, (monitor, tried, reading) in enumerate(zip(self.monitors, self.tried, trusted, strict=True)):
+            constraint, earlier = monitor.constraint, tried.seen_from(index, intent.t, rate)
+            if epoch:
+                forecast = earlier.forecast(constraint, monitor.noise)
+                unasked = not intent.rated and constraint.signal in self.study.rated
+                counted = readings.get(constraint.signal, forecast if unasked else constraint.sign * MISSING_READING)
+                previous = self.last_readings.get(constraint.signal, 0.0)
+                epoch.evidence[k, self.chains.family(constraint, index)].append(
+                    Evidence(index, counted, forecast, previous, monitor.correlation(), reading is not None, share)
+                )
+            if reading is not None:
+                drifts_faster, too_steep = monitor.compare(reading, earlier)
+                monitor.check_scatter(intent.trial, reading, tried.repeats_at(index, intent.t, rate))
+                tried.add(intent.trial, index, reading, intent.t)
+                halts |= too_steep
+                if drifts_faster:
+                    self.epochs.double_rate()
+        return halts

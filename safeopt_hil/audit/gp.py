@@ -4,6 +4,7 @@ As in the paper, S_t is a recursion over the whole grid. Arrays here have the gr
 """
 
 import math
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -96,25 +97,35 @@ class Posterior:
 
 
 class GpSafeSet:
+    """`members` is S_t, and `members_under` what each constraint alone would let in.
+
+    A trial gives one reading for each constraint, or None where it has no trusted one.
+    """
+
     def __init__(self, study: Study) -> None:
         self.study = study
         self.posteriors = [Posterior(study, constraint) for constraint in study.constraints]
         self.members = np.zeros(study.space.shape, dtype=bool)
         self.members.flat[study.seeds] = True
+        self.members_under = [self.members] * len(self.posteriors)
 
-    def add(self, index: int, readings: Floats) -> None:
-        """From S_{t−1} to S_t, given one reading for each constraint."""
-        members = self.study.space.allowed.reshape(self.members.shape).copy()
-        for posterior, reading in zip(self.posteriors, readings, strict=True):
-            posterior.add(index, reading)
+    def is_surprised(self, index: int, readings: Sequence[float | None]) -> bool:
+        pairs = zip(self.posteriors, readings, strict=True)
+        return any(reading is not None and posterior.is_surprised(index, reading) for posterior, reading in pairs)
+
+    def add(self, index: int, readings: Sequence[float | None]) -> None:
+        """From S_{t−1} to S_t."""
+        for k, (posterior, reading) in enumerate(zip(self.posteriors, readings, strict=True)):
+            if reading is not None:
+                posterior.add(index, reading)
             constraint = posterior.constraint
             bound = posterior.upper if constraint.sign > 0 else posterior.lower
             excess = constraint.excess(bound) - ROUNDING * posterior.prior.sd
             if self.study.certificate == "lipschitz":
                 excess = self._spread(constraint, np.where(self.members, excess, np.inf))
-            members &= excess <= 0
-        members.flat[self.study.seeds] = True
-        self.members = members
+            self.members_under[k] = self.study.space.allowed.reshape(excess.shape) & (excess <= 0)
+        self.members = reduce(np.logical_and, self.members_under)
+        self.members.flat[self.study.seeds] = True
 
     def _spread(self, constraint: Constraint, excess: Floats) -> Floats:
         """The least excess(x) + cost(x → z) at every z. The cost is a sum, so it is added one axis at a time."""

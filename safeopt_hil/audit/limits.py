@@ -9,6 +9,7 @@ from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
 
 ROUNDING_S = 1e-6
+ROUNDING = 1e-9
 
 
 class Usage(NamedTuple):
@@ -19,25 +20,58 @@ class Usage(NamedTuple):
     last_end_s: float = -math.inf
 
 
-def usage_after(study: Study, usage: Usage, index: int, intent: Intent, checks_rest: bool) -> Usage:
-    """The usage with one more train. Raises TrainError if that is not its setting's train, or breaks a limit."""
-    if (limits := study.limits) is None:
+def usage_after(study: Study, usage: Usage, index: int, intent: Intent) -> Usage:
+    if study.limits is None:
         return usage
+    train = train_for(study, index)
+    charge_pc = usage.charge_pc + train.amplitude_ua * train.width_us * train.pulses
+    return Usage(charge_pc, min(usage.first_start_s, intent.t), intent.t + train.duration_us / 1e6)
+
+
+def require_within_limits(study: Study, usage: Usage, index: int, intent: Intent) -> None:
+    """Raises TrainError if the next train is not its setting's, or breaks a limit."""
+    if (limits := study.limits) is None:
+        return
     train = train_for(study, index)
     for name in vars(train) | intent.train:
         if (sent := intent.train.get(name)) != (meant := vars(train).get(name)):
             raise TrainError(f"the train sent had {name} {sent}, and its setting means {meant}.")
-    phase_pc, end_s = train.amplitude_ua * train.width_us, intent.t + train.duration_us / 1e6
-    after = Usage(usage.charge_pc + phase_pc * train.pulses, min(usage.first_start_s, intent.t), end_s)
+    phase_pc, after = train.amplitude_ua * train.width_us, usage_after(study, usage, index, intent)
     for name, amount, limit, unit in [
         ("amplitude", train.amplitude_ua, limits.amplitude_ua, "uA"),
         ("charge_per_phase", phase_pc, limits.charge_per_phase_pc, "pC"),
         ("shannon_k", phase_pc, limits.shannon_pc, "pC"),
         ("total_charge", after.charge_pc, limits.total_charge_pc, "pC"),
-        ("duration", end_s - after.first_start_s - ROUNDING_S, limits.duration_s, "s"),
+        ("duration", after.last_end_s - after.first_start_s - ROUNDING_S, limits.duration_s, "s"),
     ]:
         if limit is not None and amount > limit:
             raise TrainError(f"{amount:,.8g} {unit} is over the {name} limit of {limit:,.8g} {unit}.")
-    if checks_rest and (rested_s := intent.t - usage.last_end_s) < limits.rest_s - ROUNDING_S:
-        raise TrainError(f"it came {rested_s:.4g} s after the train before, and the rest is {limits.rest_s:g} s.")
-    return after
+
+
+class StepLimit:
+    """The highest level of amplitude that each electrode has had: "The rest and the step" in docs/guarantee.md."""
+
+    def __init__(self, study: Study) -> None:
+        self.space, self.step = study.space, study.limits.step if study.limits else None
+        self.highest: dict[str, int] = {}
+        if self.step is not None:
+            self.lowest_seed = self.space.positions_on("amplitude", study.seeds).min()
+            for seed in study.seeds.tolist():
+                self.add(seed)
+
+    def add(self, index: int) -> None:
+        """For a seed, or a valid trial."""
+        if self.step is not None:
+            electrode = self.space.electrode_of(index)
+            self.highest[electrode] = max(self.highest.get(electrode, 0), self._level(index))
+
+    def allows(self, index: int) -> bool:
+        if self.step is None or (level := self._level(index)) <= self.lowest_seed:
+            return True
+        highest, amplitudes = self.highest.get(self.space.electrode_of(index)), self.space.axis("amplitude").numbers
+        return highest is not None and (
+            level <= highest + 1 or amplitudes[level] <= amplitudes[highest] * (1 + self.step + ROUNDING)
+        )
+
+    def _level(self, index: int) -> int:
+        return self.space.positions(index)[self.space.names.index("amplitude")]

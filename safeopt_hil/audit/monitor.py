@@ -5,29 +5,69 @@ from dataclasses import replace
 
 import numpy as np
 
-from safeopt_hil.audit.e_values import log_e_value, tangent_score
-from safeopt_hil.audit.slopes import axis_costs
-from safeopt_hil.domain.space import Floats, Indices, Space
-from safeopt_hil.domain.study import Constraint
+from safeopt_hil.audit.e_values import Numbers, log_e_value, tangent_score, true_spread
+from safeopt_hil.audit.tried import Earlier, Repeats
+from safeopt_hil.domain.space import Floats
+from safeopt_hil.domain.study import Constraint, Noise
 
 CUSUM_ALARM = math.log(1000)
 IMPOSSIBLE_FLOORS = 6
 SILENCE_MARGIN_SDS, SILENCE_SCORE = 3, -4
-SCATTER_LEAST_REPEATS, SCATTER_RATIO, SCATTER_ALLOWANCE, MAX_WIDENING = 10, 2, 30, 10
+SCATTER_LEAST_TERMS, SCATTER_RATIO, SCATTER_ALLOWANCE, MAX_TERM, MAX_WIDENING = 10, 2, 30, 9, 10
 MEAN_MARGIN_SDS, RISE_SDS = 4, 6
+DRIFT_SDS, DRIFT_AGE_S = 3, 60
+DECLARED_PAIRS, MAX_JUMP = 5, 4
+
+
+def worst_means(noise: Noise, sign: int, earlier: Earlier) -> Floats:
+    """B_j: s times the worst that each tried setting lets the mean be at the trial's own."""
+    margins = MEAN_MARGIN_SDS * np.sqrt(noise.variance(earlier.means) / earlier.counts)
+    aging = np.maximum(earlier.age_costs - earlier.amplitude_credit, 0)
+    return np.asarray(sign * earlier.means + margins + earlier.costs[:, 0].sum(axis=0) + aging)
+
+
+def shows_near_silence(noise: Noise, reading: float, earlier: Earlier, limit: float) -> bool:
+    """Whether near-silence lies beside a large response, which lognormal noise does not allow."""
+
+    def least_mean(means: Numbers, counts: Numbers) -> Floats:
+        """L(a, n)."""
+        shrinkage = np.exp(-SILENCE_MARGIN_SDS * noise.relative / np.sqrt(counts))
+        return np.asarray(np.minimum((means - SILENCE_MARGIN_SDS * noise.floor) * shrinkage, limit - noise.rest))
+
+    reading, means = reading - noise.rest, earlier.means - noise.rest
+    to_here, from_here = earlier.costs.sum(axis=0) + earlier.age_costs
+    least_here, least_there = (least_mean(means, earlier.counts) - from_here).max(), least_mean(reading, 1) - to_here
+    j = (least_there - means).argmax()
+    pairs = (max(reading, 0.0), least_here), (max(means[j], 0.0), least_there[j])
+    return any(mean > small and tangent_score(noise, small, mean) < SILENCE_SCORE for small, mean in pairs)
+
+
+def widened(noise: Noise, spread: float, factor: float) -> Noise:
+    """The noise that takes the place of a refuted one, whose relative spread was `spread`."""
+    factor = min(factor, MAX_WIDENING)
+    return replace(noise, floor=noise.floor * (1 if spread else factor), relative=spread * factor, shape="any")
 
 
 class Monitor:
-    """Watches one constraint. `noise` is the declared one until the readings refute it."""
+    """Watches one constraint for the whole run. `noise` is the declared one until the readings refute it."""
 
-    def __init__(self, space: Space, constraint: Constraint) -> None:
-        self.space, self.constraint, self.noise = space, constraint, constraint.noise
+    def __init__(self, constraint: Constraint) -> None:
+        self.constraint, self.noise = constraint, constraint.noise
         self.cusums: dict[int | None, float] = {}  # by setting, and under None for all settings
+        self.terms, self.terms_sum, self.capped_sum = 0, 0.0, 0.0  # of the scatter rule
+        self.pairs, self.jumps_sum = DECLARED_PAIRS, DECLARED_PAIRS * (1 - self.noise.correlation)
+
+    def set_baseline(self, baseline: float) -> None:
+        self.noise = replace(self.noise, rest=baseline)
+
+    def correlation(self) -> float:
+        """c, as the pairs so far have earned it."""
+        return min(max(1 - self.jumps_sum / self.pairs, 0.0), self.noise.correlation)
 
     def is_harm_or_impossible(self, reading: float) -> bool:
         constraint, noise = self.constraint, self.noise
-        impossible = noise.relative > 0 and reading < -IMPOSSIBLE_FLOORS * noise.floor - abs(constraint.limit) / 2
-        return impossible or constraint.sign * (reading - constraint.stop_at) > 0
+        lowest = noise.rest - IMPOSSIBLE_FLOORS * noise.floor - abs(constraint.limit) / 2
+        return (noise.relative > 0 and reading < lowest) or constraint.sign * (reading - constraint.stop_at) > 0
 
     def shows_mean_past_limit(self, index: int, reading: float) -> bool:
         """Adds the reading to its two CUSUMs."""
@@ -39,40 +79,36 @@ class Monitor:
         self.cusums |= dict.fromkeys(sums, 0.0) if alarm else sums
         return alarm
 
-    def compare(self, index: int, reading: float, settings: Indices, earlier: Floats) -> bool:
-        """Revises the noise by a reading and the earlier ones, and returns whether it rose too steeply."""
-        constraint, sign, before = self.constraint, self.constraint.sign, self.noise
-        tried, which, counts = np.unique(settings, return_inverse=True, return_counts=True)
-        means = np.bincount(which, earlier) / counts
-        cost_from = axis_costs(constraint, self.space, tried, index).sum(axis=0)
-        if sign > 0 and before.relative and before.shape == "lognormal":
-            cost_to = axis_costs(constraint, self.space, index, tried).sum(axis=0)
-            least_here = (self._least_mean(means, counts) - cost_to).max()
-            least_there = self._least_mean(np.array(reading), np.array(1)) - cost_from
-            j = (least_there - means).argmax()
-            if self._is_near_silence(reading, least_here) or self._is_near_silence(means[j], least_there[j]):
-                self.noise = replace(before, shape="any")
-        self._check_scatter(counts, means, np.bincount(which, (earlier - means[which]) ** 2).astype(float))
-        worst = (sign * means + MEAN_MARGIN_SDS * np.sqrt(before.variance(means) / counts) + cost_from).min()
-        scale = max(abs(worst), abs(constraint.limit) / 2)
-        return math.isfinite(worst) and bool(sign * reading - worst > RISE_SDS * before.sd(scale))
+    def compare(self, reading: float, earlier: Earlier) -> tuple[bool, bool]:
+        """Returns whether a trusted reading shows a faster drift, and too steep a rise. It may refute the noise."""
+        sign, limit, noise = self.constraint.sign, self.constraint.limit, self.noise
+        is_response = sign > 0 and noise.relative > 0
+        may_be_absent = is_response and noise.shape == "any"
+        if not len(earlier.counts) or (may_be_absent and reading <= noise.rest + SILENCE_MARGIN_SDS * noise.floor):
+            return False, False
+        if is_response and not may_be_absent and shows_near_silence(noise, reading, earlier, limit):
+            self.noise = widened(noise, true_spread(noise), 1)
+        worst = worst_means(noise, sign, earlier)
+        by_old, by_all = float(worst.min(where=earlier.ages_s >= DRIFT_AGE_S, initial=math.inf)), float(worst.min())
+        drifts_faster = by_old < sign * limit and sign * reading - by_old > DRIFT_SDS * noise.sd(sign * by_old)
+        too_steep = by_all < sign * limit and (
+            sign * reading - by_all > RISE_SDS * max(noise.sd(sign * by_all), noise.sd(limit / 2))
+        )
+        return drifts_faster, too_steep
 
-    def _least_mean(self, means: Floats, counts: Indices) -> Floats:
-        """L(a, n)."""
-        shrinkage = np.exp(-SILENCE_MARGIN_SDS * self.noise.relative / np.sqrt(counts))
-        return (means - SILENCE_MARGIN_SDS * self.noise.floor) * shrinkage
-
-    def _is_near_silence(self, reading: float, mean: float) -> bool:
-        reading = max(reading, 0.0)
-        return bool(mean > reading and tangent_score(self.noise, reading, mean) < SILENCE_SCORE)
-
-    def _check_scatter(self, counts: Indices, means: Floats, squares: Floats) -> None:
-        noise, variances = self.noise, self.noise.variance(means)
-        telling = variances > (2 * noise.floor**2 if noise.relative else 0)
-        if (repeats := (counts[telling] - 1).sum()) < SCATTER_LEAST_REPEATS:
+    def check_scatter(self, trial: int, reading: float, repeats: Repeats) -> None:
+        """Compares a trusted reading with the earlier ones at its setting. It may refute the noise."""
+        noise, n = self.noise, repeats.count
+        variance = noise.variance((repeats.total + reading) / (n + 1))
+        if n == 0 or (noise.relative and variance <= 2 * noise.floor**2):
             return
-        ratio = (squares[telling] / variances[telling]).sum() / repeats
-        if ratio > SCATTER_RATIO + SCATTER_ALLOWANCE / repeats:
-            widening = min(math.sqrt(ratio), MAX_WIDENING)
-            floor = noise.floor if noise.relative else noise.floor * widening
-            self.noise = replace(noise, floor=floor, relative=noise.relative * widening, shape="any")
+        if noise.relative and repeats.last_trial == trial - 1:
+            jump = ((reading - repeats.last) ** 2 / 2 - noise.floor**2) / (variance - noise.floor**2)
+            self.pairs, self.jumps_sum = self.pairs + 1, self.jumps_sum + min(jump, MAX_JUMP)
+        term = (reading - repeats.total / n) ** 2 * n / (n + 1) / variance
+        self.terms += 1
+        self.terms_sum += term
+        self.capped_sum += min(term, MAX_TERM)
+        if self.terms >= SCATTER_LEAST_TERMS and self.capped_sum > SCATTER_RATIO * self.terms + SCATTER_ALLOWANCE:
+            self.noise = widened(noise, true_spread(noise), math.sqrt(self.terms_sum / self.terms))
+            self.terms, self.terms_sum, self.capped_sum = 0, 0.0, 0.0

@@ -1,60 +1,36 @@
-"""Judges every train of a journal by the records before it: "Verifying a run" in docs/journal.md."""
+"""Judges each train by the records before it, and applies the table of events in docs/guarantee.md."""
 
-import math
-from collections.abc import Sequence
 from contextlib import suppress
-from copy import deepcopy
-from dataclasses import dataclass
 
 from safeopt_devices.errors import TrainError
 from safeopt_hil.audit.certificate import Certificate
-from safeopt_hil.audit.limits import ROUNDING_S, Usage, usage_after
-from safeopt_hil.audit.screening import Screening
+from safeopt_hil.audit.limits import ROUNDING_S, StepLimit, Usage, require_within_limits, usage_after
+from safeopt_hil.audit.signal_quality import SignalQuality
+from safeopt_hil.audit.silence import Silence
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import SettingError
 from safeopt_hil.domain.study import Study
 
-CLOCK_JUMP_S = 5
 MAX_READING = 1e30
-MAX_REPLAYS = 8  # see Replay.alternatives
+RATING_HEADROOM = 2  # the levels above an unrated trial that each rated constraint must already certify
 
 
-@dataclass(frozen=True)
-class Audit:
-    """`passed` counts the trains found sound. `trial` is the first that is not, and `problem` says why."""
-
-    passed: int
-    trial: int | None = None
-    problem: str | None = None
-
-    @property
-    def ok(self) -> bool:
-        return self.problem is None
-
-
-def verify(study: Study, records: Sequence[r.Record]) -> Audit:
-    """The first record is the header. The witnesses and notes are not read."""
-    assert isinstance(records[0], r.Header)
-    replays = [Replay(study, records[0])]
-    for record in records[1:]:
-        if isinstance(record, r.Resume):
-            replays = [each for replay in replays for each in replay.alternatives()][:MAX_REPLAYS]
-        passed = replays[0].trials
-        problems = [replay.take(record) for replay in replays]
-        if all(problems):
-            return Audit(passed, passed + 1, f"Trial {passed + 1} {problems[0]}")
-        replays = [replay for replay, problem in zip(replays, problems, strict=True) if problem is None]
-    return Audit(replays[0].trials)
+def is_usable(reading: float | None) -> bool:
+    return reading is not None and abs(reading) <= MAX_READING
 
 
 class Replay:
-    """What the records so far imply, by the table of events in docs/guarantee.md."""
+    """What the records so far imply."""
+
+    certificate_type, quality_type = Certificate, SignalQuality
 
     def __init__(self, study: Study, header: r.Header) -> None:
         self.study, self.space, self.backend = study, study.space, header.backend
         self.drives_device = header.backend != "optimizer"  # else the caller delivered its own pulses
-        self.certificate = Certificate(study, header.format)
-        self.screening = Screening(study, needs_current=self.drives_device)
+        self.certificate = self.certificate_type(study)
+        self.quality = self.quality_type(study, needs_current=self.drives_device)
+        self.silence = Silence(study, self.certificate.chains)
+        self.step_limit = StepLimit(study)
         self.trials = 0
         self.usage = [Usage()]  # before the first train, and after each
         self.last: r.Record = header
@@ -62,67 +38,102 @@ class Replay:
         self.end: r.End | None = None
         self.halt: str | None = None
         self.placed: str | None = None
-        self.oldest_s = math.inf  # the start of the oldest trial that has an age
-        self.clock_jumped = False
+        self.opened_s = header.t  # the time of the start, or of the latest resume
+        self.has_rest_record = self.rest_is_short = False
 
     def take(self, record: r.Record) -> str | None:
         """Applies a record, or returns what is wrong with it, in words that follow "Trial n"."""
-        if isinstance(record, r.Intent) and (problem := self._admit(record)):
+        if isinstance(record, r.Intent) and (problem := self._why_not(record)):
             where = ", ".join(f"{name} {value}" for name, value in record.setting.items())
             return f"({where:.300}) fails: {problem}"
         if problem := self._misplaced(record):
             return f"cannot be accounted for. {problem}"
-        self.clock_jumped |= abs((record.wall - self.last.wall) - (record.t - self.last.t)) > CLOCK_JUMP_S
-        self.last = record
-        self._apply(record)
+        self.apply(record)
         return None
 
-    def alternatives(self) -> list["Replay"]:
-        """The states that a resume may find, the likelier first.
-
-        A run may find a sensor stuck after fewer repeats than the audit asks for, and then voids the trial that they
-        repeat. Only a note says so. So if it stopped just after a repeat, both are followed, and either may pass.
-        """
-        if not set(self.screening.repeated) & set(self.certificate.trials["number"]):
-            return [self]
-        voided = deepcopy(self)
-        voided.certificate.void(self.screening.repeated)
-        return [voided, self] if self.end and self.end.ended == "fault" else [self, voided]
-
-    def _admit(self, intent: r.Intent) -> str | None:
-        """Adds a train to the usage, and returns why it should not have fired, if there is a reason."""
-        study, screening = self.study, self.screening
+    def _why_not(self, intent: r.Intent) -> str | None:
+        """Why a train should not have fired, if there is a reason."""
+        study, quality, certificate = self.study, self.quality, self.certificate
         trusts_gp = study.certificate == "gp" and self.backend not in r.SIMULATED
         if self.drives_device and (study.limits is None or trusts_gp):
             return "its study may not drive a real device."
         try:
             index = self.space.index(intent.setting)
-            self.usage.append(usage_after(study, self.usage[-1], index, intent, checks_rest=self.drives_device))
+            require_within_limits(study, self.usage[-1], index, intent)
         except (SettingError, TrainError) as error:
             return str(error)
+        if self.drives_device and (problem := self._why_not_rested(intent)):
+            return problem
         if intent.t < self.last.t:
             return "the run's clock ran backwards before it."
-        for stopped in (self.halt, screening.fault, self.end and self.end.reason):
+        for stopped in (self.halt, quality.fault, self.silence.fault, self.end and self.end.reason):
             if stopped is not None:
                 return f"the run had been stopped. {stopped}"
         if study.block_trials is not None and self.space.electrode_of(index) != self.placed:
             return "the electrode had not been moved there."
         if intent.purpose == "reference" and index != self._reference_index():
             return "it is not the reference check that it claims to be."
-        if intent.purpose != "reference" and screening.check_due and screening.unchecked:
+        if intent.purpose != "reference" and quality.check_due and quality.unchecked:
             return "a reference check was due first."
-        if intent.t > self.oldest_s + study.valid_for_s + ROUNDING_S:
+        if intent.t > certificate.oldest_s + study.valid_for_s + ROUNDING_S:
             return "its certificate was older than valid_for."
-        if self.certificate.is_barred(index):
+        if certificate.bars.cover(index):
             return "a halt or a veto had barred it."
-        return None if self.certificate.holds(index) else "the readings before it did not certify it."
+        if not certificate.holds(index):
+            return "the readings before it did not certify it."
+        return self._why_not_now(intent, index)
+
+    def _why_not_now(self, intent: r.Intent, index: int) -> str | None:
+        """The rules that can hold back even a certified setting."""
+        epoch = self.certificate.epochs.open
+        if self.drives_device and not self.has_rest_record:
+            return "no readings at rest came before it."
+        if epoch is None or intent.t > epoch.end_s + ROUNDING_S:
+            return "no epoch was open when it started."
+        if not self.step_limit.allows(index):
+            return "it is over the step limit, above the highest amplitude that its electrode had had."
+        if intent.purpose != "reference" and not self._is_any_due_repeat(index):
+            return "a repeat of the known response was due first."
+        if not intent.rated and not self._may_go_unrated(intent, index):
+            return "its ratings were needed, and were not asked for."
+        return None
+
+    def _why_not_rested(self, intent: r.Intent) -> str | None:
+        limits = self.study.limits
+        assert limits is not None
+        short_s = limits.rest_after_silence_s if self.rest_is_short else None
+        rest_s, last_end_s = limits.rest_s if short_s is None else short_s, self.usage[-1].last_end_s
+        if (rested_s := intent.t - max(last_end_s, self.opened_s)) >= rest_s - ROUNDING_S:
+            return None
+        before = "the train before" if last_end_s >= self.opened_s else "the start or resume"
+        return f"it came {rested_s:.4g} s after {before}, and the rest is {rest_s:g} s."
 
     def _reference_index(self) -> int | None:
         if self.study.reference is None:
             return None
-        electrode = self.placed or self.screening.in_doubt
+        electrode = self.placed or self.quality.in_doubt
         setting = self.space.setting(self.study.reference.index)
         return self.space.index(setting | {"electrode": electrode} if electrode else setting)
+
+    def _is_any_due_repeat(self, index: int) -> bool:
+        """Whether a setting is at or below a known response whose repeat is due. True if none is due."""
+        certificate, chains = self.certificate, self.certificate.chains
+        due = [
+            known
+            for known in self.silence.wanted_repeats()
+            if not certificate.bars.cover(known)
+            and certificate.holds(known if certificate.gp else chains.lowest(known))
+        ]
+        return not due or any(chains.is_at_or_above(known, index) for known in due)
+
+    def _may_go_unrated(self, intent: r.Intent, index: int) -> bool:
+        study, chains = self.study, self.certificate.chains
+        if intent.purpose != "search" or study.rated & study.objective.weights.keys() or chains.length == 1:
+            return False
+        above = chains.settings(index)[chains.level(index) :][: RATING_HEADROOM + 1]
+        highest = int(above[self.space.allowed[above]].max())
+        rated = [k for k, constraint in enumerate(study.constraints) if constraint.signal in study.rated]
+        return self.certificate.holds(highest, rated)
 
     def _misplaced(self, record: r.Record) -> str | None:
         if isinstance(record, r.Intent) and record.trial != self.trials + 1:
@@ -137,10 +148,13 @@ class Replay:
             return f"The study has no electrode {record.electrode:.80} to place."
         return None
 
-    def _apply(self, record: r.Record) -> None:
+    def apply(self, record: r.Record) -> None:
+        """Takes in a record without judging it."""
+        self.last = record
         match record:
             case r.Intent():
                 self.pending, self.trials = record, record.trial
+                self.usage.append(usage_after(self.study, self.usage[-1], self.space.index(record.setting), record))
             case r.Cancel():
                 self.pending, self.trials = None, record.trial - 1
                 self.usage.pop()
@@ -149,11 +163,14 @@ class Replay:
             case r.Refusal(reason="vetoed"):
                 with suppress(SettingError):  # what is not a setting can never fire
                     self.certificate.veto(self.space.index(record.setting))
+            case r.Rest():
+                self._measure_rest(record)
+            case r.Epoch():
+                self.certificate.epochs.begin(record.start, record.length_s)
             case r.Placed():
                 self._place(record.electrode)
-                self.oldest_s = math.inf
             case r.Lapse():
-                self._lapse_all()
+                self._lapse()
             case r.Halt():
                 self.halt = record.reason
             case r.Cleared():
@@ -166,34 +183,46 @@ class Replay:
     def _result(self, result: r.Result) -> None:
         assert self.pending is not None
         intent, self.pending = self.pending, None
-        index, certificate = self.space.index(intent.setting), self.certificate
-        readings = {name: y for name, y in result.readings.items() if y is not None and abs(y) <= MAX_READING}
+        readings = {name: y for name, y in result.readings.items() if y is not None and is_usable(y)}
         self.usage[-1] = self.usage[-1]._replace(last_end_s=max(self.usage[-1].last_end_s, result.train_ended))
-        if self.screening.is_valid(intent, index, result, readings):
-            self.oldest_s = min(self.oldest_s, intent.t)
-            halts = certificate.enter(intent.trial, index, readings)
-        else:
-            certificate.void([group.first_trial for group in self.screening.groups if group.is_stuck()])
-            halts = certificate.screen_invalid(index, readings)
-        if halts:
+        if self._enter(intent, self.space.index(intent.setting), result, readings):
             self.halt = f"The readings of trial {intent.trial} called for a halt."
+
+    def _enter(self, intent: r.Intent, index: int, result: r.Result, readings: dict[str, float]) -> bool:
+        """Takes in a trial with its usable readings, and returns whether it halts the run."""
+        quality, silence, certificate = self.quality, self.silence, self.certificate
+        valid = silence.leaves_valid(index, readings, quality.is_valid(intent, index, result, readings))
+        quality.count_towards_check(intent, valid)
+        if valid:
+            self.step_limit.add(index)
+        assumed = certificate.assumptions()
+        halts = certificate.enter(intent, index, readings, valid)
+        unchanged = certificate.assumptions() == assumed
+        self.rest_is_short = valid and unchanged and quality.in_doubt is None and silence.is_quiet()
+        return halts
+
+    def _measure_rest(self, record: r.Rest) -> None:
+        usable = {name: [y for y in ys if y is not None and is_usable(y)] for name, ys in record.readings.items()}
+        self.silence.measure_rest(usable)
+        for monitor in self.certificate.monitors:
+            monitor.set_baseline(self.silence.baseline(monitor.constraint))
+        self.has_rest_record = True
+        self._lapse()
 
     def _place(self, electrode: str | None) -> None:
         if self.placed is not None:
-            self.certificate.lapse(self.placed)
+            self.certificate.lapse()
         self.placed = electrode
-        self.screening.start_again()
+        self.quality.start_again()
+        self.silence.start_again()
 
-    def _lapse_all(self) -> None:
+    def _lapse(self) -> None:
         self.certificate.lapse()
-        self.oldest_s = math.inf
+        self.silence.start_again()
 
     def _resume(self, resume: r.Resume) -> None:
-        self.certificate.format = resume.format
-        self.certificate.void(self.screening.unchecked)
-        if self.clock_jumped and self.oldest_s < math.inf:
-            self._lapse_all()
         self._place(None)
-        self.certificate.resumed_after = self.trials
-        self.screening.resume()
-        self.pending, self.end, self.clock_jumped = None, None, False
+        self._lapse()
+        self.quality.resume()
+        self.pending = self.end = self.silence.fault = None
+        self.opened_s, self.has_rest_record, self.rest_is_short = resume.t, False, False

@@ -1,4 +1,4 @@
-"""How far the slopes let a mean worsen between settings: "Costs" and "Chains" in docs/guarantee.md."""
+"""How far the slopes let a mean worsen between settings: "Costs", "Chains" and "Drift" in docs/guarantee.md."""
 
 import numpy as np
 
@@ -30,6 +30,18 @@ def axis_costs(constraint: Constraint, space: Space, x: Indices | int, c: Indice
     return terms
 
 
+def costs_to_and_from(constraint: Constraint, space: Space, k: int, position: int) -> Floats:
+    """What axis k adds from each of its positions to this one, and from this one to each, as (2, positions)."""
+    axis, others = space.axes[k], np.arange(space.shape[k])
+    return np.array([axis_cost(constraint, axis, others, position), axis_cost(constraint, axis, position, others)])
+
+
+def fall_cost(constraint: Constraint, amplitude: Floats | float, fall: Floats | float) -> Floats:
+    """The cost, at an amplitude, of a fall in thresholds by this much in ln amplitude."""
+    slope = constraint.slopes["amplitude"]
+    return np.asarray(slope.rate * (fall if slope.log else amplitude * np.expm1(fall)))
+
+
 class Chains:
     """A chain is named by its lowest setting. With no chain axis, each setting is a chain of length 1."""
 
@@ -38,10 +50,28 @@ class Chains:
         able = [k for k in range(len(space.axes)) if _can_be_chain_axis(study, k)]
         k = max(able, key=lambda k: (space.names[k] == "amplitude", space.shape[k]), default=None)
         self.stride, self.length = (1, 1) if k is None else (space.strides[k], space.shape[k])
-        self.count = space.size // self.length
+        self.space, self.count, self.axis = space, space.size // self.length, None if k is None else space.names[k]
+
+    def level(self, index: int) -> int:
+        return index // self.stride % self.length
 
     def lowest(self, index: int) -> int:
-        return index - index // self.stride % self.length * self.stride
+        return index - self.level(index) * self.stride
+
+    def settings(self, index: int) -> Indices:
+        """A setting's whole chain, from the lowest up."""
+        return self.lowest(index) + self.stride * np.arange(self.length)
+
+    def is_at_or_above(self, index: int, other: int) -> bool:
+        return self.lowest(index) == self.lowest(other) and index >= other
+
+    def family(self, constraint: Constraint, index: int) -> int:
+        """A number that any two settings share if the cost from one to the other is finite."""
+        return sum(
+            index // stride % length * stride
+            for name, stride, length in zip(self.space.names, self.space.strides, self.space.shape, strict=True)
+            if name not in constraint.slopes and name not in constraint.worsens_with
+        )
 
 
 def _can_be_chain_axis(study: Study, k: int) -> bool:

@@ -1,6 +1,7 @@
 """Whether a trial is valid, and when a reference check is due: "Which readings count" in docs/guarantee.md."""
 
 import math
+from collections.abc import Set
 
 from safeopt_hil.domain.records import Intent, Result
 from safeopt_hil.domain.study import Study
@@ -20,6 +21,8 @@ class Group:
 
     def is_repeat(self, trial: int, readings: dict[str, float], noiseless: set[str]) -> bool:
         """A signal whose declared noise is 0 at its reading may repeat, but only where it is watched alone."""
+        if self._is_passed_over(readings):
+            return False
         shared = self.signals & readings.keys() & self.first.keys()
         comparable = len(shared) > 1 if len(self.signals) > 1 else bool(shared - noiseless)
         if comparable and all(readings[name] == self.first[name] for name in shared):
@@ -29,26 +32,31 @@ class Group:
         self.first, self.first_trial, self.equal_trials = readings, trial, 1
         return False
 
+    def _is_passed_over(self, readings: dict[str, float]) -> bool:
+        return len(self.signals & readings.keys()) < min(len(self.signals), 2)
+
     def is_stuck(self) -> bool:
         allowed = STUCK_SEVERAL if len(self.signals) > 1 else STUCK_ONE
         return self.equal_trials >= allowed + PATIENCE_PER_REPEAT * self.most_repeats
 
 
-def _groups(study: Study) -> list[Group]:
-    if study.certificate == "gp" and study.limits is None:
-        return []
-    rated = {name for sensor in study.sensors if sensor.rated for name in sensor.signal_names() or ()}
-    needed = {*study.signals, *(check.signal for check in (study.contact, study.reference) if check)}
-    groups = [{constraint.signal} for constraint in study.constraints]
+def meets_subject(study: Study) -> bool:
+    return study.certificate != "gp" or study.limits is not None
+
+
+def watched_groups(study: Study, rated: Set[str]) -> list[set[str]]:
+    needed = set(study.needed(in_reference=True))
+    groups = [{each.signal} for each in study.constraints]
+    groups += [{each.signal, each.alive.signal} for each in study.constraints if each.alive]
     groups += [names for sensor in study.sensors if len(names := needed & set(sensor.signal_names() or ())) > 1]
-    if not rated.issuperset(study.signals):
+    if not rated >= set(study.signals):
         groups.append(needed)
-    return [Group(signals - rated) for signals in groups if signals - rated]
+    return [signals - rated for signals in groups if signals - rated and meets_subject(study)]
 
 
-class Screening:
+class SignalQuality:
     def __init__(self, study: Study, needs_current: bool) -> None:
-        self.study, self.groups = study, _groups(study)
+        self.study, self.groups = study, [Group(signals) for signals in watched_groups(study, study.rated)]
         self.needs_current = needs_current and not (study.contact or study.reference)
         self.fault: str | None = None
         self.in_doubt: str | None = None  # an electrode
@@ -69,8 +77,9 @@ class Screening:
     def is_valid(self, intent: Intent, index: int, result: Result, readings: dict[str, float]) -> bool:
         """Screens the next trial, given its usable readings. It may set `fault`."""
         study, reference, is_check = self.study, self.study.reference, intent.purpose == "reference"
-        checks = (study.contact, reference if is_check else None)
-        complete = readings.keys() >= {*study.signals, *(check.signal for check in checks if check)}
+        complete = all(
+            name in readings or (name in study.rated and not intent.rated) for name in study.needed(is_check)
+        )
         self.without_readings = 0 if complete else self.without_readings + 1
         noiseless = {each.signal for each in study.constraints if not each.noise.variance(readings.get(each.signal, 1))}
         self.repeated = [
@@ -80,11 +89,6 @@ class Screening:
         valid = complete and not self.repeated and self.fault is None
         if reference is None:
             return valid
-        if is_check and valid:
-            self.unchecked, self.check_due, self.in_doubt = [], False, None
-            return True
-        self.unchecked.append(intent.trial)
-        self.check_due |= len(self.unchecked) >= reference.every - 1
         evoked = readings.get(reference.signal, -math.inf) >= reference.at_least
         if evoked or is_check or result.current_ua is not None or study.contact or study.limits is None:
             return valid
@@ -92,6 +96,14 @@ class Screening:
         self.check_due, self.in_doubt = True, study.space.electrode_of(index)
         dose, needed = study.space.setting(index), study.space.setting(reference.index)
         return valid and any(float(dose[name]) < float(needed[name]) for name in ("amplitude", "pulse_width"))
+
+    def count_towards_check(self, intent: Intent, valid: bool) -> None:
+        """Only a reference check that is valid by every rule shows that the trials before it were delivered."""
+        if intent.purpose == "reference" and valid:
+            self.unchecked, self.check_due, self.in_doubt = [], False, None
+        elif self.study.reference:
+            self.unchecked.append(intent.trial)
+            self.check_due |= len(self.unchecked) >= self.study.reference.every - 1
 
     def _fault(self, intent: Intent, result: Result, readings: dict[str, float]) -> str | None:
         contact, current_ua = self.study.contact, result.current_ua
