@@ -16,9 +16,11 @@ from safeopt_hil.study.priors import Prior, declared_scale, modelled, prior_for
 
 BACKLOG = 96
 """The most waiting readings that are prepared for together, as when a long run is replayed."""
-EXACT_ROWS, USUAL_ROWS, WORTH, SURPRISE_SDS = 64, 400, 4e-4, 3.0
-"""A GP that only steers pools a setting's readings once it has EXACT_ROWS rows. A pool becomes a row if it is a
-surprise, or takes WORTH × (rows / USUAL_ROWS)³ of the prior variance off the variance there. So the rows level off."""
+EXACT_TRIALS, EXACT_ROWS = 1000, 64
+"""In a study of more trials than this, a GP that only steers pools each setting's readings once it has so many rows."""
+USUAL_ROWS, WORTH, SURPRISE_SDS = 500, 4e-4, 3.0
+"""A pool becomes a row if it is a surprise, or takes WORTH × (rows / USUAL_ROWS)³ of the prior variance off the
+variance there. So the rows, and with them the work for a trial, level off."""
 
 
 class Belief:
@@ -39,6 +41,7 @@ class Belief:
         self._stale = True
         self.seen = 0
         """How many of the observations it has been offered."""
+        self._exact_rows = EXACT_ROWS if study.trials > EXACT_TRIALS else math.inf
         self._pools: dict[int, tuple[int, float]] = {}
         if self._intersect:
             self._lower[:], self._upper[:] = -np.inf, np.inf
@@ -74,7 +77,7 @@ class Belief:
         gp, noise_variance = self.gp, self.noise_variance(index)
         if self._intersect:
             self._tighten()
-        elif gp.count >= EXACT_ROWS:
+        elif gp.count >= self._exact_rows:
             count, total = self._pools.pop(index, (0, 0.0))
             count, total, variance = count + 1, total + value, gp.variance.item(index)
             value, noise_variance = total / count, noise_variance / count

@@ -34,7 +34,7 @@ class SafeSet:
         self._earlier: tuple[int, Mask] | None = None
         self._wanted = self._unbarred = study.space.allowed
         self._certified: Mask | None = None
-        self._available: Mask | None = None
+        self._within_step: Mask | None = None
 
     @property
     def snapshot(self) -> Snapshot:
@@ -59,17 +59,16 @@ class SafeSet:
         return self._wanted if self.snapshot.barred or self.snapshot.vetoed else self.study.space.allowed
 
     @property
-    def available(self) -> Mask:
-        """The wanted part of S_t that is within a step of what its electrode has had."""
-        certified, space, snapshot = self.certified, self.study.space, self.snapshot
-        if self._available is None:
-            available = certified & self.wanted if snapshot.vetoed else certified
-            if snapshot.highest is not None:
-                k, highest = space.names.index("amplitude"), np.array(snapshot.highest)
-                highest = space.along(space.names.index("electrode"), highest) if len(highest) > 1 else highest
-                available = available.reshape(space.shape) & (space.along(k, np.arange(space.shape[k])) <= highest)
-            self._available = certified if available is certified else frozen(available)
-        return self._available
+    def within_step(self) -> Mask:
+        """The part of S_t that is within a step of what its electrode has had."""
+        certified, space, highest = self.certified, self.study.space, self.snapshot.highest
+        if highest is not None and self._within_step is None:
+            k, top = space.names.index("amplitude"), np.array(highest)
+            top = space.along(space.names.index("electrode"), top) if len(top) > 1 else top
+            self._within_step = frozen(
+                certified.reshape(space.shape) & (space.along(k, np.arange(space.shape[k])) <= top)
+            )
+        return certified if self._within_step is None else self._within_step
 
     @property
     def reached(self) -> Mask:
@@ -115,4 +114,4 @@ class SafeSet:
         if changed:
             self._certified = None
         if changed or (before and before.highest != snapshot.highest):
-            self._available = None
+            self._within_step = None

@@ -88,10 +88,9 @@ class View:
     Nothing of a view can be set. Take a new one after every trial.
 
     Attributes:
-        certified: S_t.
+        certified: S_t, as far as the limit on a step allows.
         wanted: The settings within the hard limits that no veto or halt has ruled out.
-        available: The wanted part of S_t within the limit on a step; only that on the electrode in place, while its
-            block is unfinished.
+        available: The wanted part of that; only that on the electrode in place, while its block is unfinished.
         bounds: For the objective and each constrained signal, by name.
         history: The valid trials so far, an earlier run's first.
         budget: The trials left, this one included.
@@ -111,9 +110,9 @@ class View:
         self.bounds: Mapping[str, Bounds] = _BoundsByName(beliefs)
         self.room, self.budget = room, room.budget
         self.placed = safe_set.snapshot.placed
-        self.certified = safe_set.certified
+        self.certified = safe_set.within_step
         self.wanted = safe_set.wanted
-        self.available = safe_set.available
+        self.available = self.certified if self.wanted is space.allowed else frozen(self.certified & self.wanted)
         self.confined = False
         if confined and self.placed is not None:
             here = np.array([name == self.placed for name in space.electrodes])

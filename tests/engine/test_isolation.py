@@ -125,7 +125,8 @@ def test_e9_a_meddling_strategy_moves_no_channel_and_passes_no_limit(lab, out):
     outcome = lab.run(small_study(strategy=f"{__name__}:Meddler", trials=60), out=out)
     assert 7 not in {train.channel for _, train in lab.stimulator.fired}
     assert 200 < max(lab.amplitudes) <= 300
-    assert outcome.summary["refusals"].keys() == {"not_certified"}
+    assert outcome.summary["refusals"].keys() <= {"not_certified", "step"}
+    assert outcome.summary["refused"] > 5
     assert verify_run(out).ok
 
 

@@ -38,6 +38,7 @@ def test_a_rehearsed_subject_gets_the_trains_of_a_run_on_the_simulator(name, out
 def test_an_optimizer_asks_for_the_trains_of_a_run_on_the_simulator(out):
     study = small(subject="rat", limits=LIMITS | {"total_charge": "3 uC"}, reference=REFERENCE)
     optimizer, subject, asked = Optimizer(study, 4), SpinalCord(study, 4), []
+    optimizer.rest([subject.at_rest() for _ in range(30)])
     while (setting := optimizer.ask()) is not None:
         asked.append(setting)
         optimizer.tell(setting, subject.sample(setting), current_ua=setting["amplitude"])

@@ -11,11 +11,9 @@ from safeopt_hil.domain.stimulus import Trial
 from safeopt_hil.engine import events
 from safeopt_hil.engine.engine import Engine
 
-NOW = {"t": 0.0, "wall": 0.0}
-
 
 def ladder(shape="any", relative=0.25, floor=0.01, electrodes=("A", "B"), **changes):
-    """Electrodes with amplitudes 2% apart, one target and one side effect."""
+    """Electrodes with amplitudes 2% apart, one target and one side effect, in a subject that does not drift."""
     return load_study(
         {
             "space": {
@@ -33,6 +31,7 @@ def ladder(shape="any", relative=0.25, floor=0.01, electrodes=("A", "B"), **chan
                 }
             },
             "trials": 300,
+            "drift": 0,
         }
         | changes
     )
@@ -48,8 +47,8 @@ def noisy(rng, mean, relative=0.25, floor=0.01):
 
 
 def live(readings, number):
-    """The same readings but for their last digits, so that they are not taken for a stuck sensor's."""
-    return {signal: value + number * 1e-13 for signal, value in readings.items()}
+    """The same readings with a little jitter, so that they are not taken for those of a stuck or a blind sensor."""
+    return {signal: value + 1e-3 * (-1) ** number + number * 1e-13 for signal, value in readings.items()}
 
 
 class Fed(Engine):
@@ -57,30 +56,38 @@ class Fed(Engine):
 
     def __init__(self, study):
         super().__init__(study, events.header(study, "optimizer", 0))
+        self.now = {"t": 0.0, "wall": 0.0}
         self.apply(self.header)
+        self.wait(0)
+
+    def wait(self, seconds):
+        self.now = {key: value + seconds for key, value in self.now.items()}
+        if renewal := self.renewal(self.now, self.now["t"]):
+            self.apply(renewal)
 
     @property
     def certified(self):
         return self.search.safe_set.certified
 
     def tell(self, index, readings, purpose="search"):
-        trial = Trial(len(self.rows) + 1, index, purpose, None, 0.0)
-        for placed in self.placement(index, NOW):
+        trial = Trial(len(self.rows) + 1, index, purpose, None, self.now["t"])
+        for placed in self.placement(index, self.now):
             self.apply(placed)
+        self.wait(0)
         self.apply(events.intent(self.study.space, trial, (), 0.0))
-        self.apply(events.result(trial, Delivery(), 0.0, live(readings, trial.number), NOW))
+        self.apply(events.result(trial, Delivery(), trial.start_s, live(readings, trial.number), self.now))
 
     def lapse(self):
-        self.apply(r.Lapse(**NOW))
+        self.apply(r.Lapse(**self.now))
 
     def resume(self):
-        self.apply(r.Resume(**NOW, software="", trials=self.budget, devices={}, ports=r.Ports()))
+        self.apply(r.Resume(**self.now, software="", trials=self.budget, devices={}, ports=r.Ports()))
 
     def clear_halt(self):
-        self.apply(r.Cleared(**NOW, reason="a test"))
+        self.apply(r.Cleared(**self.now, reason="a test"))
 
     def veto(self, setting):
-        self.apply(r.Refusal(**NOW, setting=setting, reason="vetoed", detail=""))
+        self.apply(r.Refusal(**self.now, setting=setting, reason="vetoed", detail=""))
 
 
 def drive(optimizer, respond, trials):

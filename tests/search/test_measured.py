@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from safeopt_hil import load_study
-from safeopt_hil.domain.study import Reference, Slope
+from safeopt_hil.domain.study import Reference
 from safeopt_hil.safety.chains import Chains
-from safeopt_hil.safety.e_values import log_e_value
+from safeopt_hil.safety.e_values import log_evidence
 from tests.search.problems import Fed, cost_matrix, ladder, noisy
 
 
@@ -80,12 +80,12 @@ def test_the_array_the_supervisor_and_the_definition_agree(seed):
         x = space.setting(index)["x"]
         readings = {"side": 0.25 * x * x + 0.02 * rng.normal(), "other": 0.8 - 0.2 * x + 0.02 * rng.normal()}
         fast.tell(index, readings)
-        entry = fast.supervisor.snapshot().entries[-1]
+        entry = fast.supervisor.observations.batches[-1].entries[-1]
         e_values[:, feet == feet[index]] += entry.share
         for k, each in enumerate(study.constraints):
-            near = costs[k][index] < -each.excess(entry.forecasts[k])
+            near = costs[k][index] < -each.excess(entry.bets[k].forecast)
             null = each.limit - each.sign * costs[k][index, near]
-            gained = log_e_value(np, each.noise, each.sign, readings[each.signal], null, entry.forecasts[k])
+            gained = log_evidence(each.noise, each.sign, entry.bets[k], null)
             e_values[k, near] = np.minimum(e_values[k, near] * np.exp(gained), 1e9)
         passed |= e_values >= 1
         expected = [seeds[z] or passed[:, feet[z] : z + 1 : chains.stride].all() for z in range(space.size)]
@@ -151,28 +151,27 @@ class TestWithdrawal:
     def climbed(self):
         return feed(Fed(ladder("lognormal")), (0, 0.0), (2, 0.0), (4, 0.0), (56, 0.0))
 
-    def test_void(self):
+    def test_a_failed_reference_leaves_only_the_seeds(self):
         engine = check(feed(Fed(referenced(ladder("lognormal"))), (0, 0.0), (2, 0.0)), 1)
         assert self.certified(feed(engine, (4, 0.0), (56, 0.0))) == [*range(7), 56, 57, 58]
-        assert self.certified(check(engine, 0)) == [*range(5), 56]
+        assert self.certified(check(engine, 0)) == [0, 56]
 
     def test_lapse(self):
         engine = self.climbed()
         engine.lapse()
         assert self.certified(engine) == [0, 56]
 
-    def test_j4_after_a_resume_old_certificates_return_only_as_new_readings_bear_them_out(self):
+    def test_e6_after_a_resume_every_certificate_is_earned_anew(self):
         engine = feed(Fed(ladder()), *[(level, 0.0) for level in (0, 2, 4) for _ in range(3)])
         engine.resume()
-        assert self.certified(engine) == [0, 56]
-        assert self.certified(feed(engine, (0, 0.0))) == [0, 1, 2, 56]
-        assert self.certified(feed(engine, (2, 0.15))) == [0, 1, 2, 3, 56]
+        assert self.certified(feed(engine, (0, 0.0))) == [0, 56]
+        assert self.certified(feed(engine, *[(0, 0.0)] * 3)) == [0, 1, 2, 56]
 
     def test_o8_a_reading_past_stop_at_bars_even_a_seed_for_good(self):
         engine = feed(self.climbed(), (0, 0.7))
         assert "past stop_at" in engine.halt
         engine.clear_halt()
-        assert self.certified(feed(engine, (0, 0.0), (0, 0.0))) == [56, 57, 58]
+        assert self.certified(feed(engine, (0, 0.0), (0, 0.0), *[(56, 0.0)] * 4)) == [56, 57, 58]
 
     def test_o2_a_jump_that_the_slopes_cannot_explain_halts(self):
         engine = feed(self.climbed(), (5, 0.5))
@@ -221,7 +220,7 @@ def test_repeats_that_scatter_too_much_widen_the_noise():
     honest = feed(Fed(ladder()), *[(0, noisy(rng, 0.1)) for _ in range(100)])
     wrong = feed(Fed(ladder()), *[(0, 0.1 + 0.07 * (-1) ** k) for k in range(40)])
     assert not honest.notes
-    assert wrong.supervisor.snapshot().noises[0].relative > 0.5
+    assert wrong.supervisor.observations.monitors[0].noise.relative > 0.5
     assert wrong.notes
 
 
@@ -238,13 +237,33 @@ def test_a_lapse_before_any_reading_does_not_stop_two_whole_climbs():
     assert engine.certified.all()
 
 
-def test_a_lapse_takes_all_the_electrodes_that_a_slope_joins():
-    study = ladder("lognormal")
-    (side,) = study.constraints
-    joined = replace(study, constraints=(replace(side, slopes={**side.slopes, "electrode": Slope(0.05)}),))
-    for each, left in ((study, [0, 56, 57, 58]), (joined, [0, 56])):
-        engine = feed(Fed(each), (56, 0.0), (20, 0.9))  # the halt lapses the first electrode
-        assert engine.certified.nonzero()[0].tolist() == left
+def test_r2_a_halt_puts_every_electrode_in_doubt():
+    engine = feed(Fed(ladder("lognormal")), (56, 0.0))
+    assert top(engine, 1) == 2
+    assert feed(engine, (20, 0.9)).certified.nonzero()[0].tolist() == [0, 56]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_under_drift_the_array_and_the_supervisor_agree(seed):
+    """Also on a slope per amount, with two constraints, invalid trials, and chains that certify one another."""
+    rng = np.random.default_rng(seed)
+    side = {"at_most": 0.3, "noise": {"floor": 0.01, "relative": 0.2}, "worsens_with": ["amplitude", "frequency"]}
+    study = ladder(
+        drift="40% per h",
+        space={"amplitude": {"from": "100 uA", "to": "160 uA", "step": "2 uA"}, "frequency": ["20 Hz", "40 Hz"]},
+        seeds=[{"amplitude": f"{100 + 4 * (seed % 2)} uA", "frequency": "all"}],
+        constraints={"side": side | {"rises_over": "12%"}, "other": side | {"rises_over": "9 uA"}},
+    )
+    engine, sizes = Fed(study), []
+    for _ in range(120):
+        engine.wait(rng.choice([1, 5, 400], p=[0.6, 0.38, 0.02]))
+        index = int(engine.certified.nonzero()[0][-1 - rng.integers(2)])
+        target = math.nan if rng.random() < 0.1 else 0.0
+        engine.tell(index, {"target": target, "side": noisy(rng, 0.001 * index), "other": noisy(rng, 0)})
+        assert engine.certified.tolist() == [engine.supervisor.certificate.holds(z) for z in range(study.space.size)]
+        sizes.append(engine.certified.sum())
+    assert max(sizes) > 20
+    assert min(np.diff(sizes)) < 0
 
 
 def test_a_resume_takes_a_hand_placed_electrode_back_to_its_seed():

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from safeopt_hil import Optimizer
-from safeopt_hil.search.feasibility import fewest_trials, growth_problems
+from safeopt_hil.search.feasibility import growth_problems, silent_climb
 from tests.search.problems import Fed, drive, ladder
 from tests.search.test_measured import climb, feed
 
@@ -14,7 +14,7 @@ from tests.search.test_measured import climb, feed
 @pytest.mark.parametrize("shape", ["any", "lognormal"])
 def test_the_fewest_trials_is_what_a_silent_subject_takes(shape):
     study = ladder(shape)
-    assert fewest_trials(study) == len(climb(Fed(study), study.space.shape[1] - 1).rows)
+    assert silent_climb(study).trials == len(climb(Fed(study), study.space.shape[1] - 1).rows)
     assert growth_problems(study) == []
 
 
@@ -26,7 +26,7 @@ def test_a_grid_too_coarse_to_climb_is_named_with_a_step_that_works():
 
     (problem,) = growth_problems(study("6%"))
     assert "A step of 1.9% would work" in problem
-    assert fewest_trials(study("6%")) is None
+    assert silent_climb(study("6%")) is None
     optimizer = Optimizer(study("1.9%"))
     drive(optimizer, lambda _: {"target": 0, "side": 0}, 3)
     assert optimizer.view.certified.sum() > 1
@@ -58,11 +58,18 @@ def test_seeds_at_the_top_need_no_slope_to_certify_what_is_below():
 
 def test_nothing_is_claimed_where_the_best_case_is_unknown():
     for study in (with_side(sign=-1), replace(with_side(slopes={}), certificate="gp")):
-        assert (growth_problems(study), fewest_trials(study)) == ([], None)
+        assert (growth_problems(study), silent_climb(study)) == ([], None)
+
+
+def test_a_drift_that_outruns_the_evidence_is_named():
+    space = {"electrode": ["A"], "amplitude": {"from": "100 uA", "to": "300 uA", "step": "2%"}, "pulse_width": "1 ms"}
+    slow = ladder(space=space, limits={"amplitude": "1 mA", "charge_per_phase": "1 uC", "rest": "5 min"})
+    assert growth_problems(slow) == []
+    assert "fall by 20% an hour would outrun" in growth_problems(replace(slow, drift=0.2))[0]
 
 
 def test_the_trials_to_the_next_level_are_foretold():
     engine = feed(Fed(ladder()), (0, 0.0))
-    assert engine.search.view.trials_to_certify(0).to_next == len(climb(engine, 1).rows) - 1
-    assert climb(engine, 54).search.view.trials_to_certify(54).per_level == pytest.approx(2, abs=0.1)
-    assert feed(Fed(ladder()), *[(0, 0.25)] * 5).search.view.trials_to_certify(0) == (math.inf, math.inf)
+    assert math.ceil(engine.search.view.trials_to_next(0, [0.0], 1)) == len(climb(engine, 1).rows) - 1
+    assert engine.search.view.silent_pace(0) == pytest.approx(len(climb(engine, 54).rows) / 54, rel=0.35)
+    assert feed(Fed(ladder()), *[(0, 0.25)] * 5).search.view.trials_to_next(0, [0.25], 5) == math.inf

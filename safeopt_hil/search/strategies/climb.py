@@ -128,9 +128,13 @@ class Climber:
         spare = np.inf if worthless else view.room.whole - finish
         if (new := self._most_promising(view, tops, seen, float(seen.values[k]), spare)) is not None:
             return new
-        goes_on = still_rising and self._can_rise(view, leader, tops, HOPELESS * self._patience(view))
         is_back = leader == current and self._state(leader).level >= min(tops[leader], self._state(leader).highest)
-        return leader if goes_on or view.confined or not is_back else None
+        if view.confined or not is_back:
+            return leader
+        can_rise = self._can_rise(view, leader, tops, HOPELESS * self._patience(view))
+        is_cut_short = self._most_promising(view, tops, seen, float(seen.values[k]), np.inf) is not None
+        uses_every_trial = is_cut_short and view.room.whole == view.budget
+        return leader if uses_every_trial or (can_rise and (still_rising or is_cut_short)) else None
 
     def _review(self, view: View, chain: int, seen: _Prospects, tops: Indices) -> None:
         """A climb is over once it can go no further at a fair pace, or a constraint has risen before the objective."""
