@@ -65,7 +65,7 @@ class Engine(History):
         self.pace = Pace(self.supervisor)
         self.confirmation = Confirmation(self.supervisor, self.search)
         self.confirms = study.certificate == "measured" or study.limits is not None
-        self.finished = self._search_over = False
+        self.finished = self._search_over = self._closing = False
         self._cannot_grow: list[str] = []
         self._refused_in_a_row: list[r.Refusal] = []
 
@@ -148,7 +148,7 @@ class Engine(History):
         noted, supervisor = len(self.notes), self.supervisor
         if isinstance(record, (r.Lapse, r.Placed, r.Resume)):
             self.search.safe_set.remember()
-            self.confirmation.reset()
+            self._search_again()
         due_s = supervisor.rested_s if isinstance(record, r.Intent) else 0.0
         findings = supervisor.apply(record)
         self._enter(record, supervisor.owed)
@@ -163,7 +163,7 @@ class Engine(History):
             case r.Refusal():
                 self._refused_in_a_row.append(record)
             case r.Resume():
-                self._refused_in_a_row, self.finished, self._search_over = [], False, False
+                self._refused_in_a_row, self.finished = [], False
             case r.End():
                 self.finished = record.ended in ("budget", "converged", "stalled")
             case r.Rest():
@@ -179,7 +179,7 @@ class Engine(History):
         """The strategy's choice, until the trials that are left are needed to confirm the result, or it has no more."""
         confirmation, room = self.confirmation, self.search.room
         trials_left = room.whole - (self.study.reference is not None)
-        if not (self.confirms and confirmation.is_time(trials_left, len(self.rows))):
+        if not (self._closing or (self.confirms and confirmation.is_time(trials_left, len(self.rows)))):
             proposal = self.search.propose()
             self._search_over = proposal is None
             if proposal is not None:
@@ -187,16 +187,22 @@ class Engine(History):
         index = confirmation.choose(min(trials_left, MOST_CONFIRMING - confirmation.trials)) if self.confirms else None
         uses_every_trial = not self._search_over and room.whole == room.budget
         done = index is None or confirmation.covers(index) or confirmation.trials >= MOST_CONFIRMING
+        self._closing = index is not None
         unheard = next(self.supervisor.repeatable(), None) if index is not None and not confirmation.trials else None
         if unheard is not None and unheard.setting is not None:  # the result may rest on what its sensor last read
             return self.judge(self._highest_up_to(unheard.setting), "repeat", now)
         if index is not None and (uses_every_trial or not done):
             return self.judge(index, "confirm", now)
+        self._closing = False
         if not self._search_over:
             return Ending("budget", "Too little of the run's duration or charge is left to search on.")
         if self.search.converged:
             return Ending("converged", "Nothing is left to gain.")
         return Ending("stalled", "The strategy has nothing left to propose.")
+
+    def _search_again(self) -> None:
+        self._search_over = self._closing = False
+        self.confirmation.reset()
 
     def _highest_up_to(self, index: int) -> int:
         """The highest setting of this one's chain, and no higher than it, that is certified."""
@@ -234,12 +240,12 @@ class Engine(History):
                 seen = Observation(row.number, row.index, row.readings, row.intent.t)
                 self.search.learn(seen)
                 if row.intent.purpose == "search" and self.confirmation.setting is not None:
-                    self.confirmation.reset()
+                    self._search_again()
                 self.confirmation.see(seen, row.intent.purpose == "confirm")
             elif finding.status == "void":
                 self.search.void(finding.trials)
             elif finding.status == "withdrawn":
-                self.confirmation.reset()
+                self._search_again()
 
     def _guide(self, guide: r.Guide) -> None:
         if not usable(guide.readings).keys() >= set(self.study.signals):
