@@ -11,7 +11,7 @@ from safeopt_hil import Observer, load_study, run_study
 from safeopt_hil.domain.study import Noise
 from tests.runs.rigs import Lab, records, rewrite, study_dict
 
-MISHAPS = ("missing", "harm", "clipped", "stuck", "lag", "high", "silent", "wide", "lead", "current", "pause", "stop")
+MISHAPS = "missing harm clipped stuck lag high silent wide lead current pause stop gain jump absent".split()
 
 
 class Edge:
@@ -34,6 +34,8 @@ def varied_study(rng):
     space["electrode"] = rng.choice([["A", "B"], {"options": {"A": [0, 0], "B": [1, 0], "C": [1, 1]}}, [*"ABCDEFG"]])
     seeds["amplitude"] = rng.choice(["100 uA", "100 uA", "115 uA"])
     study["limits"] |= rng.choice([{}, {}, {}, {"amplitude": "180 uA", "total_charge": "3 uC", "duration": "90 s"}])
+    study["limits"] |= rng.choice([{}, {"rest": "4 s", "rest_after_silence": "1 s"}]) | rng.choice([{}, {"step": "8%"}])
+    study |= rng.choice([{}, {}, {"drift": 0}, {"drift": "90% per h"}])
     slopes = {"amplitude": rng.choice(["0.02 per 4.9 uA", "0.1 per 10%"])}
     worsens_with = rng.choice([["amplitude"], ["amplitude"], []])
     if rng.random() < 0.3:
@@ -44,6 +46,7 @@ def varied_study(rng):
         worsens_with += rng.choice([[], ["pulse_width"]])
     both = {"slopes": slopes, "worsens_with": worsens_with}
     study["constraints"] = {"trunk": {"at_most": 0.3, "noise": varied_noise(rng)} | both}
+    study["constraints"]["trunk"] |= rng.choice([{}, {}, {"alive": {"signal": "artifact", "at_least": 0.05}}])
     if rng.random() < 0.3:
         limits = rng.choice([{"at_least": 0.6}, {"at_least": 0.6, "at_most": 1.6}])
         study["constraints"]["breath"] = limits | {"noise": varied_noise(rng)} | both
@@ -57,16 +60,18 @@ def varied_study(rng):
     study |= rng.choice([{}, {}, {"reference": reference}, {"contact": {"signal": "twitch", "at_least": 0.5}}])
     study |= rng.choice([{}, {}, {}, {"router": {"driver": "manual", "block": 8}}])
     study |= rng.choice([{}, {}, {"valid_for": "40 s"}])
-    line = {"driver": "line", "signals": ["leg", "trunk", "breath", "twitch"]}
-    rated = [{"driver": "line", "signals": ["leg", "breath", "twitch"]}, {"driver": "prompt", "signals": ["trunk"]}]
-    two = [rated[0], {"driver": "line", "signals": ["trunk"]}]
+    line = {"driver": "line", "signals": ["leg", "trunk", "breath", "twitch", "artifact"]}
+    others = {"driver": "line", "signals": ["leg", "breath", "twitch", "artifact"]}
+    rated = [others, {"driver": "prompt", "signals": ["trunk"]}]
+    two = [others, {"driver": "line", "signals": ["trunk"]}]
     study |= rng.choice([{}, {"sensor": line}, {"sensor": rated}, {"sensor": two}])
     return study | {"strategy": rng.choice([f"{__name__}:Edge"] * 4 + ["safeopt-goal", "safeopt"])}
 
 
 def varied_noise(rng):
     floor, relative = rng.choice([(0.01, 0), (0.01, 0.1), (0.01, 0.1), (0.01, 0.2), (0, 0.2)])
-    return {"floor": floor, "relative": relative, "shape": rng.choice(["any", "lognormal"])}
+    correlation = rng.choice([0, 0.3, 0.8])
+    return {"floor": floor, "relative": relative, "shape": rng.choice(["any", "lognormal"]), "correlation": correlation}
 
 
 class TroubledLab(Lab, Observer):
@@ -78,7 +83,10 @@ class TroubledLab(Lab, Observer):
         self.mishaps, self.mishap_chance = rng.sample(MISHAPS, 4), rng.choice([0.02, 0.1])
         self.digits = rng.choice([2, 3, 17, 17])
         self.measures_current = not (study.contact or study.reference) or rng.random() < 0.5
-        self.stimulator.hooks["fire"], self.sensor.hooks["read"] = self.fire, self.read
+        self.baseline, self.threshold_ua = rng.choice([0, 0, 0.04]), rng.choice([60, 95, 120])
+        self.fall_per_s = rng.choice([0, 0, 0.003])
+        self.stimulator.hooks["fire"] = self.fire
+        self.sensor.hooks |= {"read": self.read, "rest": lambda _: self.sample(0)}
 
     def approve(self, state, index, host):
         return self.rng.random() > self.mishap_chance / 2
@@ -96,18 +104,26 @@ class TroubledLab(Lab, Observer):
             return Delivery(2, 1.0)
         return None if self.measures_current else Delivery()
 
+    def sample(self, amplitude_ua):
+        rise = max(amplitude_ua - self.threshold_ua, 0) / 400
+        means = {"leg": 2 * rise, "trunk": rise, "breath": 1.1 - rise, "twitch": 1.0, "artifact": amplitude_ua / 100}
+        readings = {name: self.scattered(name, mean) for name, mean in means.items()}
+        readings["trunk"] += self.baseline
+        return {name: round(reading, self.digits) for name, reading in readings.items()}
+
     def read(self, trial, _):
-        rise = max(self.sensor.train.amplitude_ua - 120, 0) / 400
-        means = {"leg": 2 * rise, "trunk": rise, "breath": 1.1 - rise, "twitch": 1.0}
-        readings = {name: round(self.scattered(name, mean), self.digits) for name, mean in means.items()}
+        excitability = math.exp(self.fall_per_s * self.host.clock.now()) * (1.4 if self.mishap == "jump" else 1)
+        readings = self.sample(self.sensor.train.amplitude_ua * excitability)
         readings |= {
-            "missing": {self.rng.choice(list(means)): math.nan},
+            "missing": {self.rng.choice(list(readings)): math.nan},
             "harm": self.rng.choice([{"trunk": 2.0}, {"trunk": -1.0}, {"trunk": 2.0, "breath": 0.0, "leg": math.nan}]),
             "clipped": {"trunk": math.nan, "trunk_clipped": self.rng.choice([0.2, 2.0])},
             "stuck": {"trunk": self.previous.get("trunk")},
             "lag": self.previous,
             "high": {"trunk": self.rng.uniform(0.3, 0.34)},
             "silent": {"trunk": self.rng.gauss(0, 0.01)},
+            "absent": {"trunk": readings["trunk"] * 2 if self.rng.random() < 0.5 else self.rng.gauss(0, 0.01)},
+            "gain": {name: readings[name] / 10 for name in ("trunk", "artifact")},
             "lead": {"twitch": self.rng.random() / 4},
         }.get(self.mishap, {})
         self.previous = readings
