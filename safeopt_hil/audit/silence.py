@@ -141,7 +141,7 @@ class Silence:
     def measure_rest(self, readings: dict[str, list[float]]) -> None:
         for signal in self.rest:
             values = readings.get(signal, [])
-            if len(values) >= FEWEST_AT_REST:
+            if len(values) >= FEWEST_AT_REST and signal not in self.study.rated:
                 self.rest[signal] = AtRest(fmean(values), stdev(values), len(values))
             else:
                 self.rest[signal] = AtRest(0.0, self._declared_floor(signal))
