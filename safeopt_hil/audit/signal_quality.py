@@ -47,7 +47,9 @@ def meets_subject(study: Study) -> bool:
 def watched_groups(study: Study, rated: Set[str]) -> list[set[str]]:
     needed = set(study.needed(in_reference=True))
     groups = [{each.signal} for each in study.constraints]
-    groups += [{each.signal, each.alive.signal} for each in study.constraints if each.alive]
+    groups += [
+        {each.signal, each.alive.signal} for each in study.constraints if each.alive and each.signal not in rated
+    ]
     groups += [names for sensor in study.sensors if len(names := needed & set(sensor.signal_names() or ())) > 1]
     if not rated >= set(study.signals):
         groups.append(needed)

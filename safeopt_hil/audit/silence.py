@@ -37,13 +37,18 @@ class KnownResponse:
         self.start_again()
 
     def start_again(self) -> None:
+        """After its fault nothing is forgotten, not even the misses since, until it has been heard again."""
         if not self.caused_fault:
             self.setting: int | None = None
             self.sizes: list[float] = []
-        self.followed_clear = False
-        self._forget_misses()
+            self.followed_clear = False
+            self.forget_misses()
 
-    def _forget_misses(self) -> None:
+    @property
+    def is_missed(self) -> bool:
+        return self.caused_fault or bool(self.misses)
+
+    def forget_misses(self) -> None:
         self.candidate: tuple[int, float] | None = None  # a setting and its size
         self.misses: list[float] = []
         self.not_vouched_for = 0
@@ -68,7 +73,7 @@ class KnownResponse:
         elif known is not None and fmean(self.sizes) < clear:
             self.setting = None
         self.caused_fault = False
-        self._forget_misses()
+        self.forget_misses()
 
 
 class Watch:
@@ -98,6 +103,7 @@ class Watch:
             known.take(index, reading - rest.mean, constraint.limit - rest.mean)
             if len(known.misses) >= known.misses_for_fault:
                 known.caused_fault = True
+                known.forget_misses()
                 return f"A known response of {constraint.signal} was missed too often."
         return None
 
@@ -179,12 +185,12 @@ class Silence:
         return [
             known.setting
             for known in (watch.known for watch in self.watches)
-            if known.setting is not None and (known.misses or known.not_vouched_for >= MAX_NOT_VOUCHED_FOR)
+            if known.setting is not None and (known.is_missed or known.not_vouched_for >= MAX_NOT_VOUCHED_FOR)
         ]
 
     def is_quiet(self) -> bool:
         """Whether no miss is outstanding, and every signal was last read at its resting level."""
-        return not any(watch.known.misses for watch in self.watches) and all(
+        return not any(watch.known.is_missed for watch in self.watches) and all(
             abs(self.last_readings.get(signal, rest.mean) - rest.mean) <= QUIET_SDS * rest.sd
             for signal, rest in self.rest.items()
         )

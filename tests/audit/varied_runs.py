@@ -2,12 +2,15 @@
 
 import math
 import random
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from safeopt_devices import Delivery
-from safeopt_hil import Observer, load_study, run_study
+from safeopt_hil import Observer, Optimizer, load_study, run_study
+from safeopt_hil.domain.errors import Halted, InputError
+from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Noise
 from tests.runs.rigs import Lab, records, rewrite, study_dict
 
@@ -150,3 +153,29 @@ def varied_run(seed, folder, trials=60):
         lab.host.clock.epoch += rng.choice([0, 0, 0, 30])
         outcome = run(resume=folder, trials=trials, observer=lab, reason="The rat moved.")
     return outcome
+
+
+def optimizer_run(seed, folder, trials=60):
+    """The caller owns the loop: it dawdles, asks twice, lapses, and goes on after halts."""
+    rng = random.Random(seed)
+    study = load_study(varied_study(rng) | {"trials": trials})
+    lab = TroubledLab(study, rng)
+    clock = lab.host.clock
+    for _ in range(4):
+        with Optimizer(study, clock=clock, journal=folder, reason="The rat moved.") as optimizer, suppress(Halted):
+            if rng.random() < 0.5:
+                optimizer.rest([lab.sample(0) for _ in range(30)])
+            while True:
+                clock.sleep(optimizer.rest_s + rng.choice([0, 0, 0, 0, 0, 0, 5, 30]))
+                if (setting := optimizer.ask()) is None:
+                    return
+                if rng.random() < 0.02:
+                    optimizer.lapse()
+                if rng.random() < 0.95:  # else the next `ask` cancels it
+                    lab.sensor.train = train_for(study, study.space.index(setting))
+                    lab.fire(lab.host.abort)
+                    readings = lab.read(None, None)
+                    if not optimizer.wants_ratings and rng.random() < 0.7:
+                        del readings["trunk"]
+                    with suppress(InputError):
+                        optimizer.tell(setting, readings)
