@@ -124,7 +124,7 @@ class Certificate:
         if epoch and not epoch.start_s - ROUNDING_S <= intent.t <= epoch.end_s + ROUNDING_S:
             epoch = None
         share = self.epochs.take_share(epoch, index) if epoch else 0.0
-        halts = False
+        halts = drifts_faster = False
         for k, (monitor, tried, reading) in enumerate(zip(self.monitors, self.tried, trusted, strict=True)):
             constraint, earlier = monitor.constraint, tried.seen_from(index, intent.t, rate)
             if epoch:
@@ -136,10 +136,10 @@ class Certificate:
                     Evidence(index, counted, forecast, previous, monitor.correlation(), reading is not None, share)
                 )
             if reading is not None:
-                drifts_faster, too_steep = monitor.compare(reading, earlier)
+                faster, too_steep = monitor.compare(reading, earlier)
                 monitor.check_scatter(intent.trial, reading, tried.repeats_at(index, intent.t, rate))
                 tried.add(intent.trial, index, reading, intent.t)
-                halts |= too_steep
-                if drifts_faster:
-                    self.epochs.double_rate()
+                halts, drifts_faster = halts or too_steep, drifts_faster or faster
+        if drifts_faster:
+            self.epochs.double_rate()
         return halts
