@@ -99,7 +99,8 @@ class Format1Certificate(Certificate):
         constraint, readings = self.study.constraints[k], self.trials["reading"][:, k]
         tried, which, counts = np.unique(self.trials["index"], return_inverse=True, return_counts=True)
         means, no_age = np.bincount(which, readings) / counts, np.zeros(len(tried))
-        costs = np.stack([axis_costs(constraint, self.space, *ends) for ends in [(tried, index), (index, tried)]], 1)
+        to_here = axis_costs(constraint, self.space, tried, index)
+        costs = np.stack([to_here, axis_costs(constraint, self.space, index, tried)], axis=1)
         squares = np.bincount(which, (readings - means[which]) ** 2).astype(float)
         return Earlier(counts.astype(float), means, costs, no_age, no_age, 0.0), squares
 

@@ -34,7 +34,7 @@ def verify(study: Study, records: Sequence[r.Record]) -> Audit:
         if not _is_carried_over(study, header, index):
             seed = study.space.describe(index)
             return Audit(0, 1, f"Trial 1 cannot be accounted for. No ceiling in the header makes {seed} a seed.")
-    replays = [Format1Replay(study, header) if header.format == 1 else Replay(study, header)]
+    replays: Sequence[Replay] = [Format1Replay(study, header) if header.format == 1 else Replay(study, header)]
     for at, record in enumerate(records[1:], 1):
         if isinstance(record, r.Resume) and isinstance(replays[0], Format1Replay):
             old = [each for each in replays if isinstance(each, Format1Replay)]

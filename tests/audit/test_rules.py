@@ -8,11 +8,9 @@ import pytest
 from safeopt_hil import load_study
 from safeopt_hil.audit import verify
 from safeopt_hil.domain import records as r
-from safeopt_hil.domain.stimulus import train_for
-from tests.runs.rigs import small_study, study_dict
+from tests.audit.journals import Journal, steady_study
+from tests.runs.rigs import study_dict
 
-OPENING = {"software": "0", "trials": 99, "devices": {}, "ports": {}}
-HEADER = {"subject": "", "study_sha256": "", "seed": 0, "recording": None, "strategy": "", "certificate": ""}
 REFERENCE = {"setting": {"electrode": "A", "amplitude": "100 uA"}, "signal": "twitch", "at_least": 0.5, "every": 3}
 PLAIN = {
     "space": {"x": {"from": 0, "to": 1, "count": 51}},
@@ -20,55 +18,6 @@ PLAIN = {
     "objective": {"maximize": "leg"},
     "constraints": {"trunk": {"at_most": 0.3, "noise": 0.01, "slopes": {"x": 1}}},
 }
-
-
-class Journal:
-    def __init__(self, study=None, backend="python", format=2):
-        self.study, self.records, self.t, self.trials = study or small_study(), [], 0, 0
-        self.add(r.Header, backend=backend, format=format, risk=0.01, sigmas={}, **OPENING, **HEADER)
-
-    def add(self, kind, after_s=0, jump_s=0, **fields):
-        self.t += after_s
-        self.records.append(kind(t=self.t, wall=self.t + jump_s, **fields))
-        return self
-
-    def intent(self, level=100, electrode="A", purpose="search", after_s=2):
-        self.trials += 1
-        setting = {"electrode": electrode, "amplitude": level} if self.study.limits else {"x": level}
-        train = vars(train_for(self.study, self.study.space.index(setting))) if self.study.limits else {}
-        return self.add(
-            r.Intent, after_s, trial=self.trials, purpose=purpose, setting=setting, train=train, witnesses=[]
-        )
-
-    def result(self, pulses=None, measured=True, **readings):
-        """Unless they are given, the readings are near 0 and differ from trial to trial."""
-        train = next(each.train for each in reversed(self.records) if each.type == "intent")
-        current_ua = train.get("amplitude_ua") if measured else None
-        readings = {"leg": self.trials / 1e4, "trunk": self.trials / 1e4} | readings
-        fields = {"pulses": pulses, "current_ua": current_ua, "readings": readings}
-        return self.add(r.Result, trial=self.trials, train_ended=self.t, **fields)
-
-    def trial(self, level=100, electrode="A", purpose="search", **result):
-        return self.intent(level, electrode, purpose).result(**result)
-
-    def resume(self, format=2, **fields):
-        return self.add(r.Resume, format=format, **OPENING, **fields)
-
-    def veto(self, level):
-        return self.add(r.Refusal, setting={"electrode": "A", "amplitude": level}, reason="vetoed", detail="")
-
-    def problem(self):
-        """What is wrong with the last trial, or "". Every earlier one must pass."""
-        audit = verify(self.study, self.records)
-        assert audit.passed >= self.trials - 1, audit.problem
-        return audit.problem or ""
-
-    def refuses(self, *arguments, **options):
-        """Why such a train may not come next, or "". The journal is left as it was."""
-        before = list(self.records), self.t, self.trials
-        problem = self.intent(*arguments, **options).problem()
-        self.records, self.t, self.trials = before
-        return problem
 
 
 @pytest.mark.parametrize(("format", "refused"), [(1, [110]), (2, [110, 115])])
@@ -90,32 +39,54 @@ def test_a_lapse_forgets_the_evidence_of_harm_only_in_format_1(format, halted):
 
 
 def test_a_halt_stands_until_it_is_cleared_and_its_setting_stays_barred():
-    journal = Journal().trial().trial(110, trunk=7).resume()
+    journal = Journal(steady_study(trunk={"noise": {"floor": 0.01, "shape": "lognormal"}})).trial().trial(110, trunk=7)
+    journal.resume()
     assert "called for a halt" in journal.refuses(100)
     journal.add(r.Cleared, reason="The rat moved.")
     assert "did not certify" in journal.refuses(105)
     assert (journal.trial().refuses(105), "barred" in journal.refuses(110)) == ("", True)
 
 
-def test_after_a_resume_a_certificate_needs_a_fresh_reading():
-    journal = Journal().trial().trial(130).trial(160).resume()
+def test_in_format_1_a_certificate_needs_a_fresh_reading_after_a_resume():
+    journal = Journal(format=1).trial().trial(130).trial(160).resume(format=1)
     assert "did not certify" in journal.refuses(105)
-    assert (journal.trial().refuses(170), "did not certify" in journal.refuses(175)) == ("", True)
+    assert journal.trial().ceiling() == 170
 
 
-def test_a_jump_of_the_clock_lapses_all_at_the_resume():
-    journal = Journal().trial().trial(130).trial(160).resume(jump_s=6).trial()
+def test_in_format_1_a_jump_of_the_clock_lapses_all_at_the_resume():
+    journal = Journal(format=1).trial().trial(130).trial(160).resume(format=1, jump_s=6).trial()
     assert "did not certify" in journal.refuses(170)
 
 
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_resume_under_format_2_lapses_all(format):
+    journal = Journal(format=format).trial().trial(130).trial(160)
+    assert (journal.ceiling() > 200, journal.resume().ceiling(), journal.trial().ceiling() < 170) == (True, 100, True)
+
+
+def test_todays_defaults_apply_only_after_the_resume_under_format_2():
+    study = steady_study({"step": "10%"}, {"alive": {"signal": "artifact", "at_least": 1}}, drift="20% per h")
+    journal = Journal(study, format=1).trial(after_s=0).trial(130).veto(105).trial(110, trunk=7)
+    assert "called for a halt" in journal.resume().refuses(100)
+    assert "no epoch" in journal.add(r.Cleared, reason="The rat moved.").refuses(100)
+    assert journal.epoch().refuses(100) == ""
+    assert ("barred" in journal.refuses(105), "barred" in journal.refuses(115)) == (True, True)
+
+
+@pytest.mark.parametrize(("format", "kept"), [(1, True), (2, False)])
+def test_a_halt_spares_the_other_electrodes_only_in_format_1(format, kept):
+    journal = Journal(format=format).trial(100, "B").trial(trunk=7).add(r.Cleared, reason="The rat moved.")
+    assert (journal.ceiling("B") > 100) == kept
+
+
 def test_only_the_electrode_in_place_fires_and_the_one_before_lapses():
-    journal = Journal(small_study(router={"driver": "manual"})).add(r.Placed, electrode="A").trial()
+    journal = Journal(steady_study(router={"driver": "manual"})).add(r.Placed, electrode="A").trial()
     assert (journal.refuses(110), "not been moved" in journal.refuses(100, "B")) == ("", True)
     assert "did not certify" in journal.add(r.Placed, electrode="B").add(r.Placed, electrode="A").refuses(110)
 
 
 def test_reference_checks_come_when_due_and_at_their_own_setting():
-    journal = Journal(small_study(reference=REFERENCE)).trial(purpose="reference", twitch=1).trial().trial()
+    journal = Journal(steady_study(reference=REFERENCE)).trial(purpose="reference", twitch=1).trial().trial()
     assert "check was due" in journal.refuses(100)
     assert "not the reference check" in journal.refuses(100, "B", "reference")
     assert "evoked too little" in journal.trial(purpose="reference", twitch=0.4).refuses(100)
@@ -149,14 +120,14 @@ def test_a_fault_stands_until_a_resume_and_its_trials_certify_nothing(result, tr
     ],
 )
 def test_each_limit_on_charge_holds(limits, words):
-    journal = Journal(small_study(limits)).trial()
+    journal = Journal(steady_study(limits)).trial()
     assert (journal.refuses(100), f"the {words} limit" in journal.refuses(110)) == ("", True)
 
 
 @pytest.mark.parametrize(("legs", "counts"), [((0.01, 0.02), True), ((0.01, 0.01), False)])
 def test_a_noiseless_zero_may_repeat_alone_but_not_with_the_other_signals(legs, counts):
     trunk = study_dict()["constraints"]["trunk"] | {"noise": {"floor": 0, "relative": 0.1, "shape": "lognormal"}}
-    journal = Journal(small_study(constraints={"trunk": trunk}))
+    journal = Journal(steady_study(constraints={"trunk": trunk}))
     journal.trial(100, "B", leg=legs[0], trunk=0.0).trial(100, "A", leg=legs[1], trunk=0.0)
     assert (journal.refuses(105) == "") == counts
 
@@ -164,13 +135,13 @@ def test_a_noiseless_zero_may_repeat_alone_but_not_with_the_other_signals(legs, 
 @pytest.mark.parametrize(("weights", "counts"), [({"leg": 1}, True), ({"leg": 1, "arm": 1}, False)])
 def test_a_sensors_signals_are_watched_together_only_if_the_study_needs_them(weights, counts):
     sensors = [{"driver": "line", "signals": ["leg", "arm"]}, {"driver": "line", "signals": ["trunk"]}]
-    journal = Journal(small_study(sensor=sensors, objective={"weights": weights}))
+    journal = Journal(steady_study(sensor=sensors, objective={"weights": weights}))
     journal.trial(100, "B", leg=0.1, arm=0.2).trial(100, "A", leg=0.1, arm=0.2)
     assert (journal.refuses(105) == "") == counts
 
 
 def test_a_cancelled_train_uses_up_nothing():
-    journal = Journal(small_study({"total_charge": "40 nC"})).intent().add(r.Cancel, trial=1)
+    journal = Journal(steady_study({"total_charge": "40 nC"})).intent().add(r.Cancel, trial=1)
     journal.trials = 0
     assert journal.refuses(100, after_s=0) == ""
 
@@ -179,7 +150,7 @@ def test_a_cancelled_train_uses_up_nothing():
     ("backend", "allowed"), [("serial", False), ("python", False), ("sim", True), ("optimizer", True)]
 )
 def test_a_gp_certificate_never_drives_a_real_device(backend, allowed):
-    assert (Journal(small_study(certificate="gp"), backend).refuses(100) == "") == allowed
+    assert (Journal(steady_study(certificate="gp"), backend).refuses(100) == "") == allowed
 
 
 def test_an_optimizers_caller_answers_for_the_rest_and_the_current():

@@ -14,7 +14,8 @@ from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Noise
 from tests.runs.rigs import Lab, records, rewrite, study_dict
 
-MISHAPS = "missing harm clipped stuck lag high silent wide lead current pause stop gain jump absent".split()
+SENSOR_MISHAPS = ("missing", "clipped", "stuck", "lag", "silent", "gain", "lead")
+MISHAPS = (*SENSOR_MISHAPS, "harm", "high", "wide", "jump", "absent", "current", "pause", "stop")
 
 
 class Edge:

@@ -17,11 +17,12 @@ def sound(tmp_path_factory):
 
 
 def altered(sound, out, change):
-    """`change` gets the records, in which trial n's intent is at 2n − 1 and its result at 2n."""
+    """`change` gets the records without those at rest and of the epoch: trial n's intent is at 2n − 1."""
     shutil.copytree(sound, out)
-    found = records(out)
+    header, rest, epoch, *found = records(out)
+    found.insert(0, header)
     change(found)
-    rewrite(out, found)
+    rewrite(out, [header, rest, epoch, *found[1:]])
     return verify_run(out)
 
 
@@ -45,9 +46,9 @@ def delayed(found, seconds):
         (lambda found: amplitude(found, 900.5, ["train"]), "amplitude_ua 900.5"),
         (lambda found: found[5]["train"].update(channel=1), "channel 1"),
         (lambda found: found[4]["readings"].update(trunk=7), "had been stopped"),
-        (lambda found: found[4]["readings"].update(trunk=None), "did not certify"),
+        (lambda found: found[4]["readings"].update(trunk=None), "step limit"),
         (lambda found: found[4].update(current_ua=2.0), "had been stopped"),
-        (lambda found: found.pop(4), "did not certify"),
+        (lambda found: found.pop(4), "step limit"),
         (lambda found: found.pop(5), "no intent"),
         (lambda found: found.insert(5, found[-1] | {"t": found[4]["t"]}), "had been stopped"),
         (lambda found: found[5].update(trial=2), "where trial 3 should be"),
