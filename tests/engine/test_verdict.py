@@ -65,7 +65,7 @@ def test_r1_another_subject_is_named(tmp_path):
 
 
 def test_r2_a_halt_recommends_nothing(lab, out):
-    lab.spoil([40], trunk=0.9)
+    lab.spoil([12], trunk=0.9)
     summary = run(lab, out).summary
     assert (summary["ended"], summary["verdict"], summary["best"], summary["certified"]) == (
         "halted",

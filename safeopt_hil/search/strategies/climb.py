@@ -40,7 +40,7 @@ STAYING = 1.5
 """How much more a climb must promise, to be worth leaving this one for."""
 LOOK_BACK, LEVELS_AHEAD = 4, 1.5
 """The levels over which the objective's rise is judged, and those that a finish is expected to add."""
-WORTHWHILE = 0.005
+WORTHWHILE = 0.002
 """The least gain, as a share of the objective's scale, that is worth any more trials."""
 LOYALTY = 0.03
 """How much better another chain must look, as a share of that scale, to be worth leaving this one for."""

@@ -16,7 +16,7 @@ from safeopt_hil.model.kernels import GridKernel
 VALUE, ROOT_SD, END, END_SD = 0.6, 0.32, 0.6, 0.3
 PRIOR_CLIMBS = 4
 """That value counts as this many climbs in the subject's average."""
-NUGGET = 0.05
+NUGGET = 0.02
 """The share of the variance between chains that one climb leaves unexplained."""
 MOST_CLIMBS = 500
 """Later ones are left out, so that the work per trial stays flat."""
