@@ -126,6 +126,12 @@ class GaussianProcess:
                 yield Tile(rows, columns, values * self._scale, setup + values.shape[1] * per_other)
                 setup = 0.0
 
+    def covariance_with(self, index: int) -> Floats:
+        """The posterior covariance of one setting with every other."""
+        t = self.count
+        weights = np.append(-self.whiten(index) @ self._inverse[:t, :t], 1.0)
+        return self.kernel.times(self._slots[:, :t], weights * self._scale, index)
+
     def past(self, index: int) -> tuple[Floats, Floats]:
         """One setting's mean and SD after 1, 2, … t readings, worked out afresh without the arrays over D."""
         whitened = self.whiten(index)

@@ -18,6 +18,8 @@ ALWAYS_EXACT = 50_000
 """On grids larger than this, the search for the first expander under `gp` is cut short after EFFORT."""
 EFFORT = 2e7
 BATCH = 1 << 14
+FEW_TARGETS = 128
+"""With no more settings than this outside S_t, it is quicker to start from each of them."""
 _Test = Callable[[Indices], Mask]
 
 
@@ -47,6 +49,12 @@ class Expanders:
             return None
         if self.holds(top := candidates.item(priorities.argmax())):
             return top
+        if self._study.certificate == "gp" and np.count_nonzero(self._outside) <= FEW_TARGETS:
+            passed, targets = np.ones(len(candidates), dtype=bool), self._outside.nonzero()[0]
+            for each in self._gp_tests(math.inf):
+                if passed.any():
+                    passed[passed] = each.against_few(candidates[passed], targets)
+            return candidates.item(np.where(passed, priorities, -np.inf).argmax()) if passed.any() else None
         possible, test = self._tests(candidates, only_first=True)
         left = candidates[possible]
         for batch in descending(priorities[possible], 16, BATCH):

@@ -1,5 +1,6 @@
 """The expander test of the `gp` certificate, in closed form."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,9 @@ from safeopt_hil.model.beliefs import Belief
 from safeopt_hil.model.gp import LEAST_NOISE, blocks
 from safeopt_hil.model.threads import on_one_thread
 from safeopt_hil.search.ranking import descending
+
+RUNGS = 32
+"""How finely the least covariance that a target needs is looked for."""
 
 
 class GpExpanders:
@@ -68,6 +72,33 @@ class GpExpanders:
                     passed[left] = True
                     return passed
         return passed
+
+    @on_one_thread
+    def against_few(self, candidates: Indices, targets: Indices) -> Mask:
+        """The same test a target at a time, for late in a search, when few settings are left outside S_t.
+
+        A candidate needs some least covariance with the target, and most targets have that with none.
+        """
+        gp, sd = self._gp, self._sd(candidates)
+        gain, passed = self._gain(candidates, sd), np.zeros(len(candidates), dtype=bool)
+        boldest, quietest = float(np.abs(gain / sd).max()), float(sd.min())
+        widest = gp.variance.max()
+        for target in targets.tolist():
+            most = math.sqrt(gp.variance[target] * widest)
+            if self._could_admit(target, most, boldest, quietest):
+                covariance = gp.covariance_with(target)
+                ladder = np.linspace(0, max(covariance.max(), -covariance.min()), RUNGS)
+                if (enough := self._could_admit(target, ladder, boldest, quietest)).any():
+                    covariance = covariance[candidates]
+                    near = (np.abs(covariance) >= ladder[max(enough.argmax() - 1, 0)]).nonzero()[0]
+                    passed[near] |= self._admitted(target, covariance[near] / sd[near], gain[near])
+        return passed
+
+    def _could_admit(self, target: int, covariance: Any, boldest: float, quietest: float) -> Any:
+        """Whether a covariance of this size would do, with the largest gain and the smallest SD of any candidate."""
+        left = np.maximum(self._gp.variance[target] - np.square(covariance / quietest), 0.0)
+        room = covariance * boldest - self._constraint.excess(self._gp.mean[target])
+        return room + 1e-12 >= self._belief.multiplier * np.sqrt(left)
 
     def _admitted(self, targets: Any, change: Any, gain: Any) -> Any:
         room = change * gain - self._constraint.excess(self._gp.mean[targets])
