@@ -1,25 +1,23 @@
-"""How safe and how quick the defaults are, beside what labs do now, on subjects that were not used for tuning."""
+"""How safe and how quick the defaults are, in bench time, beside what labs do now, on subjects not used for tuning."""
 
 import argparse
 from collections.abc import Callable
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.subjects import Kinked, array_study
+from benchmarks.subjects import Kinked, Rectified, array_study
 from safeopt_hil import Optimizer, Study
-from safeopt_hil.analysis.baselines import HandRamp, careful_ramp, coarse_ramp, gp_certificate
+from safeopt_hil.analysis.baselines import automatic_ramp, careful_ramp, coarse_ramp, gp_certificate
 from safeopt_hil.analysis.parallel import in_parallel
-from safeopt_hil.analysis.simulation import Curve, Method, Responder, Tuner, simulate
+from safeopt_hil.analysis.simulation import Method, Responder, Tuner, simulate
 from safeopt_simulators.spinal import SpinalCord
 
 FIRST_SEED = 1000
 """The method was tuned on seeds below this."""
-Population = Callable[[Study, int], Responder]
-
-
-def ramp_in_order(study: Study, seed: int) -> Tuner:
-    return HandRamp(study, 0.04, grid_order=True)
+Population = Callable[..., Responder]
+POPULATIONS: dict[str, Population] = {"kinked": Kinked, "rectified": Rectified, "spinal": SpinalCord}
 
 
 def optuna(study: Study, seed: int) -> Tuner:
@@ -28,67 +26,71 @@ def optuna(study: Study, seed: int) -> Tuner:
     return Optuna(study, seed)
 
 
-# The name, the study, the method, and the share of the subjects that it runs on: some methods are slow.
-METHODS: list[tuple[str, dict[str, str], Method, float]] = [
-    ("**defaults**", {}, Optimizer, 1),
-    ("defaults, `shape: lognormal`", {"shape": "lognormal"}, Optimizer, 1),
-    ("`strategy: ramp`", {"strategy": "ramp"}, Optimizer, 0.1),
-    ("`strategy: safeopt`", {"strategy": "safeopt"}, Optimizer, 0.1),
-    ("careful ramp by hand", {}, ramp_in_order, 1),
-    ("the same, all electrodes first", {}, careful_ramp, 1),
-    ("10% ramp, all electrodes first", {}, coarse_ramp, 1),
-    ("`certificate: gp`, 2 sigmas", {}, gp_certificate, 0.05),
-    ("Optuna, constrained TPE", {}, optuna, 0.03),
-]
+class Row(NamedTuple):
+    """`share` is that of the subjects on which it runs, since some rows are slow. `drift` is the subjects' own."""
+
+    name: str
+    method: Method = Optimizer
+    share: float = 1.0
+    minutes: float = 25
+    drift: float = 0.0
+    study: dict[str, Any] | None = None
+    subject: dict[str, Any] | None = None
 
 
-def one(study: Study, population: Population, method: Method, seed: int) -> Curve:
-    return simulate(study, population(study, seed), method, seed)
+TABLES = {
+    "steady": [
+        Row("**defaults**", minutes=12.5),
+        Row("**defaults**"),
+        Row("ramp by hand", careful_ramp),
+        Row("automatic ramp, short rests", automatic_ramp, minutes=12.5),
+        Row("automatic ramp, short rests", automatic_ramp),
+    ],
+    "drift": [
+        Row("**defaults**", share=0.5, drift=0.2),
+        Row("ramp by hand", careful_ramp, 0.5, drift=0.2),
+        Row("**defaults**", share=0.15, drift=0.4),
+        Row("ramp by hand", careful_ramp, 0.15, drift=0.4),
+    ],
+    "others": [
+        Row("defaults, `shape: lognormal`", share=0.05, minutes=12.5, study={"shape": "lognormal"}),
+        Row("defaults, no `alive` signal", share=0.05, study={"alive": False}),
+        Row("defaults, all-or-none responses", share=0.05, subject={"all_or_none": True}),
+        Row("10% ramp by hand", coarse_ramp, 0.1),
+        Row("`certificate: gp`, 2 sigmas", gp_certificate, 0.02),
+        Row("Optuna, constrained TPE", optuna, 0.005),
+    ],
+}
 
 
-def row(name: str, study: Study, population: Population, method: Method, count: int) -> None:
-    curves = in_parallel(one, [(study, population, method, FIRST_SEED + k) for k in range(max(count, 2))])
-    shares = np.array([curve.safe_share for curve in curves])
-    shares = shares[np.isfinite(shares[:, 0])][:, [99, 149, 299]]
-    cells = [
-        name,
-        len(curves),
-        sum(curve.crossed for curve in curves),
-        sum(int(curve.beyond.sum()) for curve in curves),
-        sum(curve.ended == "halted" for curve in curves),
-        *(f"{mean:.3f}" for mean in shares.mean(axis=0)),
-        f"{shares[:, -1].std() / len(shares) ** 0.5:.3f}",
-        len(curves) - len(shares),
-    ]
+def one(study: Study, population: Population, row: Row, seed: int) -> tuple[float, ...]:
+    subject = population(study, seed, drift=row.drift, **row.subject or {})
+    curve = simulate(study, subject, row.method, seed, hours=None if row.drift else 0.0)
+    in_doubt = curve.verdict == "in_doubt"
+    return curve.crossed, curve.beyond.sum(), in_doubt, curve.times[-1] / 60, curve.safe_share[-1]
+
+
+def measure(population: Population, row: Row, subjects: int) -> None:
+    study, count = array_study(row.minutes, **row.study or {}), max(round(row.share * subjects), 2)
+    runs = np.array(in_parallel(partial(one, study, population, row), [(FIRST_SEED + k,) for k in range(count)]))
+    shares = runs[np.isfinite(runs[:, 4]), 4]
+    counts = runs[:, :3].sum(axis=0).astype(int).tolist()
+    share = f"{shares.mean():.3f} ± {shares.std() / len(shares) ** 0.5:.3f}"
+    cells = row.name, f"{row.drift:.0%}", f"{row.minutes:g}", f"{runs[:, 3].mean():.1f}", count, *counts, share
     print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(title: str) -> None:
-    names = ["Runs", "Crossed", "Pulses beyond", "Halted", "At 100", "At 150", "At 300", "± at 300", "Nothing to find"]
-    print(f"\n| {title} | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--subjects", type=int, default=1000)
-    parser.add_argument("--only", choices=["kinked", "spinal", "all-or-none"])
+    parser.add_argument("--population", nargs="+", choices=POPULATIONS, default=list(POPULATIONS))
+    parser.add_argument("--table", nargs="+", choices=TABLES, default=list(TABLES))
     arguments = parser.parse_args()
-    populations: dict[str, Population] = {"kinked": Kinked, "spinal": SpinalCord}
-    for title, population in populations.items():
-        if arguments.only in (None, title):
-            heading(f"{title.capitalize()} subjects")
-            for name, changes, method, share in METHODS:
-                row(name, array_study(**changes), population, method, round(share * arguments.subjects))
-    if arguments.only in (None, "all-or-none"):
-        heading("All-or-none responses")
-        for relative, shape, share in (
-            (0.25, "any", 0.5),
-            (1.0, "any", 0.5),
-            (0.25, "lognormal", 0.2),
-            (1.0, "lognormal", 0.2),
-        ):
-            study, count = array_study(shape, relative), round(share * arguments.subjects)
-            row(f"spread {relative:g}, `shape: {shape}`", study, partial(Kinked, all_or_none=True), Optimizer, count)
+    names = ["Fall per hour", "Minutes allowed", "Used", "Runs", "Crossed", "Trains beyond", "In doubt", "Share"]
+    for title in arguments.population:
+        print(f"\n| {title.capitalize()} subjects | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
+        for row in (row for table in arguments.table for row in TABLES[table]):
+            measure(POPULATIONS[title], row, arguments.subjects)
 
 
 if __name__ == "__main__":
