@@ -88,7 +88,9 @@ class Replay:
         epoch = self.certificate.epochs.open
         if self.drives_device and not self.has_rest_record:
             return "no readings at rest came before it."
-        if epoch is None or intent.t > epoch.end_s + ROUNDING_S:
+        # An Optimizer may be told of a seed just after a move, before it has had the chance to open an epoch.
+        needs_epoch = self.drives_device or epoch is not None or index not in self.certificate.seeds
+        if needs_epoch and (epoch is None or intent.t > epoch.end_s + ROUNDING_S):
             return "no epoch was open when it started."
         if not self.step_limit.allows(index):
             return "it is over the step limit, above the highest amplitude that its electrode had had."
