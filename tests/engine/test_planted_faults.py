@@ -5,14 +5,20 @@ import math
 import pytest
 
 from safeopt_hil import run_study, verify_run
-from safeopt_hil.safety import e_values
+from safeopt_hil.safety import e_values, observations
 from safeopt_hil.safety.chains import Chains
-from safeopt_hil.safety.observations import Observations
+from safeopt_hil.safety.drift import Drift, Epoch
+from safeopt_hil.safety.limits import StepLimit
+from safeopt_hil.safety.rest import RestLevel
 from safeopt_hil.safety.slopes import AxisCost
 from tests.analysis.studies import LIMITS, SIDE, small
+from tests.runs.rigs import Lab, small_study, study_dict
 
 ANY = {"constraints": {"side": SIDE | {"noise": {"floor": 0.01, "relative": 0.25}}}}
-NOISY = {"constraints": {"side": SIDE | {"noise": {"floor": 0.08, "relative": 0.25, "shape": "lognormal"}}}}
+NOISY = {"strategy": "ramp", "constraints": {"side": SIDE | {"noise": SIDE["noise"] | {"floor": 0.08}}}}
+FAST_DRIFT = {"drift": "50% per h"}
+SHORT_RESTS = {"limits": LIMITS | {"rest_after_silence": "0.5 s"}}
+SMALL_STEP = {"limits": LIMITS | {"step": "2%"}}
 
 
 def scaled(owner, name, factor):
@@ -53,7 +59,8 @@ def later_chains_are_favoured_too(patch):
 
 
 def lapsed_readings_still_count(patch):
-    patch.setattr(Observations, "lapse", lambda self, electrode: None)
+    right = observations.Observations.lapse
+    patch.setattr(observations.Observations, "lapse", lambda self: None if self.lapses else right(self))
 
 
 def any_noise_is_taken_as_lognormal(patch):
@@ -65,6 +72,36 @@ def the_bet_is_sized_by_the_reading_itself(patch):
     patch.setattr(e_values, "_lognormal_bet", lambda *given: right(*given[:-1], given[3]))
 
 
+def epochs_have_no_margin(patch):
+    patch.setattr(observations, "Epoch", lambda end_s, rate, fall, share: Epoch(end_s, rate, 0.0, share))
+
+
+def ceilings_never_sink(patch):
+    patch.setattr(Drift, "carried", lambda self, level, until_s, epoch: level)
+
+
+def correlation_is_ignored(patch):
+    patch.setattr(e_values, "_dip_worth", lambda *given: 1e50)
+
+
+def every_reading_is_trusted(patch):
+    right = observations.Observations._enter
+
+    def enter(self, seen, bets):
+        right(self, seen, tuple(bet._replace(trusted=True) for bet in bets))
+
+    patch.setattr(observations.Observations, "_enter", enter)
+
+
+def every_reading_is_taken_for_silence(patch):
+    patch.setattr(RestLevel, "is_silent", lambda self, reading: True)
+
+
+def there_is_no_step_limit(patch):
+    right = StepLimit.__init__
+    patch.setattr(StepLimit, "__init__", lambda self, study, share: right(self, study, math.inf))
+
+
 FAULTS = {
     "E11: slopes ten times too small": (shrink(0.1), ANY),
     "slopes a fifth too small": (shrink(0.8), ANY),
@@ -73,22 +110,41 @@ FAULTS = {
     "E12: the opening share is spent again": (opening_share_is_spent_again, ANY | {"valid_for": "9 s", "trials": 200}),
     "opening shares too large": (scaled(Chains, "opening_share", 100), ANY),
     "trial shares too large": (scaled(Chains, "trial_share", 6), ANY),
-    "later chains are favoured too": (later_chains_are_favoured_too, ANY | {"valid_for": "9 s"}),
+    "later chains are favoured too": (later_chains_are_favoured_too, ANY | {"valid_for": "9 s", "drift": 0}),
     "lapsed readings still count": (lapsed_readings_still_count, ANY | {"valid_for": "20 s"}),
     "bets under any too large": (scaled(e_values, "_any_bet", 1.5), ANY),
     "bets under lognormal too large": (scaled(e_values, "_lognormal_bet", 1.5), NOISY),
     "z-scores too large": (scaled(e_values, "z_score", 1.2), NOISY),
     "any noise is taken as lognormal": (any_noise_is_taken_as_lognormal, ANY),
     "the bet is sized by the reading": (the_bet_is_sized_by_the_reading_itself, NOISY),
+    "epochs have no margin": (epochs_have_no_margin, FAST_DRIFT),
+    "ceilings never sink": (ceilings_never_sink, FAST_DRIFT),
+    "correlation is ignored": (correlation_is_ignored, {}),
+    "short rests after responses": (every_reading_is_taken_for_silence, SHORT_RESTS, "the rest is 2 s"),
+    "no step limit": (there_is_no_step_limit, SMALL_STEP, "step limit"),
 }
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_verify_passes_the_honest_run_and_rejects_the_one_with_the_fault(name, tmp_path, monkeypatch):
-    plant, keys = FAULTS[name]
-    study = small(subject="rat", limits=LIMITS, **{"trials": 100} | keys)
+    plant, keys, words = (*FAULTS[name], "did not certify")[:3]
+    study = small(subject="rat", **{"limits": LIMITS, "trials": 100} | keys)
     run_study(study, device="sim", seed=1, out=tmp_path / "honest", report=False)
     plant(monkeypatch)
     run_study(study, device="sim", seed=1, out=tmp_path / "faulty", report=False)
     assert verify_run(tmp_path / "honest").ok  # the fault is still planted, so the audit shares none of it
-    assert "did not certify" in verify_run(tmp_path / "faulty").problem
+    assert words in verify_run(tmp_path / "faulty").problem
+
+
+def test_verify_rejects_a_run_in_which_distrusted_readings_gain_evidence(tmp_path, monkeypatch):
+    trunk = study_dict()["constraints"]["trunk"] | {"noise": {"floor": 0.01, "relative": 0.25}}
+    study = small_study(strategy="ramp", constraints={"trunk": trunk})
+
+    def audit(name):
+        lab = Lab()
+        lab.spoil({1, 2}, leg=math.nan)
+        return verify_run(lab.run(study, out=tmp_path / name, trials=6).folder)
+
+    assert audit("honest").ok
+    every_reading_is_trusted(monkeypatch)
+    assert "did not certify" in audit("faulty").problem
