@@ -46,7 +46,8 @@ class NoiseWatch:
         jump, self._before = reading - self._before, reading
         if not self._sd or abs(reading) >= IN_SCALE * abs(self._constraint.limit):
             return None
-        gained = math.log(SHRUNK) - (SHRUNK**2 - 1) * (jump / (2 * self._sd)) ** 2
+        z = jump / (2 * self._sd)
+        gained = math.log(SHRUNK) - (SHRUNK**2 - 1) * z * z  # a power would raise on overflow
         self._evidence = max(self._evidence + gained, 0.0)
         if self._evidence < QUIET_EVIDENCE:
             return None
@@ -86,24 +87,27 @@ class KnownResponse:
     Attributes:
         setting: That setting, once there is one.
         unvouched: The trials since its response was last heard.
-        warned: Whether a trial that should have evoked it did not.
+        faulted: Whether it has caused a fault, and has not been heard since.
+        rest: The level from which sizes count.
     """
 
     def __init__(self, constraint: Constraint, rest: RestLevel, chains: Chains) -> None:
-        self._signal, self._rest, self._chains = constraint.signal, rest.mean, chains
-        self._floor, spread = constraint.noise.floor, constraint.noise.relative
-        room = constraint.limit - rest.mean
-        self._clear = max(CLEAR_FLOORS * self._floor, CLEAR_SHARE * room)
-        self._large = max(self._clear, LARGE_SHARE * room)
+        self._constraint, self.rest, self._chains = constraint, rest, chains
+        spread = constraint.noise.relative
         absent = spread**2 / (1 + spread**2)  # the chance that an all-or-none response is missing
-        self._patience = max(FEWEST_MISSES, math.log(FALSE_ALARM) / math.log(absent) if absent else 0)
+        self._patience = max(FEWEST_MISSES, math.log(FALSE_ALARM, absent)) if absent else FEWEST_MISSES
         self.setting: int | None = None
         self.unvouched: list[int] = []
-        self.warned = False
+        self.faulted = False
         self._sizes: deque[float] = deque(maxlen=REMEMBERED)
         self._misses: list[float] = []
         self._successor: tuple[int, float] | None = None
         self._was_clear = False
+
+    @property
+    def warned(self) -> bool:
+        """Whether a trial that should have evoked it did not, since it was last heard."""
+        return self.faulted or bool(self._misses)
 
     @property
     def due(self) -> bool:
@@ -118,35 +122,44 @@ class KnownResponse:
         self.unvouched.append(number)
         if reading is None:
             return None
-        size = reading - self._rest
-        if size >= self._large or (size >= self._clear and self._was_clear):
+        size = reading - self.rest.mean
+        is_clear = self._is_clear(size)
+        if is_clear and (self._was_clear or size >= LARGE_SHARE * self._room):
             self._successor = index, size
-        self._was_clear = size >= self._clear
+        self._was_clear = is_clear
         if self.setting is None:
             self._vouch()
         elif self._chains.foot(index) == self._chains.foot(self.setting):
-            if size >= max(HEARD_FLOORS * self._floor, HEARD_SHARE * fmean(self._sizes)):
-                self._sizes.extend([*self._misses, size] if index == self.setting else [])
+            if size >= max(HEARD_FLOORS * self._constraint.noise.floor, HEARD_SHARE * fmean(self._sizes)):
+                if index == self.setting:
+                    self._sizes.extend([*self._misses, size])
                 self._vouch()
             elif index == self.setting or (index > self.setting and self._chains.free_down):
                 return self._miss(size)
         return None
 
+    @property
+    def _room(self) -> float:
+        return self._constraint.limit - self.rest.mean
+
+    def _is_clear(self, size: float) -> bool:
+        return size >= max(CLEAR_FLOORS * self._constraint.noise.floor, CLEAR_SHARE * self._room)
+
     def _vouch(self) -> None:
         """The sensor can see, so the latest clear response takes over. One that has faded is given up."""
         if self._successor is not None and self._successor[0] != self.setting:
             self.setting, self._sizes = self._successor[0], deque([self._successor[1]], maxlen=REMEMBERED)
-        elif self._sizes and fmean(self._sizes) < self._clear:
+        elif self._sizes and not self._is_clear(fmean(self._sizes)):
             self.setting = None
-        self.unvouched, self._misses, self.warned, self._successor = [], [], False, None
+        self.unvouched, self._misses, self.faulted, self._successor = [], [], False, None
 
     def _miss(self, size: float) -> str | None:
-        self.warned = True
         self._misses.append(size)
         if len(self._misses) < self._patience:
             return None
-        heard, self._misses, self._successor = fmean(self._misses), [], None
+        signal, heard = self._constraint.signal, fmean(self._misses)
+        self.faulted, self._misses, self._successor = True, [], None
         return (
-            f"The sensor of {self._signal} may be blind: a setting that raised it by {fmean(self._sizes):.2g} now "
+            f"The sensor of {signal} may be blind: a setting that raised it by {fmean(self._sizes):.2g} now "
             f"raises it by {heard:.2g}. {REMEDY} If the subject has changed, start a new run with --after."
         )

@@ -22,6 +22,9 @@ class Certificate:
         self._study = study
         self._seeds = frozenset(study.seeds.tolist())
         self._lapses: int | None = None
+        checks = study.contact, study.reference, *(each.alive for each in study.constraints)
+        in_every_trial = {*study.objective.weights, *(check.signal for check in checks if check)}
+        self._may_skip_ratings = bool(study.rated) and study.rated.isdisjoint(in_every_trial)
 
     @property
     def proof(self) -> PointwiseCertificate | GpCertificate:
@@ -49,13 +52,17 @@ class Certificate:
         return index in self._seeds or self.proof.holds(index)
 
     def needs_ratings(self, index: int) -> bool:
-        """Whether a trial here must be rated: always, unless the ratings so far already certify the way ahead."""
+        """Whether a trial here must be rated: always, unless the ratings so far already certify the way ahead.
+
+        A rating that is the objective, or shows that the train was delivered or seen, is needed in every trial.
+        """
         study, chains = self._study, self.observations.chains
-        if not study.rated or not isinstance(proof := self.proof, PointwiseCertificate) or chains.axis is None:
+        proof = self.proof
+        if not self._may_skip_ratings or chains.axis is None or not isinstance(proof, PointwiseCertificate):
             return True
         ahead = index + chains.stride * min(RATING_LEAD, chains.length - 1 - chains.level(index))
         rated = (k for k, each in enumerate(study.constraints) if each.signal in study.rated)
-        return not study.rated.isdisjoint(study.objective.weights) or not all(proof.reaches(k, ahead) for k in rated)
+        return not all(proof.reaches(k, ahead) for k in rated)
 
     def witnesses(self, index: int) -> tuple[Witness, ...] | None:
         """One for each constraint, or None if the setting is not certified."""

@@ -62,6 +62,7 @@ class Observations:
         trusted: The valid trials since then.
         open_until_s: The last moment at which a train can start in the present epoch.
         rate: How fast thresholds are assumed to fall, in ln amplitude per second.
+        just_lapsed: Whether no trial has started since the last lapse. One that is still owed is then no evidence.
     """
 
     def __init__(self, study: Study) -> None:
@@ -77,6 +78,7 @@ class Observations:
 
     def lapse(self) -> None:
         self.lapses += 1
+        self.just_lapsed = True
         for monitor in self.monitors:
             monitor.forget_means()
         self.batches: list[Batch] = []
@@ -96,21 +98,17 @@ class Observations:
     def add(self, seen: Observation, valid: bool, unasked: Collection[str]) -> str | None:
         """Enter a trial, and say why it halts the run, if it does. An invalid one can only take evidence away."""
         bets, alarms, outrun = [], [], False
+        valid = valid and not self.just_lapsed
         for k, monitor in enumerate(self.monitors):
             constraint, earlier = monitor.constraint, self._by_setting[k]
             reading = seen.readings.get(constraint.signal)
             aged = self.drift.cost(k, self.chains.level(seen.index), self.rate * (seen.time_s - earlier.sums[2]))
-            forecast, trusted = (
-                earlier.forecast(seen.index, monitor.noise, aged),
-                valid and constraint.signal not in unasked,
-            )
+            forecast = earlier.forecast(seen.index, monitor.noise, aged)
+            trusted = valid and constraint.signal not in unasked
             # A reading that should be there and is not may have been lost because it was large.
             stand_in = forecast if constraint.signal in unasked else constraint.sign * LARGEST_READING
-            bets.append(
-                Bet(
-                    stand_in if reading is None else reading, trusted, forecast, self._previous[k], monitor.independence
-                )
-            )
+            counted = stand_in if reading is None else reading
+            bets.append(Bet(counted, trusted, forecast, self._previous[k], monitor.independence))
             if reading is None:
                 continue
             self._previous[k], monitor.outrun = reading, False
@@ -129,7 +127,7 @@ class Observations:
 
     def _enter(self, seen: Observation, bets: tuple[Bet, ...]) -> None:
         """Only a train that started within an epoch belongs to it."""
-        if not self._open_from_s <= seen.time_s <= self.open_until_s:
+        if self.just_lapsed or not self._open_from_s <= seen.time_s <= self.open_until_s:
             return
         batch, foot, share = self.batches[-1], self.chains.foot(seen.index), 0.0
         self._epochs_used += not batch.entries

@@ -102,7 +102,9 @@ def watches(study: Study) -> list[Watch]:
     measured = tuple(signal for signal in study.needed(in_reference=True) if signal not in rated)
     named = [tuple(each for each in measured if each in (sensor.signal_names() or ())) for sensor in study.sensors]
     groups: dict[tuple[str, ...], Noise | None] = {group: None for group in named if len(group) > 1}
-    groups |= {(each.signal, each.alive.signal): None for each in study.constraints if each.alive}
+    for each in study.constraints:
+        if each.alive and (pair := tuple(name for name in (each.signal, each.alive.signal) if name not in rated)):
+            groups[pair] = None
     if any(signal not in rated for signal in study.signals):
         groups[measured] = None
     groups |= {(each.signal,): each.noise for each in study.constraints if each.signal not in rated}

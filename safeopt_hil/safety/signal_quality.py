@@ -36,7 +36,7 @@ class SignalQuality:
         unchecked: The trials since the last good reference, which the next one vouches for or voids.
         in_doubt: The electrode at which the next reference must be delivered, if its lead may be off.
         caller_delivers: Whether an `Optimizer`'s caller holds the stimulator, and answers for the current.
-        has_artifacts: False in a journal of format 1, whose sensors gave no `alive` signals.
+        checks_silence: False in a journal of format 1, which was made with no `alive` signals or other such checks.
         rest: Each signal's level with no pulse.
         rest_due: Whether those levels must be measured before the next train.
         known: For each constraint that has no `alive` signal, the response that shows that its sensor sees.
@@ -50,7 +50,6 @@ class SignalQuality:
         self.rest = declared_levels(study)
         self.rest_due = False
         self.known: dict[str, KnownResponse] = {}
-        self._blind: set[str] = set()
         self.watch_anew()
         self._needed = study.needed(in_reference=False), study.needed(in_reference=True)
         self._missed = 0
@@ -58,7 +57,7 @@ class SignalQuality:
         self.unchecked: list[int] = []
         self.in_doubt: str | None = None
         self.caller_delivers = False
-        self.has_artifacts = True
+        self.checks_silence = True
 
     @property
     def reference_due(self) -> bool:
@@ -76,12 +75,13 @@ class SignalQuality:
         chains, capped = self._chains, [each for each in self._instruments if each.sign > 0]
         self._noises = {each.signal: NoiseWatch(each, self.rest[each.signal]) for each in capped}
         self._alives = [AliveWatch(each, each.alive, chains) for each in self._study.constraints if each.alive]
-        kept = {signal: self.known[signal] for signal in self._blind if self.known[signal].warned}
+        kept = {signal: known for signal, known in self.known.items() if known.faulted}
+        for signal, known in kept.items():
+            known.rest = self.rest[signal]
         self.known = {
             each.signal: KnownResponse(each, self.rest[each.signal], chains) for each in capped if not each.alive
         }
         self.known |= kept
-        self._blind = set(kept)
 
     def take_rest(self, readings: Mapping[str, Sequence[float | None]]) -> str | None:
         """Take in the readings at rest, and say why they are a fault, if they are."""
@@ -110,7 +110,8 @@ class SignalQuality:
             None if is_reference or delivery.current_ua is not None else self._unanswered(trial, readings),
         )
         found = [verdict for verdict in verdicts if verdict is not None]
-        found += self._unseeing(trial, {} if found else readings)
+        if self.checks_silence:
+            found += self._unseeing(trial, {} if found else readings)
         if is_reference and not found:
             self._checked, self.unchecked, self.in_doubt = True, [], None
         elif self._study.reference is not None:
@@ -130,7 +131,6 @@ class SignalQuality:
         found = []
         for signal, known in self.known.items():
             if (problem := known.problem(trial.number, trial.index, readings.get(signal))) is not None:
-                self._blind.add(signal)
                 found.append(Verdict(f"{signal} no longer responded", tuple(known.unvouched), problem))
             elif readings and known.distrusted and known.setting is not None and trial.index >= known.setting:
                 found.append(Verdict(f"{signal} did not respond where it had before"))
@@ -207,7 +207,7 @@ class SignalQuality:
 
     def _missing(self, readings: Readings, trial: Trial) -> Verdict | None:
         needed, unasked = self._needed[trial.purpose == "reference"], () if trial.rated else self._study.rated
-        excused = {*unasked, *(watch.alive.signal for watch in self._alives if not self.has_artifacts)}
+        excused = {*unasked, *(watch.alive.signal for watch in self._alives if not self.checks_silence)}
         missing = ", ".join(signal for signal in needed if signal not in readings and signal not in excused)
         self._missed = self._missed + 1 if missing else 0
         if not missing:

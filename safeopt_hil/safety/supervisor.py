@@ -169,8 +169,9 @@ class Supervisor:
                 self.quality.watch_anew()
                 why = "The oldest reading has passed valid_for" if record.reason == "age" else "A lapse was asked for"
                 return [Finding("withdrawn", (), f"{why}, so the safe set starts again from its seeds.")]
-            case r.Halt():
-                self.halt = self.halt or record.reason or "The run was halted."
+            case r.Halt() if self.halt is None:  # else it only tells of the halt that a result has caused
+                self.halt = record.reason or "The run was halted."
+                self._lapse()
             case r.Cleared():
                 self.halt = None
             case r.End():
@@ -230,7 +231,7 @@ class Supervisor:
 
     def _open(self, opening: r.Opening) -> None:
         self._running, self._quiet_since_s, self.silent = True, opening.t, False
-        self.quality.has_artifacts = opening.format > 1
+        self.quality.checks_silence = opening.format > 1
         self.quality.rest_due = not self.quality.caller_delivers
 
     def _rest(self, record: r.Rest) -> None:
@@ -250,6 +251,7 @@ class Supervisor:
         except Refused as error:
             raise JournalError(f"Trial {intent.trial} of the journal is not one of the study's: {error}") from error
         self._delivered += 1
+        self.observations.just_lapsed = False
         self._usage_before = self.usage
         if self.owed.train:
             self.usage = self.usage.after(self.owed.train, intent.t)

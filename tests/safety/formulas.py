@@ -19,6 +19,7 @@ def tangent_z(noise, y, m):
 
 def e_value(noise, s, y, m, f):
     r, floor = noise.relative, noise.floor
+    y, m, f = y - noise.rest, m - noise.rest, f - noise.rest
     if s == 1 and r:
         y = max(y, -3 * floor)
     if noise.shape == "lognormal" and (s == 1 or r == 0):
@@ -30,6 +31,18 @@ def e_value(noise, s, y, m, f):
         stake = s * (m - f) / (variance + 1.5 * (floor**2 + (r * f) ** 2))
         bet = max(1 + stake * s * (m - y), 0) ** 2 / (1 + stake**2 * variance)
     return 0.03 + 0.97 * bet
+
+
+def log_e_of_a_response(noise, kappa, y, m, f):
+    def worth(u):
+        return (
+            kappa
+            * log(max(max(m - noise.rest, 1e-100) / max(u - noise.rest, 1e-100), 1)) ** 2
+            / (2 * noise.relative**2)
+        )
+
+    scale = worth(f) / max(log(e_value(noise, 1, f, m, f)), worth(f) + 1e-100)
+    return min(log(e_value(noise, 1, y, m, f)) * scale, worth(y - 2 * noise.floor))
 
 
 def root(function, low, high):

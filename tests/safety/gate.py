@@ -51,7 +51,7 @@ class Gate(Lab):
         self.on_intent()
         trial = firing.permit.trial
         self.run.t = trial.start_s
-        self.run.intend(trial.index, trial.purpose, after_s=0)
+        self.run.intend(trial.index, trial.purpose, after_s=0, rated=trial.rated)
 
     def fire(self, proposal, **readings):
         """Deliver a train, and record its result."""

@@ -1,15 +1,17 @@
 import math
+from dataclasses import replace
 
 import pytest
 
 from safeopt_hil.domain import records as r
-from safeopt_hil.domain.study import Noise, Reference
+from safeopt_hil.domain.study import Noise
 from tests.safety.formulas import e_value, root, tangent_z
-from tests.safety.journal import A1, A2, A3, B1, B2, NORMAL, RATED, Run, above, below, limit
+from tests.safety.journal import A1, A2, A3, B1, B2, NORMAL, RATED, Run, above, at_rest, below, limit
 
 STEP = 1e-6
 SIGNS = pytest.mark.parametrize("sign", [1, -1])
 RESPONSE = Noise(0.1, 0.25, "lognormal")
+REFUTED = {"lognormal": RESPONSE, "any": Noise(0.1, pytest.approx(math.sqrt(math.exp(0.25**2) - 1)), "any")}
 
 
 def rated(*constraints, **changes):
@@ -17,7 +19,7 @@ def rated(*constraints, **changes):
 
 
 def noise_of(run):
-    return run.supervisor.snapshot().noises[0]
+    return run.snapshot.noises[0]
 
 
 def cusums(run):
@@ -66,21 +68,6 @@ def test_a_reading_that_halts_by_itself_adds_nothing_to_the_sums():
     assert cusums(rated().read(A1, 12.0, 15.0)) == pytest.approx({A1: gain(12), None: gain(12)})
 
 
-@pytest.mark.parametrize(("format", "kept"), [(1, False), (2, True)])
-def test_the_sums_outlast_a_lapse_and_a_voiding_except_in_format_1(format, kept):
-    for withdraw in (lambda run: run.tell(r.Lapse), lambda run: run.resume(format=format)):
-        run = rated(format=format, reference=Reference(A1, "leg", 0.0, 5)).read(A1, 12.0)
-        withdraw(run)
-        assert bool(cusums(run)) == kept
-
-
-def test_format_1_ends_with_a_resume_under_a_later_one():
-    run = rated(format=1).read(A1, 12.0)
-    run.resume()
-    run.tell(r.Lapse)
-    assert cusums(run)[None] == pytest.approx(gain(12))
-
-
 @SIGNS
 def test_a_rise_that_the_slopes_cannot_explain_halts(sign):
     """From four readings of 1 at A2, a mean of 1 + 4 · 2 / √4 + 4 = 9 is allowed at A3. Six SDs more is 21."""
@@ -94,7 +81,7 @@ def test_a_rise_that_the_slopes_cannot_explain_halts(sign):
     ("value", "sign", "first", "edge"),
     [
         (100, 1, 8, 8 + 4 + 4 + 6 * 50 / 8),
-        (100, 1, 64, 64 + 32 + 4 + 6 * 100 / 8),
+        (100, 1, 56, 56 + 28 + 4 + 6 * 88 / 8),
         (-100, -1, 8, 8 - 4 - 4 - 6 * 50 / 8),
     ],
 )
@@ -113,41 +100,6 @@ def test_one_constraints_alarm_is_not_lost_to_the_next():
     assert "trunk read 15" in run.supervisor.halt
 
 
-def scattered(noise, mean, variance, pairs, index=A1, run=None):
-    """2 · pairs repeats with this variance. They are judged when the next reading comes."""
-    run = run or rated(limit(1e4, noise=noise))
-    return run.read(index, mean, *[mean + sign * math.sqrt(variance) for sign in (1, -1) * pairs])
-
-
-@pytest.mark.parametrize(
-    ("noise", "mean", "variance", "wider"),
-    [
-        (Noise(2.0, 0.0, "lognormal"), 0.0, 4.0, Noise(pytest.approx(2 * 5**0.5), 0.0, "any")),
-        (Noise(3.0, 0.04, "lognormal"), 100.0, 25.0, Noise(3.0, pytest.approx(0.04 * 5**0.5), "any")),
-    ],
-)
-def test_too_wide_a_scatter_widens_the_noise(noise, mean, variance, wider):
-    assert noise_of(scattered(noise, mean, variance * (5 - STEP), 5).read(B1, mean)) == noise
-    run = scattered(noise, mean, variance * (5 + STEP), 5)
-    version = run.supervisor.snapshot().version
-    valid, withdrawn = run.trial(B1, trunk=mean)
-    assert (noise_of(run), run.supervisor.halt, run.supervisor.snapshot().failures) == (wider, None, 1)
-    assert (valid.status, withdrawn.status, withdrawn.trials) == ("valid", "withdrawn", ())
-    assert run.supervisor.snapshot().version > version
-
-
-def test_a_scatter_needs_ten_repeats_from_any_settings_and_widens_the_noise_tenfold_at_most():
-    run = rated(limit(1e4)).read(A1, *range(0, -600, -100)).read(B1, *range(0, -600, -100))
-    assert noise_of(run) == NORMAL
-    assert noise_of(run.read(B1, -600)) == Noise(10.0, 0.0, "any")
-
-
-@pytest.mark.parametrize(("mean", "refuted"), [(12.0, False), (12.01, True)])
-def test_the_scatter_of_silence_says_nothing_of_relative_noise(mean, refuted):
-    noise = Noise(3.0, 0.25)
-    assert (noise_of(scattered(noise, mean, 100, 5).read(B1, mean)) != noise) == refuted
-
-
 def test_what_rested_on_a_refuted_noise_is_withdrawn():
     run = rated(limit(noise=RESPONSE)).read(A1, 0.0)
     assert A2 in run.certified
@@ -162,14 +114,14 @@ def test_near_silence_after_a_large_response_refutes_lognormal_noise():
     edge = root(lambda y: tangent_z(RESPONSE, y, lower_bound(20, 4) - 4) + 4, 0, 9)
     for reading, shape in ((edge + STEP, "lognormal"), (edge - STEP, "any")):
         run = rated(limit(100, noise=RESPONSE)).read(B1, 50).read(A2, 20, 20, 20, 20).read(A1, reading)
-        assert noise_of(run) == Noise(0.1, 0.25, shape)
+        assert noise_of(run) == REFUTED[shape]
 
 
 def test_so_does_a_large_response_after_near_silence():
     edge = root(lambda y: tangent_z(RESPONSE, 1.0, lower_bound(y, 1) - 4) + 4, 9, 99)
     for reading, shape in ((edge - STEP, "lognormal"), (edge + STEP, "any")):
         run = rated(limit(100, noise=RESPONSE)).read(B1, 0.5).read(A1, 1.0).read(A2, reading)
-        assert noise_of(run) == Noise(0.1, 0.25, shape)
+        assert noise_of(run) == REFUTED[shape]
 
 
 def test_the_earlier_setting_that_is_tested_is_the_one_furthest_below_its_bound():
@@ -195,21 +147,8 @@ def test_only_an_upper_limit_on_a_lognormal_response_is_tested_so(constraint):
     assert noise_of(run) == constraint.noise
 
 
-def test_a_reading_that_has_halted_the_run_refutes_no_noise():
-    assert noise_of(rated(limit(noise=RESPONSE)).read(A1, 0.0, 50.0)) == RESPONSE
-
-
-@pytest.mark.parametrize(("format", "kept"), [(1, False), (2, True)])
-def test_the_voiding_that_comes_before_a_resume_follows_that_resumes_format(format, kept):
-    run = rated(format=1, reference=Reference(A1, "leg", 0.0, 5)).read(A1, 12.0)
-    run.supervisor.void_unchecked()
-    run.resume(format=format)
-    assert bool(cusums(run)) == kept
-    assert cusums(run.read(B1, 12.0))[B1] == pytest.approx(gain(12))
-
-
 def test_a_negative_allowed_mean_has_the_sd_of_its_size():
-    noise = Noise(3.0, 0.25)
+    noise = Noise(3.0, 0.25, "lognormal")
     allowed = -18 + 4 * math.hypot(3, 18 / 4) / 2
     edge = allowed + 6 * math.hypot(3, allowed / 4)
     for last, halts in ((edge - STEP, False), (edge + STEP, True)):
@@ -217,14 +156,162 @@ def test_a_negative_allowed_mean_has_the_sd_of_its_size():
         assert (run.supervisor.halt is not None) == halts
 
 
-@pytest.mark.parametrize(("last", "refuted"), [(0.0, False), (0.001, True)])
-def test_ten_pairs_with_a_variance_of_exactly_five_refute_nothing(last, refuted):
-    run = rated(limit(1e4))
-    for index, apart in enumerate([4, 4, 4, 4, 4, 4, 2, 0, 0, last]):
-        run.read(index, 0.0, apart)
-    assert (noise_of(run.read(A1, 0.0)) != NORMAL) == refuted
+def test_the_sums_outlast_a_lapse_and_a_resume():
+    run = rated().read(A1, 12.0)
+    run.tell(r.Lapse)
+    run.resume()
+    assert cusums(run) == pytest.approx({A1: gain(12), None: gain(12)})
+
+
+def test_an_invalid_trial_adds_to_the_sums_and_meets_no_later_rule():
+    run = rated(limit(100)).read(A1, 0.0)
+    run.trial(A1, leg=None, trunk=102.0)
+    assert (cusums(run)[A1], run.supervisor.halt) == (pytest.approx(gain(12)), None)
+
+
+def test_past_the_limit_the_slopes_say_nothing():
+    """A reading of 2 at A1 allows a mean of 2 + 4 + 4 at A2, which is the limit."""
+    for first, halts in ((2.0, False), (2 - STEP, True)):
+        run = rated(limit(stop_at=99)).read(A1, first).read(A2, 16.5)
+        assert "at the worst" in run.supervisor.halt if halts else run.supervisor.halt is None
+
+
+def raised(noise, value=100):
+    """A run whose signal has a baseline of 20."""
+    return Run(limit(value, noise=noise, stop_at=999)).rest(trunk=at_rest(20 + 0.6 * noise.floor, noise.floor))
+
+
+@pytest.mark.parametrize(("reading", "halts"), [(-32.999, False), (-33.001, True)])
+def test_the_impossible_counts_from_the_baseline(reading, halts):
+    assert (raised(Noise(0.5, 0.25)).read(A1, reading).supervisor.halt is not None) == halts
+
+
+@pytest.mark.parametrize(("last", "halts"), [(3.0, False), (3.001, True)])
+def test_under_shape_any_a_response_within_three_floors_of_rest_is_never_too_steep(last, halts):
+    """Four readings of −8 allow a mean of about −6."""
+    noise = Noise(1.0, 0.01)
+    assert (rated(limit(noise=noise)).read(A1, *[-8.0] * 4, last).supervisor.halt is not None) == halts
+    run = raised(noise, 30).read(A1, 12.0, 12.1, 12.2, 12.3, 20 + last - 1e-9)
+    assert (run.supervisor.halt is not None) == halts
+
+
+@pytest.mark.parametrize("constraint", [limit(), limit(noise=Noise(1.0)), limit(noise=Noise(1.0, 0.01, "lognormal"))])
+def test_any_other_small_reading_can_be(constraint):
+    assert "at the worst" in rated(constraint).read(A1, *[-8.0] * 4, 2.0).supervisor.halt
+
+
+def test_near_silence_counts_from_the_baseline_and_no_mean_is_taken_to_be_past_the_limit():
+    """The limit of 24 leaves a room of 4, which a reading of 30 or more is taken to fill."""
+    edge = 20 + root(lambda y: tangent_z(RESPONSE, y, 4) + 4, 0, 4)
+    for small, shape in ((edge + STEP, "lognormal"), (edge - STEP, "any")):
+        for readings in ((30.0, small), (small, 30.0)):
+            assert noise_of(raised(RESPONSE, 24).read(A1, *readings)).shape == shape
+
+
+def test_a_large_response_counts_from_the_baseline_too():
+    edge = 20 + root(lambda y: tangent_z(RESPONSE, 1.0, lower_bound(y, 1)) + 4, 2, 99)
+    for large, shape in ((edge - STEP, "lognormal"), (edge + STEP, "any")):
+        for readings in ((large, 21.0), (21.0, large)):
+            assert noise_of(raised(RESPONSE).read(A1, *readings)).shape == shape
+
+
+def test_a_negative_mean_is_no_more_silent_than_zero():
+    edge = root(lambda y: tangent_z(RESPONSE, 0.0, lower_bound(y, 1)) + 4, 0.4, 9)
+    for last, shape in ((edge - STEP, "lognormal"), (edge + STEP, "any")):
+        assert noise_of(rated(limit(100, noise=RESPONSE)).read(A1, -0.2, last)).shape == shape
 
 
 def test_with_no_floor_silence_beside_silence_refutes_nothing():
     noise = Noise(0.0, 0.25, "lognormal")
     assert noise_of(rated(limit(noise=noise)).read(A1, 0.0, 0.0)) == noise
+
+
+def paired(noise, mean, terms, run=None):
+    """Two readings about this mean at each setting in turn, which give these terms. Returns the last findings too."""
+    run = run or rated(limit(1e4, noise=noise, amplitude=1e3, worsens_with=()))
+    for index, term in enumerate(terms):
+        half = math.sqrt(term * noise.variance(mean) / 2)
+        findings = run.read(index, mean + half).trial(index, trunk=mean - half)
+    return run, findings
+
+
+@pytest.mark.parametrize(
+    ("noise", "mean", "wider"),
+    [
+        (Noise(2.0, 0.0, "lognormal"), 0.0, Noise(pytest.approx(2 * 5**0.5), 0.0, "any")),
+        (Noise(3.0, 0.04, "lognormal"), 100.0, Noise(3.0, pytest.approx((5 * math.expm1(0.04**2)) ** 0.5), "any")),
+        (Noise(3.0, 0.04), 100.0, Noise(3.0, pytest.approx(0.04 * 5**0.5), "any")),
+    ],
+)
+def test_too_wide_a_scatter_widens_the_noise(noise, mean, wider):
+    assert noise_of(paired(noise, mean, [5 - STEP] * 10)[0]) == noise
+    run, (valid, withdrawn) = paired(noise, mean, [5 + STEP] * 10)
+    assert (noise_of(run), run.supervisor.halt, run.snapshot.failures, run.counted) == (wider, None, 1, [])
+    assert (valid.status, withdrawn.status, withdrawn.trials) == ("valid", "withdrawn", ())
+
+
+def test_a_scatter_needs_ten_repeats_from_any_settings_and_widens_the_noise_tenfold_at_most():
+    assert noise_of(paired(NORMAL, 0.0, [200] * 9)[0]) == NORMAL
+    assert noise_of(paired(NORMAL, 0.0, [200] * 10)[0]) == Noise(10.0, 0.0, "any")
+
+
+@pytest.mark.parametrize(("last", "floor"), [(5 - STEP, 1.0), (5 + STEP, math.sqrt(10.5))])
+def test_one_repeat_counts_for_at_most_nine_in_the_test_and_in_full_in_the_widening(last, floor):
+    assert noise_of(paired(NORMAL, 0.0, [20] * 5 + [0] * 4 + [last])[0]).floor == pytest.approx(floor)
+
+
+@pytest.mark.parametrize(("last", "refuted"), [(0.0, False), (0.001, True)])
+def test_ten_pairs_with_a_variance_of_exactly_five_refute_nothing(last, refuted):
+    assert (noise_of(paired(NORMAL, 0.0, [8] * 6 + [2, 0, 0, last])[0]) != NORMAL) == refuted
+
+
+@pytest.mark.parametrize(("term", "count", "floor"), [(5 - STEP, 10, 3), (5 + STEP, 10, 3 * 5**0.5), (9, 9, 3)])
+def test_the_terms_start_again_after_a_refutation(term, count, floor):
+    run, _ = paired(NORMAL, 0.0, [9] * 10)
+    assert noise_of(paired(Noise(3.0), 0.0, [term] * count, run)[0]).floor == pytest.approx(floor)
+
+
+def test_the_terms_outlast_a_lapse_and_the_means_do_not():
+    run, _ = paired(NORMAL, 0.0, [9] * 9)
+    run.tell(r.Lapse)
+    assert noise_of(run.read(A1, -5.0)) == NORMAL
+    assert noise_of(run.read(A1, -5.0)).floor == pytest.approx(math.sqrt(8.1))
+
+
+def test_a_later_repeat_is_compared_with_the_mean_of_all_before_it():
+    """After 0 and −3, a reading of −4.5 gives 3² · 2/3, and one of −6.5 then gives 4² · 3/4."""
+    run, _ = paired(NORMAL, 0.0, [9] * 7)
+    assert noise_of(run.read(9, 0.0, -3.0, -4.5, -6.5)).floor == pytest.approx(math.sqrt((63 + 4.5 + 6 + 12) / 10))
+
+
+@pytest.mark.parametrize(("mean", "refuted"), [(12.0, False), (12.01, True)])
+def test_the_scatter_of_silence_says_nothing_of_relative_noise(mean, refuted):
+    noise = Noise(3.0, 0.25)
+    assert (noise_of(paired(noise, mean, [9] * 10)[0]) != noise) == refuted
+
+
+def kappa(correlation):
+    return pytest.approx((1 - correlation) / (1 + correlation))
+
+
+WANDERING = Noise(3.0, 0.04, correlation=0.8)
+"""At a mean of 100 its variance is 9 + 16."""
+
+
+@pytest.mark.parametrize(
+    ("terms", "correlation"),
+    [([], 0.8), ([1], 1 - 2 / 6), ([1, 1], 1 - 3 / 7), ([0], 0.8), ([8], 1 - 5 / 6), ([8, 8], 0)],
+)
+def test_the_jumps_between_repeats_earn_a_lower_correlation(terms, correlation):
+    """A term of 1 has J = (25 − 9) / 16. The declared correlation counts as five pairs whose J sum to 1."""
+    run = paired(WANDERING, 100.0, terms)[0] if terms else rated(limit(noise=WANDERING))
+    assert run.snapshot.independences == (kappa(correlation),)
+    assert run.read(B2, 0.0).entries[-1].bets[0].independence == kappa(correlation)
+
+
+def test_only_consecutive_trusted_readings_of_a_response_at_one_setting_are_a_pair():
+    constraint = limit(1e4, noise=WANDERING)
+    assert rated(constraint).read(A1, 104.0, None, 96.0).snapshot.independences == (kappa(0.8),)
+    assert rated(constraint).read(A1, 104.0).read(B1, 90.0).read(A1, 96.0).snapshot.independences == (kappa(0.8),)
+    additive = limit(1e4, noise=replace(WANDERING, relative=0.0))
+    assert rated(additive).read(A1, 104.0, 96.0).snapshot.independences == (kappa(0.8),)

@@ -2,8 +2,9 @@ import pytest
 
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.space import Axis
+from safeopt_hil.domain.study import Alive, Contact, Reference
 from safeopt_hil.safety.witness import Witness
-from tests.safety.journal import A1, A2, A3, A4, A5, B1, B2, Run, limit
+from tests.safety.journal import A1, A2, A3, A4, A5, B1, B2, Run, limit, person
 
 
 def test_seeds_are_certified_from_the_start_with_a_witness_for_each_constraint():
@@ -53,21 +54,47 @@ def test_a_proof_is_kept_while_readings_are_only_added():
     assert run.read(A1, 0.0).supervisor.certificate.proof is proof
 
 
-def resumed(*constraints):
-    run = Run(*constraints).read(A1, 0.1).read(A2, 0.2).read(A3, 0.3).read(A4, 0.4)
-    assert run.certified == [A1, A2, A3, A4, A5, B1]
-    run.resume()
-    return run
+def asked(run, index, purpose="search"):
+    return run.supervisor.check(index, purpose, run.t).rated
 
 
-@pytest.mark.parametrize(("reading", "top"), [(1.999, A3), (2.0, A3), (2.001, A2)])
-def test_after_a_resume_a_new_reading_and_the_slopes_must_bear_a_setting_out(reading, top):
-    run = resumed()
-    assert run.certified == [A1, B1]
-    assert run.read(A1, reading).certified == [*range(top + 1), B1]
+def test_a_search_trial_goes_unrated_if_the_ratings_certify_two_levels_higher_or_the_top_of_the_chain():
+    run = Run(sensors=person("trunk")).read(A1, 0.0)
+    assert (run.certified, asked(run, A1)) == ([A1, A2, B1], True)
+    run.read(A2, 0.0)
+    assert (run.certified, asked(run, A1), asked(run, A2)) == ([A1, A2, A3, B1], False, True)
+    assert asked(run.read(A3, 0.0), A4)
+    run.read(A4, 0.0)
+    assert [asked(run, each) for each in (A3, A4, A5, B1)] == [False, False, False, True]
+    assert asked(run, A1, "confirm")
 
 
-def test_it_must_be_borne_out_for_each_constraint():
-    run = resumed(limit(), limit(signal="arm"))
-    run.trial(A1, trunk=0.0, arm=3.0)
-    assert run.certified == [A1, A2, B1]
+def test_the_levels_ahead_are_those_of_the_trials_own_chain():
+    axes = [Axis("amplitude", (100, 200, 300, 400)), Axis("electrode", ("A", "B", "C"))]
+    run = Run(axes=axes, seeds=[0, 1, 2, 4, 7], limits=None, sensors=person("trunk"))
+    assert [asked(run, each) for each in (0, 1, 2, 4)] == [True, False, True, True]
+
+
+@pytest.mark.parametrize(("ratings", "rated"), [(["trunk"], False), (["arm"], True), (["trunk", "arm"], True)])
+def test_each_rated_constraint_must_reach_that_far_and_no_other(ratings, rated):
+    run = Run(limit(amplitude=0.02), limit(signal="arm"), sensors=person(*ratings)).read(A1, 0.0)
+    assert asked(run, A1) == rated
+
+
+@pytest.mark.parametrize(
+    ("constraint", "changes", "rated"),
+    [
+        (limit(), {"sensors": person("trunk", "felt")}, False),
+        (limit(), {"sensors": ()}, True),
+        (limit(), {"sensors": person("trunk", "leg")}, True),
+        (limit(), {"certificate": "lipschitz"}, True),
+        (limit(pulse_width=1.0), {}, True),
+        (limit(), {"contact": Contact("felt", 1.0)}, True),
+        (limit(), {"reference": Reference(A1, "felt", 1.0, 9)}, True),
+        (limit(alive=Alive("felt", 1.0)), {}, True),
+    ],
+)
+def test_every_trial_is_rated_if_the_objective_or_a_check_is_a_rating_or_no_chain_is_measured(
+    constraint, changes, rated
+):
+    assert asked(Run(constraint, seeds=range(10), **{"sensors": person("trunk", "felt")} | changes), A1) == rated

@@ -1,14 +1,16 @@
+from dataclasses import replace
+
 import pytest
 
 from safeopt_hil.domain.space import Axis
 from safeopt_hil.safety.chains import Chains
-from tests.safety.journal import limit, study
+from tests.safety.journal import LIMITS, limit, study
 
 
-def chains_of(lengths, *constraints, seeds=(0,), allowed=True):
+def chains_of(lengths, *constraints, seeds=(0,), allowed=True, limits=None, **changes):
     """`lengths` gives each axis's length, or its options."""
     axes = [Axis(name, tuple(range(1, n + 1)) if isinstance(n, int) else n) for name, n in lengths.items()]
-    return Chains.of(study(*constraints, axes=axes, seeds=seeds, allowed=allowed, limits=None, risk=0.05))
+    return Chains.of(study(*constraints, axes=axes, seeds=seeds, allowed=allowed, limits=limits, risk=0.05, **changes))
 
 
 def sloped(*names, worsens=True):
@@ -17,7 +19,7 @@ def sloped(*names, worsens=True):
 
 def test_a_chain_is_the_settings_that_differ_on_its_axis_alone():
     chains = chains_of({"x": 2, "y": 4, "z": 3}, sloped("y"))
-    assert chains == Chains(axis=1, length=4, stride=3, count=6, free_down=True, risk=0.05)
+    assert chains == Chains(axis=1, length=4, stride=3, count=6, free_down=True, risk=0.05, drifts=False, favoured=6)
     assert (chains.level(20), chains.foot(20), list(range(99)[chains.members(20)])) == (2, 14, [14, 17, 20, 23])
     assert chains.members(20).stop == 26
     with pytest.raises(AttributeError):
@@ -26,7 +28,9 @@ def test_a_chain_is_the_settings_that_differ_on_its_axis_alone():
 
 def test_with_no_chain_axis_each_setting_is_a_chain_and_the_opening_shares_have_all_the_risk():
     chains = chains_of({"x": 2, "y": 4}, sloped("z"))
-    assert chains == Chains(axis=None, length=1, stride=1, count=8, free_down=False, risk=0.05)
+    assert chains == Chains(
+        axis=None, length=1, stride=1, count=8, free_down=False, risk=0.05, drifts=False, favoured=0
+    )
     assert (chains.opening_share(0), chains.trial_share(1)) == (pytest.approx(0.05 / 16), 0)
 
 
@@ -77,7 +81,38 @@ def test_the_first_chains_to_be_tried_get_most_of_the_risk(count, order, share):
     assert chains_of({"x": 3, "y": count}, sloped("x")).trial_share(order) == pytest.approx(0.05 * share)
 
 
-def test_the_shares_sum_to_the_risk_however_long_the_run():
-    chains = chains_of({"x": 3, "y": 20}, sloped("x"))
+@pytest.mark.parametrize("drift", [0.0, 0.2])
+def test_the_shares_sum_to_the_risk_however_long_the_run(drift):
+    chains = chains_of({"amplitude": 3, "y": 20}, sloped("amplitude"), drift=drift)
     total = sum(20 * chains.opening_share(n) + chains.trial_share(n + 1) for n in range(2000))
-    assert 0.0499 < total < 0.05
+    assert 0.04988 < total < 0.05
+
+
+def test_chains_are_numbered_in_the_grids_order():
+    chains = chains_of({"x": 2, "y": 4, "z": 3}, sloped("y"))
+    assert [chains.number(index) for index in range(24)] == [0, 1, 2] * 4 + [3, 4, 5] * 4
+    assert [chains.index(chains.number(index), chains.level(index)) for index in range(24)] == [*range(24)]
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "drifts"),
+    [
+        ("amplitude", {"drift": 1e-9}, True),
+        ("amplitude", {"drift": 0.0}, False),
+        ("amplitude", {"drift": 0.2, "certificate": "lipschitz"}, False),
+        ("x", {"drift": 0.2}, False),
+    ],
+)
+def test_drift_applies_under_measured_to_chains_that_climb_in_amplitude(name, changes, drifts):
+    assert chains_of({name: 3}, sloped(name), **changes).drifts == drifts
+
+
+@pytest.mark.parametrize(
+    ("count", "duration_s", "favoured"),
+    [(4, 240, 5), (4, 241, 6), (5, 180, 5), (20, 120, 8), (20, 2880, 31), (20, 3001, 32), (4, None, 32)],
+)
+def test_under_drift_a_longer_run_favours_more_first_trials(count, duration_s, favoured):
+    limits = replace(LIMITS, duration_s=duration_s)
+    chains = chains_of({"amplitude": 3, "y": count}, sloped("amplitude"), limits=limits, drift=0.2)
+    assert chains.favoured == favoured
+    assert chains.opening_share(2) == pytest.approx(0.005 * 8 / (count * 10 * 11))

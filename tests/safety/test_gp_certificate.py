@@ -79,30 +79,22 @@ def test_the_witness_is_the_tightest_bound_so_far(sign):
 
 def test_every_constraint_must_admit_a_setting_and_the_search_is_told_of_each():
     run = gp_run("gp", signals=("trunk", "arm"))
-    assert [each.nonzero()[0].tolist() for each in run.supervisor.snapshot().gp.passed] == [[A1, B1]] * 2
+    assert [each.nonzero()[0].tolist() for each in run.snapshot.gp.passed] == [[A1, B1]] * 2
     run.trial(A1, trunk=9.0, arm=0.0)
-    members, passed, beliefs = run.supervisor.snapshot().gp
+    members, passed, beliefs = run.snapshot.gp
     assert run.certified == members.nonzero()[0].tolist() == [A1, B1]
     assert ([each[A2] for each in passed], len(beliefs.observations)) == ([False, True], 1)
 
 
 def test_a_seed_stays_certified_whatever_its_bound_and_an_excluded_setting_is_no_member():
     run = gp_run("gp", allowed=[index != A2 for index in range(10)]).read(A1, 0.0)
-    assert run.supervisor.snapshot().gp.members.nonzero()[0].tolist() == [A1, B1]
+    assert run.snapshot.gp.members.nonzero()[0].tolist() == [A1, B1]
 
 
 def test_after_a_lapse_all_is_worked_out_again():
     run = gp_run("gp").read(A1, 0.0)
     run.tell(r.Lapse)
     assert run.certified == [A1, B1]
-
-
-@pytest.mark.parametrize(("certificate", "certified"), [("gp", [A1, A2, B1]), ("lipschitz", [A1, B1])])
-def test_after_a_resume_any_reading_will_do_under_gp_alone(certificate, certified):
-    run = gp_run(certificate).read(A1, 0.0)
-    run.resume()
-    assert run.certified == [A1, B1]
-    assert run.read(B1, 9.0).certified == certified
 
 
 @pytest.mark.parametrize("certificate", ["gp", "lipschitz"])
@@ -143,6 +135,6 @@ def test_the_source_is_the_best_by_bound_and_cost_together_and_under_gp_the_sett
 def test_a_bound_that_was_spoiled_in_the_array_is_found_out_from_the_factors():
     """A1's true bound is 0.64 · 3 + 7.2, which is within the limit but leaves no room for a step."""
     run = gp_run("lipschitz").read(A1, 3.0)
-    gp = run.supervisor.snapshot().gp
+    gp = run.snapshot.gp
     gp.beliefs["trunk"].upper[A1], gp.members[A2] = 0.0, True
     assert (run.refusal(A2, ask="check"), run.refusal(A2)) == (None, Reason.NOT_CERTIFIED)

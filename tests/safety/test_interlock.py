@@ -345,3 +345,12 @@ def test_the_gp_certificate_is_for_simulators_alone_and_limits_are_needed_everyw
     with pytest.raises(StudyError, match="needs limits"):
         Interlock(Supervisor(study(limits=None)), Rig(lab.stimulator, simulated=True), lab.host, None)
     assert lab.calls == []
+
+
+@pytest.mark.parametrize(("purpose", "signals"), [("search", {"leg", "trunk"}), ("confirm", {"leg", "trunk", "pain"})])
+def test_a_person_is_asked_only_in_a_trial_that_is_to_be_rated(purpose, signals):
+    rater, after = Sensor([], "person"), Sensor([], "after")
+    rater.rated, rater.hooks["read"], after.hooks["read"] = True, lambda *_: {"pain": 2}, lambda *_: {"arm": 1}
+    gate = Gate(sensors=[rater, after])
+    gate.supervisor.certificate.needs_ratings = lambda index: False
+    assert set(gate.lock.deliver(at(100), purpose).readings) == {*signals, "arm"}

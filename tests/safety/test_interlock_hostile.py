@@ -13,6 +13,7 @@ from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.safety.refusal import Refused
 from safeopt_hil.search.state import Search
+from safeopt_hil.search.view import Room
 from tests.safety.gate import Gate
 
 OPTIONS = {"ceiling": 100, "limits": {"amplitude_ua": 205, "total_charge_pc": 900_000, "rest_s": 0.05}}
@@ -53,7 +54,7 @@ class Hostile(RuleBasedStateMachine):
         assert self.lab.stimulator.fired[-1][1] == train_for(STUDY, trial.index)
         self.judge.trial(trial.index, **readings)
         self.search.learn(Observation(trial.number, trial.index, readings))
-        self.search.refresh(10)
+        self.search.refresh(Room(10, 10, 0.0, 10))
 
     @rule(proposal=JUNK | st.integers(0, STUDY.space.size))
     def propose_anything(self, proposal):
@@ -87,7 +88,7 @@ class Hostile(RuleBasedStateMachine):
     def withdraw_or_clear(self, change):
         for run in (self.lab.run, self.judge):
             change(run)
-        self.search.refresh(10)
+        self.search.refresh(Room(10, 10, 0.0, 10))
 
     @invariant()
     def every_train_is_announced_rested_and_within_the_limits(self):

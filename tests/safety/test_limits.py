@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 
 from safeopt_devices import Train
+from safeopt_hil.domain.space import Axis
 from safeopt_hil.domain.study import Limits
 from safeopt_hil.safety.limits import Usage, require_pulse, require_totals
 from safeopt_hil.safety.refusal import Reason, Refused
+from tests.safety.journal import LIMITS, Run, limit
 
 WIDE = Limits(amplitude_ua=1e9, charge_per_phase_pc=1e12, rest_s=1.0)
 
@@ -85,3 +87,25 @@ def test_limits_and_usage_cannot_be_changed_in_place():
     for held, name in ((WIDE, "amplitude_ua"), (Usage(), "charge_pc")):
         with pytest.raises(AttributeError):
             setattr(held, name, 0)
+
+
+def stepped(seeds):
+    """Settings 0 to 6 are electrode A's, and 7 to 13 are B's. One reading certifies them all."""
+    amplitudes = Axis("amplitude", (100, 110, 125, 126, 200, 210, 400))
+    axes = Axis("electrode", ("A", "B")), amplitudes, Axis("pulse_width", (200,))
+    return Run(limit(amplitude=1e-6, electrode=1e-6), axes=axes, seeds=seeds, limits=replace(LIMITS, step=0.25))
+
+
+def test_no_amplitude_is_more_than_a_step_above_its_electrodes_highest_unless_it_is_the_grids_next():
+    run = stepped([0, 7]).read(0, 0.0)
+    assert [run.refusal(each) for each in (2, 3)] == [None, Reason.STEP]
+    run.read(3, 1.0).read(0, 0.1)
+    assert [run.refusal(each) for each in (4, 5, 9, 10)] == [None, Reason.STEP, None, Reason.STEP]
+
+
+def test_an_invalid_trial_earns_no_step():
+    assert stepped([0, 7]).read(2, None).snapshot.highest == (2, 2)
+
+
+def test_a_seed_earns_a_step_and_every_electrode_may_have_the_amplitude_of_the_lowest_seed():
+    assert stepped([1, 4]).snapshot.highest == (5, 1)

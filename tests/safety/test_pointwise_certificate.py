@@ -46,7 +46,7 @@ def test_a_chain_that_was_never_tried_has_its_own_electrodes_opening_share_alone
 def test_after_a_lapse_a_setting_needs_more():
     edge = root(lambda y: (OPENING / 3 + TRIAL) * e_value(NORMAL, 1, y, 6, 0) - 1, 0, 6)
     for reading, holds in ((edge - STEP, True), (edge + STEP, False)):
-        run = Run()
+        run = Run().read(B1, 0.5)
         run.tell(r.Lapse)
         assert (A2 in run.read(A1, reading).certified) == holds
 
@@ -109,3 +109,37 @@ def test_a_share_alone_passes_nothing():
     reading = root(lambda y: OPENING * e_value(NORMAL, 1, y, 5, 0) - 0.999, 0, 5)
     run = Run(limit(worsens_with=(), amplitude=0.04, electrode=1)).read(B1, reading).read(A5, 0.0)
     assert A2 not in run.certified
+
+
+@pytest.mark.parametrize(("lost", "reading"), [({"trunk": None}, 1e30), ({"trunk": 6.5, "leg": None}, 6.5)])
+def test_a_missing_reading_counts_as_the_worst_and_an_invalid_one_can_lose_evidence(lost, reading):
+    left = (OPENING + TRIAL) * e_value(NORMAL, 1, reading, 6, 0)
+    edge = root(lambda y: left * e_value(NORMAL, 1, y, 6, 0) - 1, 0, 6)
+    for last, holds in ((edge - STEP, True), (edge + STEP, False)):
+        run = Run()
+        run.trial(A1, **lost)
+        assert (A2 in run.read(A1, last).certified) == holds
+
+
+def test_an_invalid_reading_gains_nothing_and_is_no_witness():
+    run = Run()
+    run.trial(A1, leg=None, trunk=0.0)
+    assert run.certified == [A1, B1]
+    assert run.read(A1, 1.0).supervisor.certificate.witnesses(A2)[0].trials == (2,)
+
+
+def test_a_share_and_an_untrusted_reading_pass_nothing():
+    """A reading at B1 brings A2 to 0.999, and an invalid trial at A1 adds the chain's share."""
+    reading = root(lambda y: OPENING * e_value(NORMAL, 1, y, 5, 0) - 0.999, 0, 5)
+    run = Run(limit(amplitude=0.04, electrode=1)).read(B1, reading)
+    run.trial(A1, leg=None, trunk=0.0)
+    assert A2 not in run.certified
+
+
+def test_with_no_chain_axis_a_setting_passes_by_its_opening_share_alone():
+    edge = root(lambda y: 0.01 / (2 * 2) * e_value(NORMAL, 1, y, 6, 0) - 1, 0, 6)
+    for reading, certified in ((edge - STEP, [0, 1]), (edge + STEP, [0])):
+        run = Run(
+            limit(worsens_with=(), x=4.0), axes=[Axis("x", ("a", "b"))], seeds=[0], limits=None, backend="optimizer"
+        )
+        assert run.read(0, reading).certified == certified

@@ -4,9 +4,9 @@ import pytest
 
 from safeopt_devices.line.config import LineSensorConfig
 from safeopt_devices.prompt import PromptConfig
-from safeopt_hil.domain.study import Contact, Noise, Objective, Reference
+from safeopt_hil.domain.study import Alive, Contact, Noise, Objective, Reference
 from safeopt_hil.safety.repeats import Watch, watches
-from tests.safety.journal import A1, NORMAL, Run, limit, study
+from tests.safety.journal import A1, NORMAL, Run, limit, person, study
 
 NAN = math.nan
 FINE = [1.0, 2.0, 3.0, 4.0]
@@ -149,8 +149,12 @@ def test_a_constraint_that_is_the_only_signal_keeps_its_noise():
 
 
 def test_nothing_is_watched_only_in_a_study_that_never_meets_a_subject():
-    assert watched(certificate="gp", limits=None) == {}
-    assert watched(certificate="gp") == watched(limits=None) == watched() != {}
+    for changes, counted in (
+        ({"certificate": "gp", "limits": None}, [1, 2]),
+        ({"certificate": "gp"}, [1]),
+        ({"limits": None}, [1]),
+    ):
+        assert Run(**changes).read(A1, 0.0, 0.0).counted == counted
 
 
 def test_a_repeat_is_invalid_and_too_many_void_the_first_as_well():
@@ -162,3 +166,16 @@ def test_a_repeat_is_invalid_and_too_many_void_the_first_as_well():
     assert run.trial(A1, leg=1.0, trunk=0.0) == [("invalid", (9,), why), ("void", (1,), why)]
     assert "leg and trunk read exactly the same in 9 trials" in run.supervisor.fault
     assert run.counted == []
+
+
+@pytest.mark.parametrize(
+    ("ratings", "groups"),
+    [
+        (["leg"], {("trunk", "blip"): None, ("trunk",): NORMAL}),
+        (["other"], {("trunk", "blip"): None, ("leg", "trunk", "blip"): None, ("trunk",): NORMAL}),
+        (["trunk"], {("blip",): None, ("leg", "blip"): None}),
+        (["trunk", "blip"], {("leg",): None}),
+    ],
+)
+def test_a_constraint_is_watched_with_its_alive_signal_less_any_rating(ratings, groups):
+    assert watched(limit(alive=Alive("blip", 1.0)), sensors=person(*ratings)) == groups

@@ -3,7 +3,7 @@ import pytest
 from safeopt_hil.domain.space import Axis
 from safeopt_hil.domain.study import Contact, Reference
 from safeopt_hil.safety.refusal import Reason
-from tests.safety.journal import A1, A2, A3, AXES, B1, B2, Run, above, below, limit
+from tests.safety.journal import A1, A2, A3, AXES, B1, B2, Run, above, below, limit, person
 
 TOUCH = Contact("touch", 1.0, 2.0)
 
@@ -139,7 +139,7 @@ def test_a_failed_check_voids_the_valid_trials_since_the_last_good_one():
     run = checked(9).read(A1, 0.1, None, 0.2)
     why = "the reference check failed"
     assert run.trial(A1, "reference", twitch=below(1.0)) == [("invalid", (5,), why), ("void", (2, 4), why)]
-    assert (run.counted, run.refusal(A1), run.supervisor.quality.reference_due) == ([1], Reason.HALTED, True)
+    assert (run.counted, run.refusal(A1), run.supervisor.quality.reference_due) == ([], Reason.HALTED, True)
 
 
 def test_a_check_without_its_reading_vouches_for_nothing_and_voids_nothing():
@@ -183,3 +183,11 @@ def test_nor_need_any_trial_if_something_else_shows_the_current_or_there_is_no_t
     assert outcome(with_contact, A3, current_ua=None, twitch=0.0, touch=1.0) == VALID
     assert outcome(checked(), A3, twitch=0.0) == VALID
     assert outcome(checked(limits=None), A3, current_ua=None, twitch=0.0) == VALID
+
+
+@pytest.mark.parametrize(
+    ("rated", "readings", "expected"),
+    [(True, {"trunk": None}, INVALID), (False, {"trunk": None}, VALID), (False, {"leg": None}, INVALID)],
+)
+def test_a_rating_is_missing_only_if_it_was_asked_for(rated, readings, expected):
+    assert outcome(Run(sensors=person("trunk")), rated=rated, **readings) == expected

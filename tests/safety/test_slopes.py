@@ -67,3 +67,17 @@ def test_a_space_of_one_setting_still_gives_a_cost_for_each_reading():
     slopes = Slopes(Space([Axis("x", (1,))]), limit(x=2))
     assert slopes.cost([np.zeros(3, dtype=int)], [0]).tolist() == [0, 0, 0]
     assert [k for k, _ in slopes.varied] == [0]
+
+
+@pytest.mark.parametrize(
+    ("name", "constraint", "costs"),
+    [
+        ("amplitude", limit(amplitude=3), [0, 0, 36]),
+        ("amplitude", limit(amplitude=3, worsens_with=()), 0),
+        ("amplitude", limit(y=3), 0),
+        ("x", limit(x=3, worsens_with="x"), 0),
+    ],
+)
+def test_a_lower_amplitude_makes_up_for_a_fall_only_if_the_signal_worsens_with_it_by_a_slope(name, constraint, costs):
+    slopes = Slopes(Space([Axis("y", (1, 2)), replace(NUMBERS, name=name)]), constraint)
+    assert np.asarray(slopes.turned_down((0, np.arange(3)), (0, 1))).tolist() == costs

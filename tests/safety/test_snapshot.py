@@ -1,46 +1,49 @@
+import math
+
 import pytest
 
 from safeopt_hil.domain import records as r
-from safeopt_hil.domain.study import Reference
-from tests.safety.journal import A1, A2, A3, B1, B3, NORMAL, Run
+from safeopt_hil.safety.drift import Epoch
+from safeopt_hil.safety.snapshot import Place
+from safeopt_hil.safety.supervisor import Supervisor
+from tests.safety.journal import A1, A3, B1, B3, NORMAL, Run, study
 
 
 def test_a_new_run_has_nothing_to_tell():
-    snapshot = Run().supervisor.snapshot()
-    shares = dict.fromkeys("AB", pytest.approx(0.001 / (2 * 1 * 2)))
-    assert snapshot[1:] == ((), (NORMAL,), shares, None, (), (), None, 0, None)
+    epoch = Epoch(math.inf, 0.0, 0.0, pytest.approx(0.001 / (2 * 1 * 2)))
+    assert Supervisor(study()).snapshot(Place()) == ((1, 1, 0), (epoch,), (NORMAL,), (1,), (), (), None, None, 0, None)
+    assert Place() == (0, 0, 0)
 
 
 def test_it_tells_what_has_been_withdrawn():
     run = Run().read(A3, 15.0)
-    run.tell(r.Refusal, setting=run.study.space.setting(B3), reason="vetoed", detail="")
+    run.veto(B3)
     run.resume()
     run.tell(r.Placed, electrode="B")
-    snapshot = run.supervisor.snapshot()
-    assert (snapshot.barred, snapshot.vetoed, snapshot.placed) == ((A3,), (B3,), "B")
-    assert (snapshot.resumed_after, snapshot.failures) == (1, 1)
+    snapshot = run.snapshot
+    assert (snapshot.barred, snapshot.vetoed, snapshot.placed, snapshot.failures) == ((A3,), (B3,), "B", 1)
 
 
-def test_it_is_made_once_for_each_record():
-    run = Run()
-    first = run.supervisor.snapshot()
-    assert run.supervisor.snapshot() is first
-    run.trial(A1)
-    assert (first.entries, run.counted) == ((), [1])
+def news(run, since):
+    """The end of each epoch, and the number of each trial."""
+    return [each[0] for each in run.supervisor.snapshot(since).news]
 
 
-def test_the_version_changes_unless_readings_were_only_added():
-    run = Run()
-    versions = [run.supervisor.snapshot().version]
-    for step in (lambda: run.trial(B1), lambda: run.tell(r.Lapse), run.resume, lambda: run.read(A2, 15.0)):
-        step()
-        versions.append(run.supervisor.snapshot().version)
-    assert [versions.index(each) for each in versions] == [0, 0, 2, 3, 4]
-    assert versions[1][0] < versions[2][0] < versions[4][0]  # so that none comes round again
+def test_it_has_only_what_is_new_since_the_place_asked_about():
+    run = Run(drift=0.2)
+    start = run.snapshot.place
+    assert (start[1:], news(run, start)) == ((0, 0), [])
+    first = run.begin(50.0).read(A1, 0.0).snapshot.place
+    second = run.read(A1, 1.0).begin(60.0).begin(70.0).read(B1, 0.5, 1.5, 0.2).snapshot.place
+    assert (first[1:], second[1:]) == ((1, 1), (3, 3))
+    assert news(run, start) == [50, 1, 2, 80, 90, 3, 4, 5]
+    assert news(run, first) == [2, 80, 90, 3, 4, 5]
+    assert news(run, second) == []
 
 
-def test_it_follows_the_voiding_that_comes_before_a_resume():
-    run = Run(reference=Reference(A1, "leg", 0.0, 5)).read(A1, 0.0)
-    assert run.counted == [1]
-    run.supervisor.void_unchecked()
-    assert run.counted == []
+def test_after_a_lapse_it_has_all_since_that():
+    run = Run().read(A1, 0.0)
+    before = run.snapshot.place
+    run.tell(r.Lapse)
+    assert news(run.read(A1, 1.0), before) == [math.inf, 2]
+    assert run.snapshot.place.lapses == before.lapses + 1

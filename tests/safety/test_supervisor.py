@@ -9,14 +9,31 @@ from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import JournalError
 from safeopt_hil.domain.space import Axis
 from safeopt_hil.domain.stimulus import Trial
-from safeopt_hil.domain.study import Reference
+from safeopt_hil.domain.study import Noise, Reference
 from safeopt_hil.safety.limits import Usage
 from safeopt_hil.safety.refusal import Reason, Refused
 from safeopt_hil.safety.supervisor import Supervisor
-from tests.safety.journal import A1, A2, A3, B1, B2, LIMITS, Run, above, below, limit, study
+from tests.safety.journal import (
+    A1,
+    A2,
+    A3,
+    B1,
+    B2,
+    HEADER,
+    LIMITS,
+    OPENING,
+    Run,
+    above,
+    at_rest,
+    below,
+    limit,
+    person,
+    study,
+)
 
 BY_HAND = ManualConfig(driver="manual")
 REFERENCE = Reference(A1, "leg", 0.0, 9)
+SHORT = replace(LIMITS, rest_s=5.0, rest_after_silence_s=0.5)
 
 
 def test_nothing_fires_before_the_header_or_after_the_end_until_a_resume():
@@ -126,7 +143,7 @@ def test_a_halt_outlasts_a_resume_and_stands_until_it_is_cleared(reason):
     run = Run()
     run.tell(r.Halt, reason=reason)
     run.resume()
-    assert (run.supervisor.halt, run.refusal(A1)) == (reason, Reason.HALTED)
+    assert (run.supervisor.halt, run.refusal(A1)) == (reason or "The run was halted.", Reason.HALTED)
     run.clear()
     assert run.refusal(A1) is None
 
@@ -149,20 +166,15 @@ def test_the_first_reason_for_a_halt_or_a_fault_is_kept():
     assert "reported 2 pulses" in run.supervisor.fault
 
 
-def test_a_halt_lapses_its_electrode_and_no_other():
-    run = Run().read(A1, 0.0).read(B1, 0.1).read(A3, 15.0)
-    run.clear()
-    assert run.certified == [A1, B1, B2]
-
-
 @pytest.mark.parametrize(
     ("others", "readings", "halts"),
     [
         ([], {"trunk": 14.0}, 0),
         ([], {"trunk": above(14.0)}, 1),
-        ([limit(signal="arm")], {"trunk": 15.0, "arm": 15.0}, 2),
+        ([limit(signal="arm")], {"trunk": 15.0, "arm": 15.0}, 1),
         ([], {"trunk": None, "trunk_clipped": 15.0}, 1),
-        ([], {"trunk": 14.0, "trunk_clipped": 15.0}, 0),
+        ([], {"trunk": 14.0, "trunk_clipped": 15.0}, 1),
+        ([], {"trunk": None, "trunk_clipped": 14.0}, 0),
         ([limit(-10, -1, signal="arm")], {"trunk": None, "trunk_clipped": 15.0}, 1),
         ([limit(-10, -1)], {"trunk": None, "trunk_clipped": 15.0}, 0),
     ],
@@ -170,7 +182,7 @@ def test_a_halt_lapses_its_electrode_and_no_other():
 def test_an_invalid_trial_still_halts_on_harm(others, readings, halts):
     run = Run(limit(), *others)
     assert run.trial(A2, leg=None, **readings)[0].status == "invalid"
-    assert (run.supervisor.halt is not None, run.supervisor.snapshot().barred) == (halts > 0, (A2,) * halts)
+    assert (run.supervisor.halt is not None, run.snapshot.barred) == (halts > 0, (A2,) * halts)
 
 
 def test_a_veto_refuses_its_setting_and_all_that_are_no_milder_and_leaves_the_readings():
@@ -183,9 +195,9 @@ def test_a_veto_refuses_its_setting_and_all_that_are_no_milder_and_leaves_the_re
 
 
 @pytest.mark.parametrize(("reason", "words"), [("age", "passed valid_for"), ("asked", "was asked for")])
-def test_no_train_starts_later_than_valid_for_after_the_oldest_valid_trial_until_a_lapse(reason, words):
+def test_no_train_starts_later_than_valid_for_after_the_oldest_trial_until_a_lapse(reason, words):
     run = Run(valid_for_s=100.0).read(A1, None, 0.0, 0.1).read(B1, 0.2)
-    assert [run.refusal(A1, at_s=each) for each in (120.0, above(120.0))] == [None, Reason.LAPSED]
+    assert [run.refusal(A1, at_s=each) for each in (110.0, above(110.0))] == [None, Reason.LAPSED]
     ((status, trials, why),) = run.tell(r.Lapse, reason=reason)
     assert (status, trials, words in why) == ("withdrawn", (), True)
     assert (run.counted, run.refusal(A1, at_s=1e9)) == ([], None)
@@ -196,7 +208,6 @@ def test_only_the_electrode_in_place_may_fire_and_the_reference_is_delivered_the
     assert (run.refusal(B1, ask="check"), run.refusal(B1)) == (None, Reason.NOT_PLACED)
     run.tell(r.Placed, electrode="B")
     assert [run.refusal(A1), run.refusal(B1), run.refusal(B1, "reference")] == [Reason.NOT_PLACED, None, None]
-    assert run.supervisor.snapshot().opening_shares == pytest.approx({"A": 0.001 / 4, "B": 0.001 / 4})
 
 
 def placed_at_a():
@@ -226,7 +237,7 @@ def test_a_resume_voids_the_unchecked_trials_in_order():
     for _ in range(6):
         run.trial(A1, "reference")
     ((status, trials, _),) = run.read(A1, 0.1, 0.2).resume()
-    assert (status, trials, run.counted) == ("void", (7, 8), [1, 2, 3, 4, 5, 6])
+    assert (status, trials, run.counted) == ("void", (7, 8), [])
     assert run.resume() == []
 
 
@@ -236,19 +247,102 @@ def test_a_trial_is_voided_once():
     assert run.resume() == []
 
 
-@pytest.mark.parametrize("resume_at_once", [True, False])
-@pytest.mark.parametrize(("jump_s", "lapses"), [(5.0, False), (-5.0, False), (5.001, True), (-5.001, True)])
-def test_if_the_clock_has_jumped_all_lapse_at_the_next_resume(jump_s, lapses, resume_at_once):
+def test_a_halt_lapses_every_electrode():
+    run = Run().read(A1, 0.0).read(B1, 0.1).read(A3, 15.0)
+    run.clear()
+    assert run.certified == [A1, B1]
+
+
+@pytest.mark.parametrize(
+    ("event", "failures"),
+    [
+        (lambda run: run.rest(), 0),
+        (lambda run: run.resume(rested=False), 0),
+        (lambda run: run.tell(r.Halt, reason="Stop."), 0),
+        (lambda run: run.trial(B1, pulses=2), 1),
+        (lambda run: run.rest(trunk=[]), 1),
+    ],
+)
+def test_a_rest_record_a_resume_a_halt_and_a_fault_are_each_a_lapse(event, failures):
     run = Run().read(A1, 0.0)
-    run.epoch += jump_s
-    if not resume_at_once:
-        assert run.read(B1, 0.1).counted == [1, 2]
-    assert [each.status for each in run.resume()] == ["withdrawn"] * lapses
-    assert (not run.counted, run.refusal(A1, at_s=1e9) is None) == (lapses, lapses)
+    assert run.certified == [A1, A2, B1]
+    event(run)
+    assert (run.certified, run.supervisor.lapses_s, run.snapshot.failures) == ([A1, B1], math.inf, failures)
 
 
-def test_a_jump_is_answered_once_and_lapses_nothing_if_no_trial_has_an_age():
-    run = Run()
-    run.epoch += 60
-    assert run.resume() == []
-    assert run.read(A1, 0.0).resume() == []
+def test_a_resume_in_a_journal_of_format_1_lapses_nothing():
+    run = Run(format=1, rested=False).read(A1, 0.0)
+    run.resume(format=1, rested=False)
+    assert run.certified == [A1, A2, B1]
+
+
+def test_the_first_placing_of_an_electrode_lapses_nothing():
+    run = Run().read(A1, 0.0)
+    run.tell(r.Placed, electrode="A")
+    assert run.counted == [1]
+
+
+@pytest.mark.parametrize(("backend", "reason"), [("python", Reason.UNCHECKED), ("optimizer", None)])
+def test_readings_at_rest_come_first_after_each_start_and_resume_except_in_an_optimizer(backend, reason):
+    run = Run(backend=backend, rested=False)
+    for _ in range(2):
+        assert run.refusal(A1) == reason
+        assert run.rest().refusal(A1) is None
+        run.resume(rested=False)
+
+
+def test_a_header_of_any_later_format_is_treated_as_the_present_one():
+    supervisor = Supervisor(study())
+    supervisor.apply(r.Header(t=0, wall=0, **OPENING, **HEADER, backend="python", format=3, risk=0.01, sigmas={}))
+    assert supervisor.quality.checks_silence
+
+
+def rest_owed(run):
+    return run.supervisor.rested_s - max(run.t, run.supervisor.usage.ended_s)
+
+
+@pytest.mark.parametrize(
+    ("readings", "rest_s"),
+    [
+        ({"trunk": 4.5, "leg": 2.875}, 0.5),
+        ({"trunk": -2.5, "leg": 1.125}, 0.5),
+        ({"trunk": 4.501, "leg": 2.0}, 5.0),
+        ({"trunk": -2.501, "leg": 2.0}, 5.0),
+        ({"trunk": 1.0, "leg": 2.876}, 5.0),
+        ({"trunk": 1.0, "leg": 2.0, "pulses": 2}, 5.0),
+    ],
+)
+def test_the_rest_is_short_after_a_valid_trial_with_every_signal_within_three_and_a_half_sds_of_rest(readings, rest_s):
+    run = Run(limits=SHORT).rest(trunk=at_rest(1.0, 1.0), leg=at_rest(2.0, 0.25))
+    assert rest_owed(run) == 5.0
+    run.trial(A1, **readings)
+    assert rest_owed(run) == pytest.approx(rest_s)
+    run.resume()
+    assert rest_owed(run) == pytest.approx(5.0)
+
+
+def test_the_rest_is_whole_unless_the_study_gives_a_short_one():
+    assert rest_owed(Run().read(A1, 0.0)) == pytest.approx(1.0)
+    assert rest_owed(Run(limits=replace(SHORT, rest_after_silence_s=0.0)).read(A1, 0.0)) == 0
+
+
+@pytest.mark.parametrize(("earlier", "rest_s"), [([0.0], 0.5), ([0.0, 1.0], 5.0), ([], 5.0)])
+def test_a_rating_that_was_not_asked_for_is_as_silent_as_the_last_one(earlier, rest_s):
+    run = Run(limits=SHORT, sensors=person("trunk")).read(A1, *earlier)
+    assert run.trial(A1, rated=False, trunk=None)[0].status == "valid"
+    assert rest_owed(run) == pytest.approx(rest_s)
+
+
+def test_the_rest_is_whole_while_an_electrode_is_in_doubt_or_a_miss_is_outstanding():
+    run = Run(limits=SHORT, reference=Reference(A2, "twitch", 1.0, 9))
+    assert run.trial(A1, current_ua=None, twitch=0.0)[0].status == "valid"
+    assert rest_owed(run) == pytest.approx(5.0)
+    run = Run(limit(), limit(signal="arm"), limits=SHORT).read(A2, 6.0).read(A1, 0.5)
+    assert rest_owed(run) == pytest.approx(0.5)
+    assert rest_owed(run.read(A2, 0.0).read(A1, 1.0)) == pytest.approx(5.0)
+
+
+def test_the_rest_is_whole_after_a_trial_that_refuted_the_noise():
+    run = Run(limit(100, noise=Noise(0.1, 0.25, "lognormal")), limits=SHORT).read(A1, 8.0)
+    assert [each.status for each in run.trial(A1, trunk=0.0)] == ["valid", "withdrawn"]
+    assert (rest_owed(run), run.supervisor.fault) == (pytest.approx(5.0), None)
