@@ -4,6 +4,8 @@ RESPELLINGS = {
     "A sign is 1 or −1.": [
         ("sign > 0", "sign >= 0"),
         ("sign > 0", "sign > -1"),
+        ("sign < 0", "sign <= 0"),
+        ("sign < 0", "sign < 1"),
         ("* sign", "/ sign"),
         ("* constraint.sign", "/ constraint.sign"),
     ],
@@ -17,6 +19,7 @@ EQUIVALENT = {
         " -> max(self.cusums[index], self.cusums[None]) <= CUSUM_LIMIT",
         "assumption_monitor: _test_shape: z_score(SCALAR, noise, low, least) < REFUTING_Z"
         " -> z_score(SCALAR, noise, low, least) <= REFUTING_Z",
+        "blindness: problem: self._evidence < QUIET_EVIDENCE -> self._evidence <= QUIET_EVIDENCE",
         "gp_certificate: surprise: constraint.sign * (reading - mean) > max(SURPRISE_SDS, belief.multiplier) * sd"
         " -> constraint.sign * (reading - mean) >= max(SURPRISE_SDS, belief.multiplier) * sd",
         "gp_certificate: witness: constraint.excess(bound) + cost <= 0 -> constraint.excess(bound) + cost < 0",
@@ -29,6 +32,7 @@ EQUIVALENT = {
         "delivery: delivery_problem: error_ua < 0 -> error_ua <= 0",
         "delivery: delivery_problem: error_ua < 0 -> error_ua < 1",
         "delivery: delivery_problem: error_ua < 0 -> error_ua < -1",
+        "e_values: _dip_worth: np.maximum(ratio, 1.0) -> np.maximum(ratio, 0.5)",
         "repeats: _chance: last_digit < scatter -> last_digit <= scatter",
         "signal_quality: _contact: f'at least {low:g}' if value < low else f'at most {high:g}'"
         " -> f'at least {low:g}' if value <= low else f'at most {high:g}'",
@@ -36,36 +40,39 @@ EQUIVALENT = {
     "It changes only the time or the memory that is taken.": [
         "gp_certificate: __init__: for slopes in observations.slopes if study.certificate == 'lipschitz'"
         " -> for slopes in observations.slopes",
-        "pointwise_certificate: LEVELS_AT_ONCE = 256 -> LEVELS_AT_ONCE = 257",
-        "pointwise_certificate: LEVELS_AT_ONCE = 256 -> LEVELS_AT_ONCE = 255",
-        "pointwise_certificate: holds: waiting[-1] + chains.stride -> waiting[-0] + chains.stride",
+        "pointwise_certificate: LEVELS_AT_ONCE = 64 -> LEVELS_AT_ONCE = 65",
+        "pointwise_certificate: LEVELS_AT_ONCE = 64 -> LEVELS_AT_ONCE = 63",
         "repeats: _end_run: self._trials[:2] -> self._trials[:3]",
         "slopes: within: along < budget -> along <= budget",
     ],
     "The first is the only one, or all are alike.": [
-        "pointwise_certificate: witness: (:passed.argmax() + 1, 0) -> (:passed.argmax() + 1, -1)",
-        "pointwise_certificate: witness: np.isfinite(costs[:passed.argmax() + 1, 0]).nonzero()[0]"
+        "pointwise_certificate: _witness: (:passed.argmax() + 1, 0) -> (:passed.argmax() + 1, -1)",
+        "pointwise_certificate: _witness: np.isfinite(costs[:passed.argmax() + 1, 0]).nonzero()[0]"
         " -> np.isfinite(costs[:passed.argmax() + 1, 0]).nonzero()[-1]",
         "repeats: see: self.noise.sd(values[0]) -> self.noise.sd(values[-1])",
         "slopes: __init__: self.axes[0] -> self.axes[-1]",
         "slopes: within: (along < budget).nonzero()[0] -> (along < budget).nonzero()[-1]",
     ],
-    "A version has only to rise.": [
-        "observations: add: self.version += 1 -> self.version += 2",
-        "observations: _drop: self.version += 1 -> self.version += 2",
+    "Any level below 0 is none, and with no ceiling its time is not used.": [
+        "pointwise_certificate: level: int = -1 -> level: int = -2",
+        "pointwise_certificate: until_s: float = 0.0 -> until_s: float = 1.0",
+        "pointwise_certificate: until_s: float = 0.0 -> until_s: float = -1.0",
     ],
-    "There are no entries yet.": ["observations: __init__: lambda observation: False -> lambda observation: True"],
     "numpy works out any length that is negative.": [
-        "observations: columns: np.array(self._table).reshape(-1, 2 + 2 * len(self.monitors))"
-        " -> np.array(self._table).reshape(-2, 2 + 2 * len(self.monitors))"
+        "observations: columns: np.array(self._table).reshape(len(self.entries), -1)"
+        " -> np.array(self._table).reshape(len(self.entries), -2)"
     ],
     "With an SD of 0, every distance has been capped at 0.": [
-        "readings: forecast: -apart / (sd or 1.0) -> -apart / (sd or 2.0)",
-        "readings: forecast: -apart / (sd or 1.0) -> -apart / (sd or 0.5)",
+        "readings: forecast: -(sd or 1.0) -> -(sd or 2.0)",
+        "readings: forecast: -(sd or 1.0) -> -(sd or 0.5)",
     ],
     "Only whether it is NaN is asked.": ["repeats: see: now + before -> now - before"],
+    "Only a known setting can be missed. The type checker needs to be told.": [
+        "signal_quality: _unseeing: known.distrusted and known.setting is not None and (trial.index >= known.setting)"
+        " -> known.distrusted and trial.index >= known.setting"
+    ],
     "A trial has a train just if the study has limits. The type checker needs both.": [
-        f"supervisor: _require: self.study.limits and trial.train -> {after}"
+        f"supervisor: _judged: self.study.limits and trial.train -> {after}"
         for after in 2 * ["self.study.limits or trial.train", "trial.train", "self.study.limits"]
     ],
 }

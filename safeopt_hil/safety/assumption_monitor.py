@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,12 +35,21 @@ PRIOR_PAIRS, LARGEST_JUMP = 5, 4.0
 """The declared correlation counts as this many pairs of readings, and one pair for at most this many variances."""
 
 
+class _Repeats(NamedTuple):
+    """The readings at one setting that a new one is compared with."""
+
+    readings: int
+    mean: float
+    first: Observation
+    latest: Observation
+
+
 class AssumptionMonitor:
     """`noise` starts as declared, and gives way to a weaker assumption if the readings refute it.
 
     Attributes:
         cusums: The evidence of a mean past the limit: by setting and, under None, over all of them.
-        outrun: Whether the last reading was more than older ones and the drift allow.
+        outrun: Whether the last reading was more than older ones and the drift allow. Its reader clears it.
     """
 
     def __init__(self, constraint: Constraint, slopes: Slopes) -> None:
@@ -49,8 +58,7 @@ class AssumptionMonitor:
         self.cusums: dict[int | None, float] = {}
         self.outrun = False
         self._slopes = slopes
-        self._fresh: dict[int, tuple[int, float, float]] = {}  # by setting: a count, a mean, and since when
-        self._last = Observation(0, -1, {})
+        self._fresh: dict[int, _Repeats] = {}
         self._repeats, self._capped, self._whole = 0, 0.0, 0.0
         self._pairs, self._jumps = PRIOR_PAIRS, PRIOR_PAIRS * (1 - constraint.noise.correlation)
 
@@ -123,15 +131,16 @@ class AssumptionMonitor:
         Repeats that scatter far more than the noise allows replace it with what they show.
         """
         noise, reading = self.noise, seen.readings[self.constraint.signal]
-        count, mean, since_s = self._fresh.get(seen.index, (0, 0.0, seen.time_s))
-        if seen.time_s - since_s > fresh_s:
-            count, mean, since_s = 0, 0.0, seen.time_s
-        self._fresh[seen.index] = count + 1, mean + (reading - mean) / (count + 1), since_s
-        last, self._last = self._last, seen
-        variance = noise.variance(self._fresh[seen.index][1])
-        if not count or (noise.relative and variance <= 2 * noise.floor**2):  # silence shows nothing of a spread
+        earlier = self._fresh.get(seen.index)
+        if earlier is None or seen.time_s - earlier.first.time_s > fresh_s:
+            self._fresh[seen.index] = _Repeats(1, reading, seen, seen)
             return
-        if noise.relative and (last.number + 1, last.index) == (seen.number, seen.index):
+        count, mean, first, last = earlier
+        self._fresh[seen.index] = _Repeats(count + 1, mean + (reading - mean) / (count + 1), first, seen)
+        variance = noise.variance(self._fresh[seen.index].mean)
+        if noise.relative and variance <= 2 * noise.floor**2:  # silence shows nothing of a spread
+            return
+        if noise.relative and last.number + 1 == seen.number:
             self._pairs += 1
             jump = (reading - last.readings[self.constraint.signal]) ** 2 / 2
             self._jumps += min((jump - noise.floor**2) / (variance - noise.floor**2), LARGEST_JUMP)

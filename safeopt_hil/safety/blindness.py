@@ -65,8 +65,8 @@ class AliveWatch:
     def problem(self, index: int, value: float) -> str | None:
         earlier = self._by_chain.setdefault(self._chains.foot(index), [])
         at = bisect.bisect(earlier, (index, math.inf))
-        in_chain = min((each for _, each in earlier[max(at - 2, 0) : at]), default=0.0)
-        anywhere = self._lowest if self._lowest < math.inf else 0.0
+        in_chain = min((each for _, each in earlier[max(at - 2, 0) : at]), default=-math.inf)
+        anywhere = self._lowest if self._lowest < math.inf else -math.inf
         least = max(self.alive.at_least, in_chain / FALL_IN_CHAIN, anywhere / FALL_ANYWHERE)
         if value < least:
             return (
@@ -134,7 +134,7 @@ class KnownResponse:
                 if index == self.setting:
                     self._sizes.extend([*self._misses, size])
                 self._vouch()
-            elif index == self.setting or (index > self.setting and self._chains.free_down):
+            elif index >= self.setting if self._chains.free_down else index == self.setting:
                 return self._miss(size)
         return None
 

@@ -41,5 +41,5 @@ class Drift:
         """A level was safe until some time. This is the highest that is therefore safe throughout a later epoch."""
         if not self.declared:
             return level
-        highest = self._amplitudes[level] * np.exp(-epoch.rate * np.maximum(epoch.end_s - until_s, 0.0))
+        highest = self._amplitudes[level] * np.exp(-epoch.rate * (epoch.end_s - until_s))
         return np.minimum(self._amplitudes.searchsorted(highest, "right") - 1, level)  # −1, for none, stays so

@@ -62,7 +62,7 @@ def log_evidence(noise: Noise, sign: int, bet: Bet, null_mean: Any) -> Any:
 
 def _dip_worth(noise: Noise, independence: Any, response: Any, null_mean: Any) -> Any:
     """The most that one more response of this size can say, if the log of the gain is a correlated normal series."""
-    ratio = np.maximum(null_mean - noise.rest, TINY) / np.maximum(response - noise.rest, TINY)
+    ratio = (null_mean - noise.rest) / np.maximum(response - noise.rest, TINY)
     return independence * np.square(np.log(np.maximum(ratio, 1.0)) / noise.relative) / 2
 
 

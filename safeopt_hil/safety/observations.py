@@ -111,18 +111,18 @@ class Observations:
             bets.append(Bet(counted, trusted, forecast, self._previous[k], monitor.independence))
             if reading is None:
                 continue
-            self._previous[k], monitor.outrun = reading, False
+            self._previous[k] = reading
             alarms.append(monitor.past_limit(reading) or monitor.creeping(seen.index, reading))
             if trusted and self.study.certificate == "measured":
                 alarms.append(monitor.contradiction(earlier, seen, aged))
                 monitor.repeat(seen, OLD_S if self.rate else math.inf)
                 earlier.add(seen)
-                outrun |= monitor.outrun
+                outrun, monitor.outrun = outrun or monitor.outrun, False
         self._enter(seen, tuple(bets))
         if valid:
             self.trusted.append(seen)
-        if outrun and self.rate < MOST_SPEED_UP * self.drift.declared:
-            self.rate, self.open_until_s = 2 * self.rate, -math.inf
+        if outrun and (faster := min(2 * self.rate, MOST_SPEED_UP * self.drift.declared)) > self.rate:
+            self.rate, self.open_until_s = faster, -math.inf
         return next(filter(None, alarms), None)
 
     def _enter(self, seen: Observation, bets: tuple[Bet, ...]) -> None:

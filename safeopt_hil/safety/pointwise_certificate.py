@@ -70,8 +70,8 @@ class PointwiseCertificate:
         stride = self._observations.chains.stride
         while climb.batch >= 0 and (levels := range(climb.level + 1, wanted + 1)[:LEVELS_AT_ONCE]):
             batch, settings = self._observations.batches[climb.batch], foot + stride * np.array(levels)
-            passed = self._test(batch, k, foot, settings)[1] if batch.entries else np.zeros((0, len(levels)), bool)
-            for level, has_passed in zip(levels, np.asarray(passed.any(axis=0)).tolist(), strict=True):
+            passed = self._test(batch, k, foot, settings)[1].any(axis=0) if batch.entries else [False] * len(levels)
+            for level, has_passed in zip(levels, np.asarray(passed).tolist(), strict=True):
                 if not (has_passed or foot + stride * level in self._seeds):
                     return
                 climb.level = climb.ceiling = level

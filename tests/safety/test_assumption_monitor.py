@@ -186,12 +186,12 @@ def test_the_impossible_counts_from_the_baseline(reading, halts):
     assert (raised(Noise(0.5, 0.25)).read(A1, reading).supervisor.halt is not None) == halts
 
 
-@pytest.mark.parametrize(("last", "halts"), [(3.0, False), (3.001, True)])
+@pytest.mark.parametrize(("last", "halts"), [(6.0, False), (6.001, True)])
 def test_under_shape_any_a_response_within_three_floors_of_rest_is_never_too_steep(last, halts):
-    """Four readings of −8 allow a mean of about −6."""
-    noise = Noise(1.0, 0.01)
-    assert (rated(limit(noise=noise)).read(A1, *[-8.0] * 4, last).supervisor.halt is not None) == halts
-    run = raised(noise, 30).read(A1, 12.0, 12.1, 12.2, 12.3, 20 + last - 1e-9)
+    """Four readings of −16 allow a mean of about −12."""
+    noise = Noise(2.0, 0.01)
+    assert (rated(limit(noise=noise)).read(A1, *[-16.0] * 4, last).supervisor.halt is not None) == halts
+    run = raised(noise, 30).read(A1, 4.0, 4.1, 4.2, 4.3, 20 + last - 1e-9)
     assert (run.supervisor.halt is not None) == halts
 
 

@@ -122,8 +122,8 @@ def test_an_alive_signal_must_reach_its_bound_a_fifth_of_its_lowest_and_a_third_
     assert f"be at least {least:g}." in blips(*earlier, (A3, below(least))).supervisor.fault
 
 
-def test_a_bound_near_zero_is_all_that_the_first_alive_reading_must_reach():
-    assert blips((A1, 1e-9), run=Run(limit(alive=Alive("blip", 1e-9)))).supervisor.fault is None
+def test_its_own_bound_is_all_that_the_first_alive_reading_must_reach():
+    assert blips((A1, -9.0), run=Run(limit(alive=Alive("blip", -9.0)))).supervisor.fault is None
 
 
 @AFRESH
@@ -321,3 +321,16 @@ def test_a_move_to_the_same_electrode_forgets_nothing():
     run.tell(r.Placed, electrode="A")
     run.read(A2, 12.0).tell(r.Placed, electrode="A")
     assert known(run) == A2
+
+
+@pytest.mark.parametrize(("share", "faults"), [(0.9999, True), (1.0001, False)])
+def test_the_evidence_of_shrunken_noise_starts_at_zero(share, faults):
+    jump = share * 2 * math.sqrt((math.log(8) - 1.5) / 63)
+    assert (Run().read(A1, *[1 - k * jump for k in range(11)]).supervisor.fault is not None) == faults
+
+
+def test_a_warning_stands_from_a_fault_until_the_response_is_heard():
+    run = blinded()
+    run.resume()
+    runs = watching(), run
+    assert [each.supervisor.quality.known["trunk"].warned for each in runs] == [False, True]

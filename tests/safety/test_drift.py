@@ -221,3 +221,15 @@ def test_after_that_minute_they_are_compared_with_the_newer_readings_alone():
         run.read(index, 50.0).trial(index, after_s=61.0, trunk=2.0)
         run.read(index, -2.0)
     assert run.snapshot.noises[0].floor == pytest.approx(math.sqrt(8))
+
+
+def test_a_certificate_that_trusts_a_gp_knows_no_drift():
+    assert drifting(certificate="lipschitz").refusal(A1) is None
+
+
+def test_with_no_epoch_open_only_the_seeds_are_certified():
+    assert drifting(seeds=[A1]).certified == [A1]
+
+
+def test_the_top_of_a_chain_can_be_a_ceiling():
+    assert climbed().read(A4, 0.0).begin(1.0, start=39.0).certified == [*range(6)]

@@ -138,3 +138,9 @@ def test_a_bound_that_was_spoiled_in_the_array_is_found_out_from_the_factors():
     gp = run.snapshot.gp
     gp.beliefs["trunk"].upper[A1], gp.members[A2] = 0.0, True
     assert (run.refusal(A2, ask="check"), run.refusal(A2)) == (None, Reason.NOT_CERTIFIED)
+
+
+@pytest.mark.parametrize("reading", [90.0, None])
+def test_nor_is_it_held_to_an_invalid_trial(reading):
+    run = gp_run("gp").read(A1, 0.0)
+    assert (run.trial(A1, leg=None, trunk=reading)[0].status, run.supervisor.halt) == ("invalid", None)

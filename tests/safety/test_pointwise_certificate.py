@@ -143,3 +143,16 @@ def test_with_no_chain_axis_a_setting_passes_by_its_opening_share_alone():
             limit(worsens_with=(), x=4.0), axes=[Axis("x", ("a", "b"))], seeds=[0], limits=None, backend="optimizer"
         )
         assert run.read(0, reading).certified == certified
+
+
+def test_with_no_chain_axis_a_settings_own_trial_brings_no_share():
+    axes = [Axis("x", ("a", "b"))]
+    edge = root(lambda y: 0.01 / (2 * 2) * e_value(NORMAL, 1, y, 10, 0) - 1, 0, 10)
+    for reading, certified in ((edge - STEP, [0, 1]), (edge + STEP, [0])):
+        run = Run(limit(worsens_with=(), x=4.0), axes=axes, seeds=[0], limits=None, backend="optimizer")
+        assert run.read(1, reading).certified == certified
+
+
+def test_a_witness_is_worked_out_once():
+    certificate = Run().read(A1, 0.0).supervisor.certificate
+    assert certificate.witnesses(A2)[0] is certificate.witnesses(A2)[0]

@@ -1,6 +1,7 @@
 import pytest
 
 from safeopt_hil.domain.study import Noise, Objective
+from safeopt_hil.safety.rest import READINGS
 from tests.safety.journal import Run, above, at_rest, limit, person
 
 RESPONSE = Noise(1.0, 0.25)
@@ -10,7 +11,8 @@ def fault(constraint, readings, **changes):
     return Run(constraint, rested=False, **changes).rest(trunk=readings).supervisor.fault or ""
 
 
-def test_a_signal_needs_fifteen_usable_readings():
+def test_a_signal_needs_fifteen_usable_readings_of_thirty():
+    assert READINGS == 30
     unusable, usable = [None, above(1e30), -above(1e30)], at_rest(0.0, 1.0, 15)
     assert fault(limit(), usable + unusable) == ""
     assert "too few" in fault(limit(), usable[1:] + unusable)
@@ -84,8 +86,8 @@ def test_a_small_signal_with_under_a_fifth_of_its_noise_is_in_the_wrong_unit(sig
 @pytest.mark.parametrize(
     ("constraint", "readings", "baseline"),
     [
-        (limit(noise=Noise(2.0, 0.25)), at_rest(8.0, 4.0), 8 - 3 * 2 / 5),
-        (limit(noise=Noise(2.0, 0.25)), at_rest(8.0, 4.001), 0),
+        (limit(noise=Noise(3.0, 0.25)), at_rest(8.0, 6.0), 8 - 3 * 3 / 5),
+        (limit(noise=Noise(3.0, 0.25)), at_rest(8.0, 6.001), 0),
         (limit(noise=RESPONSE), at_rest(0.5, 1.0), 0),
         (limit(noise=RESPONSE), [], 0),
         (limit(), at_rest(8.0, 1.0), 0),

@@ -50,6 +50,7 @@ def test_nothing_fires_before_the_header_or_after_the_end_until_a_resume():
 def test_before_the_header_no_rest_is_owed_and_no_caller_answers_for_the_current():
     supervisor = Supervisor(study())
     assert (supervisor.next_start_s(0.0), supervisor.quality.caller_delivers) == (0.0, False)
+    assert (supervisor.quality.rest_due, supervisor.quality.checks_silence) == (False, True)
     assert [each.status for each in supervisor.apply(r.Lapse(t=0, wall=0))] == ["withdrawn"]
 
 
