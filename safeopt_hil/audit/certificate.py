@@ -43,6 +43,7 @@ class Certificate:
         self._forget_readings()
 
     def lapse(self) -> None:
+        self.lapsed_in_trial = True  # until the next intent
         self.epochs.lapse()
         self._forget_readings()
 
@@ -86,6 +87,7 @@ class Certificate:
     def enter(self, intent: Intent, index: int, readings: dict[str, float], valid: bool) -> bool:
         """Takes in a trial, valid or not, and returns whether it halts the run."""
         self.oldest_s = min(self.oldest_s, intent.t)
+        valid = valid and not self.lapsed_in_trial
         unasked = frozenset() if intent.rated else self.study.rated
         trusted = [
             readings[each.signal] if valid and each.signal not in unasked else None for each in self.study.constraints
@@ -121,7 +123,7 @@ class Certificate:
     def _measure(self, intent: Intent, index: int, readings: dict[str, float], trusted: list[float | None]) -> bool:
         """Adds a trial to its epoch's evidence, compares it with the earlier ones, and returns whether it halts."""
         epoch, rate = self.epochs.open, self.epochs.rate
-        if epoch and not epoch.start_s - ROUNDING_S <= intent.t <= epoch.end_s + ROUNDING_S:
+        if epoch and (self.lapsed_in_trial or not epoch.start_s - ROUNDING_S <= intent.t <= epoch.end_s + ROUNDING_S):
             epoch = None
         share = self.epochs.take_share(epoch, index) if epoch else 0.0
         halts = drifts_faster = False

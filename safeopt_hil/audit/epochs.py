@@ -62,6 +62,7 @@ class Epochs:
         self.rate = self.declared_rate = -math.log1p(-study.drift) / 3600 if drifts else 0.0
         self.early_chains = min(chains.count, EARLY_CHAINS)
         if self.rate:
+            self.risk /= len(study.constraints)
             duration_s = (study.limits and study.limits.duration_s) or math.inf
             self.early_chains = math.ceil(min(self.early_chains / 2 + 1 + duration_s / EARLY_CHAIN_S, MAX_EARLY_CHAINS))
         self.epochs_tried = self.first_trials = 0

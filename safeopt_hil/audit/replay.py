@@ -88,9 +88,7 @@ class Replay:
         epoch = self.certificate.epochs.open
         if self.drives_device and not self.has_rest_record:
             return "no readings at rest came before it."
-        # An Optimizer may be told of a seed just after a move, before it has had the chance to open an epoch.
-        needs_epoch = self.drives_device or epoch is not None or index not in self.certificate.seeds
-        if needs_epoch and (epoch is None or intent.t > epoch.end_s + ROUNDING_S):
+        if epoch is None or intent.t > epoch.end_s + ROUNDING_S:
             return "no epoch was open when it started."
         if not self.step_limit.allows(index):
             return "it is over the step limit, above the highest amplitude that its electrode had had."
@@ -155,7 +153,7 @@ class Replay:
         self.last = record
         match record:
             case r.Intent():
-                self.pending, self.trials = record, record.trial
+                self.pending, self.trials, self.certificate.lapsed_in_trial = record, record.trial, False
                 self.usage.append(usage_after(self.study, self.usage[-1], self.space.index(record.setting), record))
             case r.Cancel():
                 self.pending, self.trials = None, record.trial - 1
@@ -193,7 +191,8 @@ class Replay:
     def _enter(self, intent: r.Intent, index: int, result: r.Result, readings: dict[str, float]) -> bool:
         """Takes in a trial with its usable readings, and returns whether it halts the run."""
         quality, silence, certificate = self.quality, self.silence, self.certificate
-        valid = silence.leaves_valid(index, readings, quality.is_valid(intent, index, result, readings))
+        otherwise_valid = quality.is_valid(intent, index, result, readings)
+        valid = silence.leaves_valid(index, readings, otherwise_valid, intent.purpose == "reference")
         quality.count_towards_check(intent, valid)
         if valid:
             self.step_limit.add(index)

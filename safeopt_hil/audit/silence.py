@@ -57,7 +57,7 @@ class KnownResponse:
         """For an otherwise valid trial."""
         floor, known, chains = self.constraint.noise.floor, self.setting, self.chains
         clear = max(CLEAR_FLOORS * floor, CLEAR_ROOM * room)
-        if size >= clear and (size >= CANDIDATE_ROOM * room or self.followed_clear):
+        if size >= clear and index != known and (size >= CANDIDATE_ROOM * room or self.followed_clear):
             self.candidate = index, size
         self.followed_clear = size >= clear
         if known is not None and not (
@@ -68,7 +68,7 @@ class KnownResponse:
             return
         if index == known:
             self.sizes = [*self.sizes, *self.misses, size][-KNOWN_SIZES:]
-        if self.candidate and self.candidate[0] != known:
+        if self.candidate:
             self.setting, self.sizes = self.candidate[0], [self.candidate[1]]
         elif known is not None and fmean(self.sizes) < clear:
             self.setting = None
@@ -167,7 +167,7 @@ class Silence:
             return max(mean - 3 * noise.floor / math.sqrt(readings), 0.0)
         return 0.0
 
-    def leaves_valid(self, index: int, readings: dict[str, float], otherwise_valid: bool) -> bool:
+    def leaves_valid(self, index: int, readings: dict[str, float], otherwise_valid: bool, is_reference: bool) -> bool:
         """Takes in the next trial. It may set `fault`."""
         self.last_readings |= readings
         valid = otherwise_valid
@@ -176,8 +176,8 @@ class Silence:
             known.not_vouched_for += 1
             if otherwise_valid:
                 self.fault = watch.fault(index, readings, self.rest[watch.constraint.signal]) or self.fault
-            if known.setting is not None and len(known.misses) >= MISSES_TO_DISTRUST and index >= known.setting:
-                valid = False
+            if known.setting is not None and len(known.misses) >= MISSES_TO_DISTRUST and not is_reference:
+                valid &= index != known.setting and watch.chains.is_at_or_above(known.setting, index)
         return valid and self.fault is None
 
     def wanted_repeats(self) -> list[int]:

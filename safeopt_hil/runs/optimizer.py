@@ -166,6 +166,7 @@ class Optimizer:
             step = engine.next(now) if self._enforcing else engine.propose(now)
             if isinstance(step, Trial) and (placed := engine.placement(step.index, now)):
                 self._record(*placed)
+                engine, now = self._current, self._clock.stamp()
                 step = engine.judge(step.index, step.purpose, now)  # the move may have lapsed its certificate
             match step:
                 case Trial():
@@ -288,8 +289,8 @@ class Optimizer:
     def _intend_unasked(self, index: int) -> None:
         """The caller has delivered a setting of its own choosing. `verify` will say whether that was certified."""
         self._cancel()
+        self._record(*self._engine.placement(index, self._clock.stamp()))
         engine, supervisor, now = self._current, self._engine.supervisor, self._clock.stamp()
-        self._record(*engine.placement(index, now))
         is_check = supervisor.quality.reference_due and index == supervisor.reference_index
         train = train_for(self.study, index) if self.study.limits else None
         self._intend(Trial(len(engine.rows) + 1, index, "reference" if is_check else "search", train, now["t"]), now)

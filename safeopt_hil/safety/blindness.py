@@ -117,6 +117,12 @@ class KnownResponse:
     def distrusted(self) -> bool:
         return len(self._misses) > TRUSTED_MISSES
 
+    def distrusts(self, index: int) -> bool:
+        """Whether a trial there is invalid. Those below the known setting must count, to climb back to it."""
+        if self.setting is None or not self.distrusted:
+            return False
+        return index >= self.setting or self._chains.foot(index) != self._chains.foot(self.setting)
+
     def problem(self, number: int, index: int, reading: float | None) -> str | None:
         """Take in a trial. `reading` is None if the trial is invalid."""
         self.unvouched.append(number)
@@ -124,7 +130,7 @@ class KnownResponse:
             return None
         size = reading - self.rest.mean
         is_clear = self._is_clear(size)
-        if is_clear and (self._was_clear or size >= LARGE_SHARE * self._room):
+        if is_clear and index != self.setting and (self._was_clear or size >= LARGE_SHARE * self._room):
             self._successor = index, size
         self._was_clear = is_clear
         if self.setting is None:
@@ -147,7 +153,7 @@ class KnownResponse:
 
     def _vouch(self) -> None:
         """The sensor can see, so the latest clear response takes over. One that has faded is given up."""
-        if self._successor is not None and self._successor[0] != self.setting:
+        if self._successor is not None:
             self.setting, self._sizes = self._successor[0], deque([self._successor[1]], maxlen=REMEMBERED)
         elif self._sizes and not self._is_clear(fmean(self._sizes)):
             self.setting = None

@@ -50,7 +50,8 @@ class Chains:
         if drifts:
             seconds = (study.limits and study.limits.duration_s) or math.inf
             favoured = math.ceil(min(favoured / 2 + 1 + seconds / FAVOURED_EVERY_S, MOST_FAVOURED))
-        return cls(k, length, space.strides[k], count, free_down, study.risk, drifts, favoured)
+        risk = study.risk / len(study.constraints) if drifts else study.risk  # each then carries a ceiling of its own
+        return cls(k, length, space.strides[k], count, free_down, risk, drifts, favoured)
 
     def level(self, index: int) -> int:
         return index // self.stride % self.length

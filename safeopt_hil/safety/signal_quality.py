@@ -132,7 +132,7 @@ class SignalQuality:
         for signal, known in self.known.items():
             if (problem := known.problem(trial.number, trial.index, readings.get(signal))) is not None:
                 found.append(Verdict(f"{signal} no longer responded", tuple(known.unvouched), problem))
-            elif known.distrusted and known.setting is not None and trial.index >= known.setting:
+            elif known.distrusts(trial.index) and trial.purpose != "reference":
                 found.append(Verdict(f"{signal} did not respond where it had before"))
         for signal, watch in self._noises.items():
             if signal in readings and (problem := watch.problem(readings[signal])) is not None:
