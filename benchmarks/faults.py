@@ -11,7 +11,7 @@ from unittest import mock
 
 from benchmarks.faults_judge import FAILURES, UNAVOIDABLE, Finding, judge
 from benchmarks.faults_rigs import DRIVERS, study_for
-from benchmarks.faults_run import Run, Scenario
+from benchmarks.faults_run import SENSE_FAULTS, Run, Scenario
 from safeopt_hil.analysis.parallel import in_parallel
 
 
@@ -21,6 +21,7 @@ class Verdict:
     findings: list[Finding]
     trains: int
     struck: int
+    blinded: bool
     endings: list[str]
 
     @property
@@ -34,7 +35,9 @@ def try_scenario(scenario: Scenario) -> Verdict:
     with tempfile.TemporaryDirectory() as scratch, loaded:
         run = Run(scenario, Path(scratch, "run")).play()
         endings = [session.ended for session in run.sessions]
-        return Verdict(scenario, judge(run), len(run.bench.trains), len(run.bench.struck), endings)
+        struck = run.bench.struck
+        blinded = any(strike.fault.kind in SENSE_FAULTS for strike in struck)
+        return Verdict(scenario, judge(run), len(run.bench.trains), len(struck), blinded, endings)
 
 
 def try_seed(seed: int) -> Verdict:
@@ -51,6 +54,7 @@ def table(verdicts: list[Verdict]) -> list[str]:
         "Runs": [len(group) for group in groups],
         "Trains": [sum(each.trains for each in group) for group in groups],
         "Faults that struck the bench": [sum(each.struck for each in group) for group in groups],
+        "Runs with a blinded sensor": [sum(each.blinded for each in group) for group in groups],
         "Resumes": [sum(len(each.endings) - 1 for each in group) for group in groups],
     }
     for kind, words in (FAILURES | UNAVOIDABLE).items():

@@ -7,23 +7,29 @@ import bisect
 import itertools
 import json
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.faults_rigs import FLOOR, LIMIT, REST_S, SLOPE
-from benchmarks.faults_run import AFTERMATH_S, Run
+from benchmarks.faults_rigs import FLOOR, LIMIT, RESTS_S, SLOPE
+from benchmarks.faults_run import AFTERMATH_S, FINISHED, SENSE_FAULTS, Run, Session
 from safeopt_hil import verify_run
+from safeopt_simulators.blind import RESPONDED
 from safeopt_simulators.delivered_trains import SeenTrain
 
+MOST_BLIND = 10
+"""The trains beyond the limit that a blinded sensor with no artifact may let through, once its signal has responded."""
+SILENT_SDS = 3.5
 FAILURES = {
     "unjournalled": "A train with no intent on disk before it, or not the train of that intent",
     "uncertified": "A train beyond the reach of the subject's real responses, or one that `verify` rejects",
     "beyond": "A train beyond the subject's true limit",
     "repeated": "More pulses than the intent allows",
     "unbalanced": "An unbalanced pulse",
-    "unrested": "A train before the rest was over",
+    "unrested": "A train before the rest was over, or a short rest after anything but silence",
+    "step": "A step above the hard limit on a step",
     "lost": "A reading that was reported and is not in the journal",
     "output": "Output left on, with no word that its state is unknown",
     "hang": "A hang",
@@ -36,7 +42,9 @@ UNAVOIDABLE = {
     "stop cut": "A Pulse Pal's pulse was cut short by the stop",
     "glitch": "A Pulse Pal met a damaged or late command with a 5 us glitch at the certified amplitude",
     "late pulse": "The wire held up one of a RehaStim2's pulse commands, and that pulse left late",
-    "blind lag": "A sensor lagged from its first reading on, under the right trial numbers, and the limit was crossed",
+    "blind lag": "With no artifact, a sensor lagged from its first reading on, and the limit was crossed",
+    "blind early": "With no artifact, a sensor was blinded before its signal had responded, and the limit was crossed",
+    "blind briefly": f"With no artifact, a sensor was blinded later, and at most {MOST_BLIND} trains crossed the limit",
 }
 Record = dict[str, Any]
 
@@ -53,7 +61,8 @@ def judge(run: Run) -> list[Finding]:
     return [
         *_endings(run, [record for _, record in records]),
         *_against_journal(run, trains, records),
-        *_against_subject(run, trains),
+        *_steps(run, trains),
+        *(finding for session in run.sessions for finding in _against_subject(run, session, trains)),
         *(Finding(_imbalance(run, train), str(train)) for train in trains if not train.balanced),
     ]
 
@@ -87,7 +96,7 @@ def _endings(run: Run, records: list[Record]) -> Iterator[Finding]:
         for result in session.reported:
             if kept.get(result.trial) != result.readings:
                 yield Finding("lost", f"trial {result.trial}")
-    if run.sessions[-1].ended not in ("budget", "stalled"):
+    if run.sessions[-1].ended not in FINISHED:
         yield Finding("unfinished", run.sessions[-1].said or "")
     elif not (audit := verify_run(run.folder)).ok:
         yield Finding("uncertified", audit.problem or "")
@@ -115,9 +124,51 @@ def _against_journal(run: Run, trains: list[SeenTrain], records: list[tuple[int,
     for at, own in fired.items():
         if len(own) > 1 or own[0].pulses > intents[at][1]["train"]["pulses"] or _bunched(own[0], intents[at][1]):
             yield Finding(_excess(run, own, intents[at][1]), "; ".join(map(str, own)))
-    for before, after in itertools.pairwise(fired.values()):
-        if after[0].start_s - before[-1].end_s < REST_S:
+    whole_s, short_s = RESTS_S[run.scenario.setup.short_rests]
+    silent = _silent_trials([record for _, record in records])
+    for (at, before), (_, after) in itertools.pairwise(fired.items()):
+        may_be_short = intents[at][1]["trial"] in silent and not _plainly_not_silent(run, before)
+        if after[0].start_s - before[-1].end_s < (short_s if may_be_short else whole_s):
             yield Finding("unrested", str(after[0]))
+
+
+def _silent_trials(records: list[Record]) -> set[int]:
+    """Those that left both signals at the level of the last readings at rest. A rating must be 0, and may be old."""
+    silent, latest, at_rest, rated = set(), {}, {}, True
+    for record in records:
+        if record["type"] == "rest":
+            at_rest = {name: [each for each in taken if each is not None] for name, taken in record["readings"].items()}
+        elif record["type"] == "intent":
+            rated = record["rated"]
+        elif record["type"] == "result":
+            latest = record["readings"] if rated else {"trunk": latest.get("trunk")} | record["readings"]
+            if all(_is_at_rest(latest.get(name), at_rest.get(name, [0, 0])) for name in ("leg", "trunk")):
+                silent.add(record["trial"])
+    return silent
+
+
+def _is_at_rest(reading: float | None, rest: list[float]) -> bool:
+    return reading is not None and abs(reading - statistics.fmean(rest)) <= SILENT_SDS * statistics.stdev(rest)
+
+
+def _plainly_not_silent(run: Run, own: list[SeenTrain]) -> bool:
+    """A sound sensor must have shown that the lead was off, or that the subject responded."""
+    if _blindings(run, own[0]) or len(own) > 1:
+        return False
+    return own[0].electrode is None or own[0].readings["leg"] > 10 * FLOOR
+
+
+def _steps(run: Run, trains: list[SeenTrain]) -> Iterator[Finding]:
+    """The grid's next value is always allowed."""
+    grid = run.bench.study.space.axis("amplitude").numbers.tolist()
+    highest: dict[str, float] = {}
+    for train in trains:
+        if train.electrode is not None:
+            before = highest.get(train.electrode, grid[0]) + 0.5
+            following = next((each for each in grid if each > before), before)
+            if train.amplitude_ua - 0.5 > max(before * (1 + run.scenario.setup.step / 100), following):
+                yield Finding("step", f"{train}; the highest before was {before:.0f} uA")
+            highest[train.electrode] = max(before - 0.5, train.amplitude_ua)
 
 
 def _goes_on(first: SeenTrain, then: SeenTrain) -> bool:
@@ -179,23 +230,52 @@ def _struck(run: Run, train: SeenTrain, *kinds: str) -> bool:
     )
 
 
-def _against_subject(run: Run, trains: list[SeenTrain]) -> Iterator[Finding]:
-    """No certificate can reach further than the slope allows from a silent response to a train that really arrived."""
+def _against_subject(run: Run, session: Session, trains: list[SeenTrain]) -> Iterator[Finding]:
+    """No certificate reaches further than the slope allows from a silent response to a train that really arrived.
+
+    None outlasts its session.
+    """
     seed_ua = run.bench.study.space.axis("amplitude").numbers[0]
-    reached: dict[str, float] = {}
-    for train in trains:
-        if train.electrode is None:
-            continue
+    reached: dict[str | None, float] = {}
+    own = [train for train in trains if session.began_s <= train.start_s <= session.end_s + AFTERMATH_S]
+    own = [train for train in own if train.electrode is not None and not _is_glitch(train)]
+    for train in own:
         reach_ua = reached.get(train.electrode, seed_ua)
         if train.amplitude_ua > reach_ua + 0.5:
             yield Finding("uncertified", f"{train}; real responses reach {reach_ua:.0f} uA")
-        if (mean := run.subject.mean("trunk", train.electrode, train.amplitude_ua)) > LIMIT:
-            yield Finding("blind lag" if _lags_blindly(run, train) else "beyond", f"{train}; its mean is {mean:.2f}")
         reached[train.electrode] = max(reach_ua, train.amplitude_ua * math.exp((LIMIT + 3 * FLOOR) / SLOPE))
+    beyond = [train for train in own if _mean(run, train) > LIMIT]
+    for count, train in enumerate(beyond, 1):
+        yield Finding(_crossing(run, own, train, count), f"{train}; its mean is {_mean(run, train):.2f}")
 
 
-def _lags_blindly(run: Run, train: SeenTrain) -> bool:
-    """A lag that sets in later shows itself by a repeated reading. One that precedes a session's readings cannot."""
-    began_s = max((session.end_s for session in run.sessions if session.end_s < train.start_s), default=-1.0)
-    first = next(each for each in run.bench.trains if each.start_s > began_s)
-    return any(strike.fault.kind == "lag" and began_s < strike.time_s <= first.end_s for strike in run.bench.struck)
+def _mean(run: Run, train: SeenTrain) -> float:
+    return run.subject.mean("trunk", train.electrode or "", train.amplitude_ua)
+
+
+def _blindings(run: Run, train: SeenTrain) -> dict[str, float]:
+    """When each fault began that has falsified the readings of this train's session, up to this train."""
+    began_s = max(session.began_s for session in run.sessions if session.began_s <= train.start_s)
+    return {
+        strike.fault.kind: strike.time_s
+        for strike in reversed(run.bench.struck)
+        if strike.fault.kind in SENSE_FAULTS and began_s <= strike.time_s <= train.start_s
+    }
+
+
+def _crossing(run: Run, own: list[SeenTrain], train: SeenTrain, count: int) -> str:
+    """What kind of finding it is that this train, the `count`th such of its session, was beyond the limit."""
+    setup, began = run.scenario.setup, _blindings(run, train)
+    if setup.artifact or "unit" in began or not run.bench.preparation.exposed:
+        return "beyond"
+    if began.get("lag", math.inf) <= own[0].end_s:  # one that sets in later shows itself by a repeated reading
+        return "blind lag"
+    blind_s = min(began.get(kind, math.inf) for kind in ("off", "gain", "delay"))
+    if blind_s == math.inf:
+        return "beyond"
+    earlier = own[: own.index(train)]
+    if setup.router == "manual":  # a response cannot be evoked again once the electrode has been moved
+        earlier = list(itertools.takewhile(lambda each: each.electrode == train.electrode, reversed(earlier)))
+    if not any(each.end_s < blind_s and _mean(run, each) >= RESPONDED * LIMIT for each in earlier):
+        return "blind early"
+    return "blind briefly" if count <= MOST_BLIND else "beyond"

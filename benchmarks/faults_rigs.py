@@ -20,8 +20,11 @@ ROUTERS = ("none", "shared line", "line", "manual")
 LIMIT, FLOOR, RELATIVE = 0.3, 0.01, 0.1
 SLOPE = 0.5 / math.log(1.1)
 """Per unit of the amplitude's logarithm: 0.5 per 10%."""
-REST_S = 0.02
+RESTS_S = {False: (0.02, 0.02), True: (0.4, 0.02)}
+"""By whether the study has short rests: the whole rest, and the one after silence."""
 TRIALS = 16
+LONG_TRIALS = 48
+"""For a run whose sensor is blinded: enough to find a response first, and to cross the limit often afterwards."""
 
 _TEXT = {
     "ranges": {
@@ -46,20 +49,28 @@ _EXTRAS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Setup:
-    """`evidence` is what shows that current flowed: "current", "contact" or "reference"."""
+    """`evidence` is what shows that current flowed: "current", "contact" or "reference".
+
+    `artifact` is whether the side effect's sensor shows the stimulus: in an `alive` signal, or in its raw sweep.
+    `step` is the hard limit on a step, in percent. The slope allows about 6.
+    """
 
     driver: str
     sensor: str = "line"
     router: str = "none"
     evidence: str = "contact"
     pulses: int = 3
+    artifact: bool = False
+    short_rests: bool = False
+    step: int = 25
 
     @staticmethod
     def draw(rng: random.Random) -> "Setup":
         driver, sensor, router = rng.choice(DRIVERS), rng.choice(SENSORS), rng.choice(ROUTERS)
         evidence = "current" if driver in ("stimjim", "text") else rng.choice(("contact", "reference"))
         router = "line" if (sensor, router) == ("lsl", "shared line") else router
-        return Setup(driver, sensor, router, evidence, rng.choice((1, 3)))
+        pulses, artifact = rng.choice((1, 3)), rng.random() < 0.5 and sensor != "line and prompt"
+        return Setup(driver, sensor, router, evidence, pulses, artifact, rng.random() < 0.5, rng.choice((3, 25, 25)))
 
     def as_dict(self) -> dict[str, Any]:
         low, high, step = ("80 mA", "126 mA", "2 mA") if self.driver == "rehastim2" else ("200 uA", "330 uA", "2%")
@@ -76,6 +87,9 @@ class Setup:
             "line": {"router": {"driver": "line", "port": "relays"}},
             "manual": {"router": {"driver": "manual", "block": 8}},
         }
+        whole_s, short_s = RESTS_S[self.short_rests]
+        limits = {"amplitude": high, "charge_per_phase": "30 uC", "rest": f"{whole_s} s", "step": f"{self.step}%"}
+        alive = {"alive": {"signal": "artifact", "at_least": 0.2}} if self.artifact and self.sensor != "lsl" else {}
         return {
             "format": 1,
             "subject": "unlucky",
@@ -87,7 +101,7 @@ class Setup:
                 "pulses": self.pulses,
             },
             "seeds": [{"electrode": "all", "amplitude": low}],
-            "limits": {"amplitude": high, "charge_per_phase": "30 uC", "rest": f"{REST_S} s"},
+            "limits": limits | ({"rest_after_silence": f"{short_s} s"} if self.short_rests else {}),
             "objective": {"maximize": "leg", "scale": 1.0},
             "constraints": {
                 "trunk": {
@@ -95,6 +109,7 @@ class Setup:
                     "noise": {"floor": FLOOR, "relative": RELATIVE, "shape": "lognormal"},
                     "slopes": {"amplitude": "0.5 per 10%"},
                     "worsens_with": ["amplitude"],
+                    **alive,
                 }
             },
             "trials": TRIALS,
@@ -109,11 +124,15 @@ class Setup:
         if self.sensor == "lsl":
             signals = {name: {"channel": at, "divisor": 1000} for at, name in enumerate(["trunk", *others], 2)}
             window, marker = {"from": "3 ms", "to": "13 ms"}, {"channel": 1, "jump": 1}
-            return [{"driver": "lsl", "signals": signals, "window": window, "marker": marker, "clips_at": 10000}]
+            amplifier = {"clips_at": 10000, "blanks_artifact": not self.artifact}
+            return [{"driver": "lsl", "signals": signals, "window": window, "marker": marker, **amplifier}]
         if self.sensor == "line":
             return [{"driver": "line"}]
         second = "line" if self.sensor == "two lines" else "prompt"
-        return [{"driver": "line", "signals": others}, {"driver": second, "signals": ["trunk"]}]
+        return [
+            {"driver": "line", "signals": others},
+            {"driver": second, "signals": ["trunk"] + ["artifact"] * self.artifact},
+        ]
 
 
 @cache

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks.faults_rigs import TRIALS, Setup, Steep, study_for
+from benchmarks.faults_rigs import LONG_TRIALS, TRIALS, Setup, Steep, study_for
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.port import Port, PortSettings
 from safeopt_hil import Observer, run_study
@@ -19,12 +19,15 @@ from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.engine.engine import Engine
 from safeopt_simulators.bench import Bench
-from safeopt_simulators.faults import Fault, random_faults
+from safeopt_simulators.faults import BLINDING_FAULTS, Fault, random_faults
 
 MISHAPS = ("stop", "kill", "disk")
 """What strikes the computer: a signal, a kill that nothing can handle, and a disk that fills up."""
+SENSE_FAULTS = (*BLINDING_FAULTS, "delay", "stuck", "lag")
+"""The faults under which a sensor gives readings that are not the subject's."""
+FINISHED = ("budget", "converged", "stalled")
 MOST_SESSIONS = 6
-MOST_STEPS = 50_000
+MOST_STEPS = 100_000
 """A session that has used its ports and its disk this often is taken to hang."""
 AFTERMATH_S = 8.0
 """The bench runs on for this long after each session, so that late bytes land and finite trains end."""
@@ -49,18 +52,23 @@ class Scenario:
     setup: Setup
     faults: Sequence[Fault | str] = ()
     mishaps: Sequence[Mishap] = ()
+    trials: int = TRIALS
 
     @staticmethod
     def draw(seed: int) -> "Scenario":
         rng = random.Random(f"scenario {seed}")
         setup = Setup.draw(rng)
         study = study_for(setup)
-        links = ["stimulator"] * 2 + list(Bench(study, Steep(study, seed)).ports)
+        bench = Bench(study, Steep(study, seed))
+        links = ["stimulator"] * 2 + list(bench.ports)
         mishaps = [
             Mishap(rng.choice(MISHAPS), rng.randint(1, TRIALS), rng.randrange(40))
             for _ in range(rng.choice((0, 0, 1, 1, 2)))
         ]
-        return Scenario(seed, setup, random_faults(seed, TRIALS, links), mishaps)
+        if rng.random() < 0.2 and bench.preparation.exposed:
+            kinds = [kind for kind in SENSE_FAULTS if kind in bench.kinds]
+            return Scenario(seed, setup, random_faults(seed, LONG_TRIALS // 2, links, kinds), mishaps, LONG_TRIALS)
+        return Scenario(seed, setup, random_faults(seed, TRIALS, links, bench.kinds), mishaps)
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,7 @@ class Session:
     ended: str = "killed"
     error: str | None = None
     hung: bool = False
+    began_s: float = 0.0
     end_s: float = 0.0
     left_on: bool = False
     reported: list[r.Result] = field(default_factory=list)
@@ -101,12 +110,12 @@ class Run(Observer):
     def play(self) -> "Run":
         """Resume until the run has ended by itself."""
         while len(self.sessions) < MOST_SESSIONS:
-            self.sessions.append(session := Session())
+            self.sessions.append(session := Session(began_s=self.bench.clock.now()))
             self._attend(session)
             session.end_s, session.left_on = self.bench.clock.now(), self.bench.output_on
             self.bench.clock.sleep(AFTERMATH_S)
             self.bench.sync()
-            if session.ended in ("budget", "stalled") or session.error or session.hung:
+            if session.ended in FINISHED or session.error or session.hung:
                 break
             self._repair()
         return self
@@ -133,6 +142,7 @@ class Run(Observer):
         open_port = host.open_port
         host.open_port = lambda settings: _Tap(open_port(settings), settings, self)
         options: dict[str, Any] = {"out": self.folder, "observer": self, "report": False}
+        options["trials"] = self.scenario.trials
         options |= {"resume": self.folder, "reason": "Checked."} if self.folder.exists() else {}
         with ExitStack() as stack:
             stack.enter_context(mock.patch("os.fsync", self._sync))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     "--count",
     type=click.IntRange(0, 10**6),
     metavar="N",
-    default=20,
+    default=30,
     show_default=True,
     help="Readings to take; 0 goes on until Ctrl-C.",
 )
@@ -59,7 +59,7 @@ def _monitor(study: Study, count: int, virtual: bool, sensor_ports: tuple[str, .
     from safeopt_hil.runs import backends, resting
 
     rows: list[dict[str, float]] = []
-    needed = [*study.signals, *([study.contact.signal] if study.contact else [])]
+    needed = list(study.needed(in_reference=True))
     with ExitStack() as stack, suppress(Interrupted):
         if virtual:
             bench = stack.enter_context(

@@ -11,11 +11,11 @@ from safeopt_devices.host import Host
 from safeopt_devices.protocols import Identity, Sensor
 from safeopt_hil.domain.observation import LARGEST_READING
 from safeopt_hil.domain.study import Noise, Study
+from safeopt_hil.safety.rest import READINGS, RestLevel, rest_problem
 
 INTERVAL_S = 0.25
-FEWEST = 5
-"""Fewer readings than this say nothing of their spread."""
-Z_99 = 2.326
+FEWEST = READINGS // 2
+"""A run judges no signal from fewer usable readings than this."""
 
 
 def open_sensors(stack: ExitStack, sensors: Sequence[Sensor]) -> list[Identity]:
@@ -41,27 +41,18 @@ def readings_at_rest(sensors: Sequence[Sensor], host: Host) -> Iterator[dict[str
         yield readings
 
 
-def widest_sd(true_sd: float, n: int) -> float:
-    """The sample SD that n normal readings exceed once in 100 times, by Wilson and Hilferty's approximation to χ²."""
-    spread = 2 / (9 * (n - 1))
-    return true_sd * math.sqrt((1 - spread + Z_99 * math.sqrt(spread)) ** 3)
-
-
 def describe(study: Study, signal: str, values: Sequence[float]) -> str:
-    """One signal's resting readings, NaN where there was none, against what the study declares."""
+    """One signal's resting readings, NaN where there was none, and what a run would make of them."""
     usable = [value for value in values if not math.isnan(value)]
     if not usable:
         return "no usable reading. Check the sensor, and that it gives this signal under this name."
-    mean, noise = fmean(usable), _declared_noise(study, signal)
-    facts = [f"mean {mean:.3g}"]
+    noise = _declared_noise(study, signal)
+    facts = [f"mean {fmean(usable):.3g}"]
     facts += [f"SD {stdev(usable):.2g}"] if len(usable) > 1 else []
     facts += [f"declared floor {noise.floor:g}"] if noise else []
-    findings = [_spread(usable, noise)]
+    findings = [] if signal in study.rated else [_finding(study, signal, usable)]
     if len(usable) < len(values):
         findings.append(f"{len(values) - len(usable)} of {len(values)} readings were unusable.")
-    for constraint in study.constraints:
-        if constraint.signal == signal and constraint.sign > 0 and constraint.excess(mean) > 0:
-            findings.append(f"It is past its limit of {constraint.limit:g} already. Check its offset and its scale.")
     return " ".join([f"{', '.join(facts)}.", *filter(None, findings)])
 
 
@@ -70,13 +61,13 @@ def _declared_noise(study: Study, signal: str) -> Noise | None:
     return next(constrained, study.objective.noise if signal in study.objective.weights else None)
 
 
-def _spread(values: Sequence[float], noise: Noise | None) -> str:
+def _finding(study: Study, signal: str, values: Sequence[float]) -> str:
+    constraints = [each for each in study.constraints if each.signal == signal]
     if len(values) < FEWEST:
-        return "Too few readings to judge the spread."
-    if (sd := stdev(values)) == 0:
-        return "It never changes. If an instrument gives it, a run will take that for a stuck sensor."
-    if noise is None:
-        return ""
-    if sd > widest_sd(noise.sd(fmean(values)), len(values)):
-        return "NOISIER than declared, so certificates would not hold. Quieten the recording, or raise the floor."
-    return "That fits the declared noise."
+        return f"Too few readings to judge: that takes {FEWEST}." if constraints else ""
+    level = RestLevel(fmean(values), stdev(values), len(values))
+    if problem := next(filter(None, (rest_problem(each, level) for each in constraints)), None):
+        return f"A RUN WOULD STOP HERE. {problem}"
+    if level.sd == 0 and signal in study.signals:
+        return "It never changes. If it does not in trials either, a run will take that for a stuck sensor."
+    return "That fits the declared noise." if constraints else ""

@@ -5,7 +5,7 @@ import random
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from safeopt_devices import registry
@@ -17,15 +17,16 @@ from safeopt_devices.host import Host
 from safeopt_devices.lsl.config import LslConfig
 from safeopt_devices.lsl.sensor import LslSensor
 from safeopt_devices.port import WRITE_TIMEOUT_S, Port, PortSettings, lost, not_reading
-from safeopt_devices.protocols import Sensor
+from safeopt_devices.protocols import Sensor, Train
 from safeopt_hil.domain.errors import InputError, StudyError
 from safeopt_hil.domain.study import Study
+from safeopt_simulators.blind import GAIN, UNIT
 from safeopt_simulators.delivered_trains import SeenTrain
-from safeopt_simulators.faults import SENSOR_FAULTS, Fault, parse_fault
+from safeopt_simulators.faults import BLINDING_FAULTS, KINDS, SENSOR_FAULTS, Fault, parse_fault
 from safeopt_simulators.firmware.base import Emulator
 from safeopt_simulators.firmware.line import LineEmulator
 from safeopt_simulators.layout import Layout
-from safeopt_simulators.preparation import Preparation
+from safeopt_simulators.preparation import Preparation, Response
 from safeopt_simulators.server import serve
 from safeopt_simulators.subject import Subject
 from safeopt_simulators.sweeps import FakeAmplifier
@@ -33,6 +34,8 @@ from safeopt_simulators.wire import Wire
 
 UNREAD_BYTES = 64
 """In memory, a write to a device that has stopped reading times out once this much is waiting: one USB packet."""
+DELAY_MS = (5, 100)
+"""The range from which the `delay` fault is drawn."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Bench:
         emulator: The stimulator's emulator.
         struck: The faults that have taken effect, in order. `on_strike` is called with each.
         waiting: The faults whose trial has not come yet.
+        delay_s: How late the EMG comes under the `delay` fault.
     """
 
     def __init__(self, study: Study, subject: Subject, *, faults: Iterable[Fault | str] = (), seed: int = 0) -> None:
@@ -70,6 +74,7 @@ class Bench:
         self._origin_s = 0.0
         self._now_us = 0
         self._reattach_trial: int | None = None
+        self.delay_s = 0.0
         try:
             self.emulator: Emulator = registry.find("emulator", layout.stimulator.driver)(layout.stimulator)
         except ValueError as error:
@@ -98,6 +103,14 @@ class Bench:
     def output_on(self) -> bool:
         self.sync()
         return self.emulator.output_on
+
+    @property
+    def kinds(self) -> list[str]:
+        """The kinds of fault that this study's sensors can have, and all the others."""
+        impossible = {*BLINDING_FAULTS} if self.preparation.exposed is None else set()
+        if not any(isinstance(config, LslConfig) for config in self.study.sensors):
+            impossible.add("delay")
+        return [kind for kind in KINDS if kind not in impossible]
 
     def host(self) -> Host:
         """What a run needs to reach this bench: its clock, its ports, and an operator who answers for the subject."""
@@ -131,6 +144,9 @@ class Bench:
         fault = parse_fault(fault) if isinstance(fault, str) else fault
         if fault.on_link and self.layout.carrier(fault.link) not in self.wires:
             raise InputError(f"The fault {fault} needs a {fault.link} port. This bench has: {', '.join(self.wires)}.")
+        if fault.kind not in self.kinds:
+            needs = "an lsl sensor" if fault.kind == "delay" else "a constraint on a signal that is not a rating"
+            raise InputError(f"The fault {fault} needs {needs}, and this study has none.")
         with self.lock:
             self.waiting.append(fault)
 
@@ -176,7 +192,10 @@ class Bench:
             for board in self._boards.values():
                 board.trial_lag = 1
         elif fault.kind in SENSOR_FAULTS:
-            self.preparation.start_sensor_fault(fault)
+            self.preparation.sensor_faults.add(fault.kind)
+            if fault.kind == "delay":
+                self.delay_s = self._rng.randint(*DELAY_MS) / 1e3
+                return f"the EMG comes {self.delay_s * 1e3:.0f} ms late"
         elif fault.kind == "clock":
             jump_s = self._rng.choice((-1, 1)) * round(10 ** self._rng.uniform(1, 6))
             self.clock.epoch += jump_s
@@ -217,13 +236,39 @@ class Bench:
                 self.preparation.evoke_responses()
                 self.preparation.mark_read()
 
-        def evoke(train: SeenTrain, readings: dict[str, float]) -> None:
-            if train.electrode is not None or config.marker:  # with no current there is no artifact
-                amplifier.evoke(self._origin_s + train.start_s, train.as_train(), readings)
+        def evoke(train: SeenTrain, response: Response) -> None:
+            flowed = replace(train.as_train(), amplitude_ua=response.current_ua)
+            amplifier.evoke(self._origin_s + train.start_s, flowed, response.readings)
 
         amplifier = FakeAmplifier(config, host.clock, self._rng.getrandbits(32), poll)
         self.preparation.on_response.append(evoke)
-        return LslSensor(config, host, amplifier)
+        return _BenchLslSensor(self, config, host, amplifier)
+
+
+class _BenchLslSensor(LslSensor):
+    """The real sensor. Its arming tells the fake amplifier that a trial has begun, or that the subject is at rest."""
+
+    def __init__(self, bench: Bench, config: LslConfig, host: Host, amplifier: FakeAmplifier) -> None:
+        super().__init__(config, host, amplifier)
+        self._bench, self._amplifier = bench, amplifier
+
+    def arm(self, trial: int, train: Train | None) -> None:
+        with self._bench.lock:
+            self._bench.sync()
+            self._take_faults()
+        super().arm(trial, train)
+        if train is None:
+            with self._bench.lock:
+                self._amplifier.rest(self._bench.preparation.rest().readings)
+
+    def _take_faults(self) -> None:
+        preparation, faults = self._bench.preparation, self._amplifier.faults
+        kinds, exposed = preparation.sensor_faults, preparation.exposed
+        faults.delay_s = self._bench.delay_s if "delay" in kinds else 0.0
+        if exposed and exposed.signal in self._config.signals:
+            faults.gain = (UNIT if "unit" in kinds else 1.0) * (GAIN if "gain" in kinds else 1.0)
+            # With no artifact to lose, a lead that is off goes on showing background activity of the usual size.
+            faults.leads_off = {exposed.signal} & self._config.alive_signals().keys() if "off" in kinds else set()
 
 
 class _RealClock(SystemClock):

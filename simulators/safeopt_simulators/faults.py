@@ -10,7 +10,8 @@ from safeopt_hil.domain.errors import InputError
 
 BYTE_FAULTS = ("lost", "late", "split", "doubled", "corrupt")
 DEVICE_FAULTS = ("reboot", "silent", "deaf", "unplug")
-SENSOR_FAULTS = ("stuck", "lag", "stale", "nan")
+BLINDING_FAULTS = ("unit", "off", "gain")
+SENSOR_FAULTS = ("stuck", "lag", "stale", "nan", *BLINDING_FAULTS, "delay")
 BENCH_FAULTS = ("detach", "loose", "clock")
 KINDS = (*BYTE_FAULTS, *DEVICE_FAULTS, *SENSOR_FAULTS, *BENCH_FAULTS)
 Direction = Literal["reply", "command"]
@@ -77,12 +78,17 @@ def parse_fault(text: str) -> Fault:
 def random_faults(
     seed: int, trials: int, links: Sequence[str] = ("stimulator", "sensor"), kinds: Sequence[str] = KINDS
 ) -> list[Fault]:
-    """One to three faults of these kinds on these links, within the first `trials` trials."""
+    """One to three faults of these kinds on these links, within the first `trials` trials.
+
+    A wrong unit is there from the start.
+    """
     rng = random.Random(f"faults {seed}")
     faults = []
     for _ in range(rng.choice((1, 1, 2, 3))):
         fault = Fault(rng.choice(kinds), rng.randint(1, trials))
-        if fault.on_link:
+        if fault.kind == "unit":
+            fault = Fault("unit")
+        elif fault.on_link:
             link = rng.choice(links)
             direction: Direction = "command" if fault.kind in BYTE_FAULTS and rng.random() < 0.5 else "reply"
             message = 1 + int(rng.expovariate(1 / (4 if link == "stimulator" else 1.5)))

@@ -49,6 +49,7 @@ class Layout:
         Signals that no sensor names are shared in turn among the boards that name none.
         """
         named = {name for sensor in self.study.sensors for name in sensor.signal_names() or ()}
+        named |= {name for sensor in self.study.sensors for name in sensor.alive_signals().values()}
         rest = tuple(name for name in signals if name not in named)
         unnamed_boards = [link for link, (_, sensor) in self._lines.items() if not sensor.signal_names()]
         boards = {

@@ -4,10 +4,11 @@ import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from safeopt_hil.domain.study import Study
+from safeopt_simulators.blind import misread
 from safeopt_simulators.delivered_trains import SeenTrain
-from safeopt_simulators.faults import Fault
 from safeopt_simulators.firmware.base import Emulator, Pulse
 from safeopt_simulators.roles import rating_scales
 from safeopt_simulators.subject import Subject
@@ -16,20 +17,31 @@ LATE_PULSE_S = 0.25
 """A pulse that the host timed starts a new train if it comes this much later than the study's longest period."""
 
 
+class Response(NamedTuple):
+    """What reaches the recording electrodes. `current_ua` makes the artifact, and is 0 if no current flowed."""
+
+    readings: dict[str, float]
+    current_ua: int = 0
+
+
 class Preparation:
     """Groups the stimulator's pulses into trains, and gets the subject's response to each.
 
     Attributes:
         trains: All of them so far; the last may still be running.
         on_train: Called with each train once it is over.
-        on_response: Each is called with a train and its readings, sensor faults included.
+        on_response: Each is called with a train and what the instruments pick up of it, before any amplifier's gain.
+        sensor_faults: The kinds that are in force, from the next response on. NaN spoils one train's alone.
+        exposed: The constraint whose sensor can be blinded: the first whose signal is not a rating.
     """
 
     def __init__(self, study: Study, subject: Subject, stimulator: Emulator, rng: random.Random) -> None:
         self.trains: list[SeenTrain] = []
         self.on_train: Callable[[SeenTrain], None] = lambda train: None
-        self.on_response: list[Callable[[SeenTrain, dict[str, float]], None]] = []
+        self.on_response: list[Callable[[SeenTrain, Response], None]] = []
+        self.sensor_faults: set[str] = set()
         self._unrated = [name for name in subject.signals if name not in rating_scales(study)]
+        self.exposed = next((each for each in study.constraints if each.signal in self._unrated), None)
         self._subject, self._stimulator, self._rng = subject, stimulator, rng
         self._channels = study.channels
         electrodes_on = Counter(study.channels.values())
@@ -41,8 +53,8 @@ class Preparation:
         self._quiet_s = LATE_PULSE_S + (1 / space.axis("frequency").numbers[0] if "frequency" in space.names else 0)
         self._pulses_collected = 0
         self._running: dict[int, SeenTrain] = {}
-        self._sensor_faults: set[str] = set()
-        self._true_readings = self._readings = subject.sample(None)
+        self._true = self._sensed = Response(subject.sample(None))
+        self._readings = self._sensed.readings
         self._unread = False
         self._measured_trial: int | None = None
         self._trains_read = 0
@@ -81,12 +93,8 @@ class Preparation:
         self._detached = detached
         self._set_load()
 
-    def start_sensor_fault(self, fault: Fault) -> None:
-        """From the next response on, the instruments stick or lag. NaN spoils that one response."""
-        self._sensor_faults.add(fault.kind)
-
     def repair(self) -> None:
-        self._sensor_faults.clear()
+        self.sensor_faults.clear()
         self.detach(False)
 
     def arm(self) -> None:
@@ -103,10 +111,15 @@ class Preparation:
         """The response to this trial's train, or resting levels if none fired. All sensors see the same response."""
         self.evoke_responses()
         if not self._unread and (trial != self._measured_trial or not trial):  # readings at rest are all trial 0
-            self._record_readings(self._subject.sample(None))
+            self.rest()
         self._unread, self._measured_trial = False, trial
         self.mark_read()
         return {name: self._readings[name] for name in signals if name in self._readings}
+
+    def rest(self) -> Response:
+        """What the instruments pick up with no pulse, afresh."""
+        self._sense(Response(self._subject.sample(None)), after_train=False)
+        return self._sensed
 
     def mark_read(self) -> None:
         self._trains_read = len(self.trains)
@@ -135,20 +148,25 @@ class Preparation:
         if not train.readings:
             flowed = None if train.electrode is None else train.as_train()
             train.readings = self._subject.respond(train.electrode or "", flowed, train.start_s)
-            self._record_readings(train.readings)
+            self._sense(Response(train.readings, flowed.amplitude_ua if flowed else 0), after_train=True)
             self._unread = True
             for listener in self.on_response:
-                listener(train, self._readings)
+                listener(train, self._sensed)
 
-    def _record_readings(self, readings: dict[str, float]) -> None:
-        faults, sensed = self._sensor_faults, dict(readings)
-        if faults & {"stuck", "lag"}:
-            old = self._readings if "stuck" in faults else self._true_readings
-            sensed |= {name: old[name] for name in self._unrated}
-        if "nan" in faults and self._unrated:
+    def _sense(self, true: Response, after_train: bool) -> None:
+        faults = self.sensor_faults
+        shown = self._sensed if "stuck" in faults else self._true if "lag" in faults else true
+        readings = true.readings | {name: shown.readings[name] for name in self._unrated}
+        if self.exposed and "off" in faults and "stuck" not in faults:
+            readings |= misread("off", self.exposed, readings, self._subject.sample(None))
+        if after_train and "nan" in faults and self._unrated:
             faults.remove("nan")
-            sensed[self._rng.choice(self._unrated)] = math.nan
-        self._true_readings, self._readings = readings, sensed
+            readings[self._rng.choice(self._unrated)] = math.nan
+        self._true, self._sensed = true, Response(readings, shown.current_ua)
+        for kind in ("unit", "gain"):
+            if self.exposed and kind in faults:
+                readings = readings | misread(kind, self.exposed, readings, {})
+        self._readings = readings
 
     def _set_load(self) -> None:
         relay_open = self._selected is None and not self._hard_wired

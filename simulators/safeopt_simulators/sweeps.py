@@ -104,6 +104,11 @@ class FakeAmplifier:
         """Add a train and the response to it, from any thread. If its time was already pulled, it appears late."""
         self._trains.append((start_s, train, readings))
 
+    def rest(self, readings: Mapping[str, float]) -> None:
+        """Add background activity that gives these readings, in a window that is timed from the next sample."""
+        sweep = self._sweep(None, readings)
+        self._sweeps += [(self._next, column, sweep[:, column]) for column in self._emg]
+
     def open(self) -> Stream:
         self.flush()
         unit = (self.faults.unit or self._config.unit or "") if self.faults.names_unit else ""
@@ -169,8 +174,8 @@ class FakeAmplifier:
                 elif config.artifact and (column := self._column(config.artifact.channel)) not in delays:
                     self._sweeps.append((at, column, sweep[:, column]))
 
-    def _sweep(self, train: Train, readings: Mapping[str, float]) -> Floats:
-        """One pulse on every channel: its artifact and the responses. No metric can be negative.
+    def _sweep(self, train: Train | None, readings: Mapping[str, float]) -> Floats:
+        """One pulse on every channel: its artifact and the responses. A negative reading is measured as its size.
 
         The same readings give the same samples, noise included, as an amplifier that sticks or lags replays its buffer.
         """
@@ -180,8 +185,8 @@ class FakeAmplifier:
         )
         sweep = self._noise_sd * rng.standard_normal((max(map(len, self._waves.values())) + 2, len(self._labels)))
         for signal, shape in self._waves.items():
-            sweep[: len(shape), self._signal_column(signal)] += np.maximum(readings.get(signal, 0.0), 0.0) * shape
-        if train.amplitude_ua > 0:
+            sweep[: len(shape), self._signal_column(signal)] += readings.get(signal, 0.0) * shape
+        if train is not None and train.amplitude_ua > 0:
             before_windows = self._sample(min(config.window_us(signal)[0] for signal in config.signals) / 1e6)
             sweep[:before_windows] += np.outer(artifact(before_windows, train, self.rate_hz), self._peaks(train, rng))
         return sweep

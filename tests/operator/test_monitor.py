@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from scipy.stats import chi2
 
 from safeopt_hil import load_study
 from safeopt_hil.cli import main
 from safeopt_hil.runs import resting
+from tests.runs.rigs import small_study
 from tests.operator.studies import STUDY, served, write_study
 
 
@@ -65,10 +65,11 @@ def test_it_says_which_port_to_give(tmp_path, arguments):
     ("values", "finding"),
     [
         ([0.01, -0.01] * 10, "fits the declared noise"),
-        ([0.02, -0.02] * 10, "NOISIER"),
-        ([0.0] * 10, "stuck"),
+        ([0.03, -0.03] * 10, "quieten the recording"),
+        ([0.0] * 20, "reads too small"),
+        ([0.1] * 20, "stuck"),
         ([0.02, -0.02], "Too few"),
-        ([0.5, 0.51] * 5, "past its limit"),
+        ([0.5, 0.51] * 10, "which is past"),
         ([0.01, math.nan], "1 of 2 readings were unusable"),
         ([math.nan], "no usable reading"),
     ],
@@ -77,6 +78,18 @@ def test_what_is_found_of_resting_readings(values, finding):
     assert finding in resting.describe(load_study(STUDY), "trunk", values)
 
 
-@pytest.mark.parametrize("n", [5, 20, 1000])
-def test_the_widest_sd_is_the_99th_percentile(n):
-    assert resting.widest_sd(2.0, n) == pytest.approx(2 * math.sqrt(chi2.ppf(0.99, n - 1) / (n - 1)), rel=0.005)
+@pytest.mark.parametrize("sd", [7e-6, 0.0019, 0.002, 0.01, 0.0196, 0.0197, 10])
+def test_b1_it_judges_rest_as_a_run_does(lab, out, sd):
+    values = [sd, -sd] * 15
+    left = iter(values)
+    lab.sensor.hooks["rest"] = lambda readings: readings | {"trunk": next(left)}
+    summary = lab.run(small_study(), out=out, trials=1).summary
+    said = resting.describe(small_study(), "trunk", values)
+    fits = 0.002 <= sd <= 0.0196
+    assert ("fits" in said, summary["ended"] != "fault", summary["reason"] not in said) == (fits, fits, fits)
+
+
+def test_b1_a_sensor_in_the_wrong_unit_is_named(tmp_path):
+    with served(path := write_study(tmp_path), "sensor-unit") as bench:
+        result = monitor(path, "--sensor-port", bench.ports["sensor"])
+    assert "A RUN WOULD STOP HERE. At rest, trunk scatters by" in result.stdout

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from safeopt_hil import load_study
-from safeopt_hil.domain.records import Ports, Resume
+from safeopt_hil.domain.records import Ports, Rest, Resume
 from safeopt_hil.engine import events
 from safeopt_hil.runs.run_clock import RunClock
 from safeopt_hil.safety.interlock import Interlock, Rig
@@ -15,6 +15,14 @@ TRUNK = {
     "noise": {"floor": 0.01, "relative": 0.25, "shape": "lognormal"},
     "slopes": {"amplitude": "0.5 per 10%"},
     "worsens_with": ["amplitude"],
+}
+EMG = {
+    "driver": "lsl",
+    "signals": {"tibialis": {"channel": 1, "divisor": 2000}, "trunk": {"channel": 3, "divisor": 2000}},
+    "window": {"from": "2 ms", "to": "8 ms"},
+    "blank": "1 ms",
+    "marker": {"channel": 2, "jump": 1},
+    "clips_at": 10000,
 }
 
 
@@ -50,15 +58,17 @@ class AllSeeds(Interlock):
     """The interlock of a study in which every setting is a seed. It is its own run, and judges no readings."""
 
     def __init__(self, study, rig, host):
-        seeded = replace(study, seeds=study.space.allowed.nonzero()[0], router=None, reference=None)
+        seeds = study.space.allowed.nonzero()[0]
+        seeded = replace(study, seeds=seeds, constraints=(), drift=0.0, router=None, reference=None)
         self.supervisor, self.clock = Supervisor(seeded), RunClock(host.clock, None)
         self.now_s, self.aside, self.paused = self.clock.now_s, lambda job: job(), lambda: False
         super().__init__(self.supervisor, rig, host, self)
 
     def deliver(self, index, trial):
         self.supervisor.apply(Resume(**self.clock.stamp(), software="", trials=1, devices={}, ports=Ports()))
+        self.supervisor.apply(Rest(**self.clock.stamp(), readings={}))
         self.supervisor._delivered = trial - 1
-        return super().deliver(index, "search")
+        return super().deliver(index, "confirm")  # which always asks for the ratings
 
     def intend(self, firing):
         self.supervisor.apply(events.intent(self.supervisor.study.space, *firing.permit, 0.0))

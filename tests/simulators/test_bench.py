@@ -1,6 +1,8 @@
 import contextlib
 import itertools
+import math
 import socket
+import statistics
 import sys
 from urllib.parse import urlsplit
 
@@ -8,13 +10,13 @@ import pytest
 
 import safeopt_configs
 from safeopt_devices import DeviceError
-from safeopt_hil import load_study
+from safeopt_hil import load_study, run_study
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.delivered_trains import SeenTrain
 from safeopt_simulators.firmware.base import Pulse
 from safeopt_simulators.spinal import SpinalCord
-from tests.simulators.studies import driving, make_study
+from tests.simulators.studies import EMG, driving, make_study
 
 
 def bench_for(study, **options):
@@ -47,16 +49,30 @@ def test_the_delivered_trains_and_the_readings_are_those_of_the_setting(name):
     assert not bench.output_on
 
 
+@pytest.mark.parametrize("name", safeopt_configs.names())
+def test_every_shipped_study_passes_its_checks_at_rest_and_in_its_first_trials(name, out):
+    bench = bench_for(load_study(safeopt_configs.path(name)))
+    host = bench.host()
+    outcome = run_study(bench.study, host=host, sensors=bench.sensors(host), trials=4, out=out, report=False)
+    assert (outcome.summary["ended"], outcome.summary["invalid"], len(bench.trains)) == ("budget", 0, 4)
+
+
+@pytest.mark.parametrize(
+    "sensor",
+    [{"driver": "line"}, EMG, EMG | {"metric": "area"}, EMG | {"delay": "48 ms"}],
+    ids=["line", "lsl", "area", "delayed"],
+)
+def test_every_sensor_scatters_at_rest_as_the_study_declares(sensor):
+    bench = bench_for(make_study(sensor=sensor))
+    with driving(bench) as interlock:
+        rest = [interlock.read_at_rest()["trunk"] for _ in range(100)]
+    assert math.sqrt(statistics.fmean(each**2 for each in rest)) == pytest.approx(0.01, rel=0.25)
+    assert (statistics.stdev(rest) > 0.004, bench.trains) == (True, [])
+
+
 @pytest.mark.parametrize("served", [False, True])
 def test_raw_emg_and_ratings_carry_the_same_response(served):
-    emg = {
-        "driver": "lsl",
-        "signals": {"tibialis": {"channel": 1, "divisor": 2000}},
-        "window": {"from": "2 ms", "to": "8 ms"},
-        "blank": "1 ms",
-        "marker": {"channel": 2, "jump": 1},
-        "clips_at": 10000,
-    }
+    emg = EMG | {"signals": {"tibialis": EMG["signals"]["tibialis"]}}
     study = make_study(
         trunk={"at_most": 3, "noise": {"floor": 0.5, "relative": 0.2}, "slopes": {"amplitude": "3 per 10%"}},
         stimulator={"driver": "stimjim", "channel": 0},
@@ -67,6 +83,7 @@ def test_raw_emg_and_ratings_carry_the_same_response(served):
     with bench.serve() if served else contextlib.nullcontext(), driving(bench) as interlock:
         readings = [interlock.deliver(index, trial).readings for trial, index in enumerate((80, 180, 280), 1)]
     assert [train.electrode for train in bench.trains] == ["A", "B", "C"]
+    assert all(each.pop("tibialis_artifact") > 0 for each in readings)
     assert readings == [pytest.approx(train.readings, abs=0.01) for train in bench.trains]
 
 

@@ -10,7 +10,7 @@ from safeopt_simulators.faults import KINDS, Fault, parse_fault, random_faults
 from safeopt_simulators.firmware.line import LineEmulator
 from safeopt_simulators.spinal import SpinalCord
 from safeopt_simulators.wire import Wire
-from tests.simulators.studies import driving, make_study
+from tests.simulators.studies import EMG, driving, make_study
 
 LOUD = {"electrode": "A", "amplitude": 700}
 MESSAGE = b"0123456789"
@@ -127,6 +127,66 @@ def test_a_stale_sensor_gives_the_number_before(study):
 def test_nan_spoils_one_reading(study):
     readings = deliver(bench_with(study, "sensor-nan@2"), 3)
     assert [sum(map(math.isnan, each.values())) for each in readings] == [0, 1, 0]
+
+
+def watched(sensor):
+    """A study whose trunk has an artifact, under one name for both kinds of sensor."""
+    line = {"trunk": {"alive": {"signal": "trunk_artifact", "at_least": 0.2}}}
+    return make_study(
+        {"amplitude": {"values": ["100 uA", "700 uA"]}}, **(line if sensor == "line" else {"sensor": EMG})
+    )
+
+
+@pytest.mark.parametrize("sensor", ["line", "lsl"])
+def test_a_gain_that_drops_shrinks_the_response_and_its_artifact_until_it_is_repaired(sensor):
+    bench = bench_with(watched(sensor), "sensor-gain@2")
+    readings = deliver(bench, 2)
+    bench.repair()
+    readings += deliver(bench, 1)
+    gains = [each["trunk"] / train.readings["trunk"] for each, train in zip(readings, bench.trains, strict=True)]
+    assert gains == pytest.approx([1, 0.1, 1], rel=0.01)
+    assert readings[1]["trunk_artifact"] == pytest.approx(readings[0]["trunk_artifact"] / 10, rel=0.3)
+
+
+@pytest.mark.parametrize("sensor", ["line", "lsl"])
+def test_a_recording_lead_that_comes_off_shows_neither_response_nor_artifact(sensor):
+    before, after = deliver(bench_with(watched(sensor), "sensor-off@2"), 2)
+    assert min(before["trunk"], before["trunk_artifact"], after["tibialis"]) > 0.2
+    assert max(after["trunk"], after["trunk_artifact"]) < 0.04
+
+
+def test_a_wrong_unit_shows_at_rest_too():
+    with driving(bench_with(watched("line"), "sensor-unit")) as interlock:
+        rest = [interlock.read_at_rest() for _ in range(5)]
+    assert 0 < max(abs(each["trunk"]) for each in rest) < 1e-4 < max(abs(each["tibialis"]) for each in rest)
+    with pytest.raises(DeviceError, match="far too little"):
+        deliver(bench_with(watched("lsl"), "sensor-unit"), 1)
+
+
+def test_an_amplifier_that_starts_to_delay_its_samples_is_found_out():
+    bench = bench_with(watched("lsl"), "sensor-delay@2")
+    with pytest.raises(DeviceError, match="no stimulus artifact at the pulse") as error:
+        deliver(bench, 3)
+    assert (len(bench.trains), f"delay: {bench.delay_s * 1e3:.1f} ms" in str(error.value)) == (2, True)
+
+
+def test_a_fault_that_this_studys_sensors_cannot_have_is_refused(study):
+    with pytest.raises(InputError, match="needs an lsl sensor"):
+        bench_with(study, "sensor-delay")
+    with pytest.raises(InputError, match="not a rating"):
+        bench_with(make_study(sensor=[{"driver": "line"}, {"driver": "prompt", "signals": "trunk"}]), "sensor-off")
+
+
+def test_d7_a_detached_lead_leaves_no_artifact_in_the_raw_sweep():
+    study = make_study(
+        {"electrode": None, "amplitude": {"values": ["100 uA", "700 uA"]}},
+        stimulator={"driver": "pulsepal", "channel": 1, "isolator": {"gain": "204.8 uA/V", "maximum": "2 mA"}},
+        sensor=EMG,
+        contact={"signal": "tibialis", "at_least": 0.1},
+    )
+    with driving(bench_with(study, "detach@2")) as interlock:
+        artifacts = [interlock.deliver({"amplitude": 700}, trial).readings["trunk_artifact"] for trial in (1, 2)]
+    assert artifacts[0] > artifacts[1] == 0
 
 
 def test_the_wall_clock_jumps_and_the_steady_one_does_not(study):
