@@ -332,9 +332,9 @@ class Supervisor:
     def _resume(self, resume: r.Resume) -> list[Finding]:
         """The leads may have been handled, so no later reference can vouch for the unchecked trials: void them."""
         self._open(resume)
-        self.fault = self.owed = self.placed = None
-        if resume.format > 1:  # the first format kept its certificates, and a report shows a run as it was
+        if resume.format > 1 or self.placed is not None:  # format 1 kept its certificates, unless placed by hand
             self._lapse()
+        self.fault = self.owed = self.placed = None
         self.quality.watch_anew()
         return self._void(self.quality.restart(), "the run stopped before a reference check could vouch for them")
 
