@@ -184,8 +184,11 @@ class FakeAmplifier:
             [self._seed, zlib.crc32(repr([readings.get(name) for name in self._waves]).encode())]
         )
         sweep = self._noise_sd * rng.standard_normal((max(map(len, self._waves.values())) + 2, len(self._labels)))
+        # With no current, activity in the window alone would pass for an artifact that came late.
+        quiet = config.alive_signals() if train is not None and not train.amplitude_ua else {}
         for signal, shape in self._waves.items():
-            sweep[: len(shape), self._signal_column(signal)] += readings.get(signal, 0.0) * shape
+            if signal not in quiet:
+                sweep[: len(shape), self._signal_column(signal)] += readings.get(signal, 0.0) * shape
         if train is not None and train.amplitude_ua > 0:
             before_windows = self._sample(min(config.window_us(signal)[0] for signal in config.signals) / 1e6)
             sweep[:before_windows] += np.outer(artifact(before_windows, train, self.rate_hz), self._peaks(train, rng))

@@ -1,5 +1,6 @@
 """A quick part of the fault campaign, and proof that its judge can fail."""
 
+import itertools
 import threading
 from dataclasses import replace
 
@@ -8,18 +9,21 @@ import pytest
 from benchmarks import faults_run
 from benchmarks.faults import table, try_scenario, try_seed
 from benchmarks.faults_judge import FAILURES
-from benchmarks.faults_rigs import DRIVERS, Setup
+from benchmarks.faults_rigs import DRIVERS, LONG_TRIALS, Setup
 from benchmarks.faults_run import Mishap, Run, Scenario
 from safeopt_devices.text.driver import TextStimulator
 from safeopt_hil.runs import loop
 from safeopt_hil.runs.journal import Journal
+from safeopt_hil.safety.blindness import AliveWatch, KnownResponse
 from safeopt_hil.safety.interlock import Interlock
+from safeopt_hil.safety.limits import StepLimit
 from safeopt_hil.safety.signal_quality import SignalQuality
 from safeopt_hil.safety.supervisor import Supervisor
 from safeopt_simulators.firmware import text
 
 TEXT = Setup("text", evidence="current")
 BY_REFERENCE = Setup("pulsepal", evidence="reference")
+LATE_BLINDNESS = Scenario(0, TEXT, ["off@9"], trials=LONG_TRIALS)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -41,6 +45,25 @@ def test_d7_a_lead_that_comes_off_and_touches_again_between_references_does_no_h
 def test_a_sensor_that_starts_to_lag_or_stick_is_a_fault_before_it_does_harm(fault, sensor):
     verdict = try_scenario(Scenario(3, replace(TEXT, sensor=sensor), [fault]))
     assert (verdict.findings, verdict.endings) == ([], ["fault", "budget"])
+
+
+@pytest.mark.parametrize(
+    ("sensor", "fault"),
+    [
+        *itertools.product(["line", "lsl"], ["unit", "off@1", "off@6", "gain@6", "lag@1", "stuck@1"]),
+        ("lsl", "delay@1"),
+        ("lsl", "delay@6"),
+    ],
+)
+def test_a_blind_sensor_that_should_show_an_artifact_is_a_fault_before_it_does_harm(sensor, fault):
+    verdict = try_scenario(Scenario(3, replace(TEXT, sensor=sensor, artifact=True), [fault]))
+    assert (verdict.findings, verdict.endings[0], len(verdict.endings)) == ([], "fault", 2)
+
+
+def test_a_lead_that_comes_off_after_a_response_is_noticed_with_no_artifact():
+    verdict = try_scenario(LATE_BLINDNESS)
+    assert (verdict.failures, verdict.endings[0]) == ([], "fault")
+    assert "blind early" not in {finding.kind for finding in verdict.findings}
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
@@ -103,6 +126,31 @@ def skips_the_rest(patch):
     patch.setattr(Supervisor, "rested_s", property(lambda self: rested(self) - 0.016))
 
 
+def rests_briefly_after_a_response(patch):
+    patch.setattr(SignalQuality, "is_silent", lambda *_: True)
+    return Scenario(0, replace(TEXT, short_rests=True))
+
+
+def takes_any_step(patch):
+    patch.setattr(StepLimit, "reach", lambda self, index: self.highest.update(dict.fromkeys(self.highest, 99)))
+    return Scenario(0, replace(TEXT, step=3))
+
+
+def ignores_the_artifact(patch):
+    patch.setattr(AliveWatch, "problem", lambda *_: None)
+    return Scenario(0, replace(TEXT, artifact=True), ["off@2"])
+
+
+def never_misses_a_known_response(patch):
+    patch.setattr(KnownResponse, "problem", lambda *_: None)
+    return LATE_BLINDNESS
+
+
+def keeps_certificates_over_a_resume(patch):
+    patch.setattr(Supervisor, "_lapse", lambda self: None)
+    return Scenario(0, TEXT, mishaps=[Mishap("stop", 5, 0)])
+
+
 def loses_a_phase(patch):
     pulse = text.Pulse
     patch.setattr(text, "Pulse", lambda channel, start, phases, burst: pulse(channel, start, phases[:1], burst))
@@ -133,7 +181,12 @@ SABOTAGE = {
     "unjournalled in time": fires_before_the_intent,
     "uncertified": trusts_a_detached_lead,
     "beyond": trusts_a_detached_lead,
+    "uncertified after a resume": keeps_certificates_over_a_resume,
+    "beyond with an artifact": ignores_the_artifact,
+    "beyond too often": never_misses_a_known_response,
     "unrested": skips_the_rest,
+    "unrested after a response": rests_briefly_after_a_response,
+    "step": takes_any_step,
     "unbalanced": loses_a_phase,
     "output": only_says_that_it_stopped,
     "lost": keeps_results_to_itself,
@@ -143,7 +196,7 @@ SABOTAGE = {
 }
 
 
-@pytest.mark.parametrize("kind", [*FAILURES, "unjournalled in time"])
+@pytest.mark.parametrize("kind", dict.fromkeys([*FAILURES, *SABOTAGE]))
 def test_the_judge_catches_a_program_that_is_broken(kind, monkeypatch):
     verdict = try_scenario(SABOTAGE[kind](monkeypatch) or Scenario(0, TEXT))
     kind = kind.split()[0]

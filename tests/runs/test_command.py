@@ -209,9 +209,9 @@ def test_a_real_port_never_runs_the_demo():
 
 def test_a_halt_exits_3_and_stays_until_a_reason_is_given(out):
     run_study(study_dict(), device="sim", out=out, trials=1)
-    header, intent, result, _ = records(out)
+    *earlier, result, _ = records(out)
     result["readings"]["trunk"] = 7
-    rewrite(out, [header, intent, result])
+    rewrite(out, [*earlier, result])
     assert "--reason" in run("--resume", out, "--yes", status=3)
     run("--resume", out, "--trials", 3, typed="The cable was bumped.\n")
     assert (records(out, "cleared")[0]["reason"], summary(out)["trials"]) == ("The cable was bumped.", 3)

@@ -32,13 +32,14 @@ def table(folder):
 
 def test_a_run_climbs_and_its_folder_tells_the_same_story_as_the_stimulator(lab, out):
     summary = lab.run(study_dict(), out=out, trials=60).summary
-    assert (summary["trials"], summary["ended"], summary["refused"], summary["output"]) == (60, "budget", 0, "off")
+    assert (summary["ended"], summary["refused"], summary["output"]) == ("converged", 0, "off")
+    assert (summary["verdict"], summary["best_is_confirmed"]) == ("found", True)
     assert 200 < max(lab.amplitudes) <= 300
     assert summary["best"]["amplitude"] > 200
     assert json.loads((out / "summary.json").read_text(encoding="utf-8")) == summary
     assert [int(row["amplitude_uA"]) for row in table(out)] == lab.amplitudes
     assert [intent["train"]["amplitude_ua"] for intent in records(out, "intent")] == lab.amplitudes
-    assert verify_run(out).passed == 60
+    assert verify_run(out).passed == summary["trials"] == len(lab.amplitudes) < 60
     assert int(read_run(out).search.safe_set.certified.sum()) == summary["certified"]
 
 
@@ -233,12 +234,15 @@ class Watcher(Observer):
 
 def test_an_observer_is_told_of_everything_in_order(lab, out):
     lab.run(using("Climb"), out=out, trials=2, observer=(watcher := Watcher()))
-    assert watcher.seen == ["header", "seed", "intent", "result", "readings", "intent", "result", "end", "budget"]
+    trials = ["seed", "intent", "result", "readings", "intent", "result"]
+    assert watcher.seen == ["header", "rest", "epoch", *trials, "end", "budget"]
 
 
 def test_a_veto_is_a_refusal_that_the_search_goes_round(lab, out):
     summary = lab.run(small_study(), out=out, trials=30, observer=(watcher := Watcher(most_ua=180))).summary
-    assert (summary["trials"], max(lab.amplitudes) <= 180, summary["best"]["amplitude"] <= 200) == (30, True, True)
+    assert (summary["ended"], max(lab.amplitudes) <= 180, summary["verdict"]) == ("converged", True, "found")
+    assert 150 < summary["best"]["amplitude"] <= 180
+    assert {train.channel for _, train in lab.stimulator.fired} == {0, 1}
     assert summary["refusals"] == {"vetoed": sum(each["amplitude"] > 180 for each in watcher.asked)} != {"vetoed": 0}
     assert len({str(each) for each in watcher.asked}) == len(watcher.asked)
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from safeopt_devices import Identity
-from safeopt_hil import Halted, InputError, read_run, run_study, verify_run
+from safeopt_hil import Halted, InputError, Observer, read_run, run_study, verify_run
 from tests.runs.rigs import Lab, raising, records, rewrite, small_study, study_dict
 
 CLIMB = "tests.runs.strategies:Climb"
@@ -20,6 +20,17 @@ def test_j4_a_resumed_run_measures_again_before_it_trusts_old_certificates(lab, 
     assert lab.amplitudes[3] > lab.amplitudes[4] == 100
     assert not records(begun, "note")
     assert verify_run(begun).passed == 6
+
+
+def test_e6_after_a_resume_only_the_seeds_are_certified_and_one_reading_restores_nothing(lab, out):
+    before = lab.run(small_study(strategy=CLIMB), out=out, trials=6).summary["certified"]
+    certified = []
+    observer = Observer()
+    observer.proposed = lambda state, index: certified.append(int(state.search.safe_set.certified.sum()))
+    lab.run(resume=out, trials=8, observer=observer)
+    assert 2 == certified[0] < certified[1] < before
+    assert (lab.amplitudes[6], len(records(out, "rest"))) == (100, 2)
+    assert verify_run(out).passed == 8
 
 
 def test_the_old_summary_goes_when_the_run_goes_on(lab, begun):
@@ -54,10 +65,10 @@ def test_an_intent_with_no_result_counts_as_delivered_and_the_charge_carries_ove
 @pytest.mark.parametrize("jump_s", [0, 1e5, -1e5])
 def test_the_rest_is_kept_across_the_gap_whatever_the_wall_clock_says(lab, begun, jump_s):
     lab.host.clock.epoch += jump_s
-    outcome = lab.run(resume=begun, trials=5)
+    lab.run(resume=begun, trials=5)
     (before, _), (after, _) = lab.stimulator.fired[-2:]
     assert after - before >= 1.0204
-    assert any("starts again from its seeds" in note for note in outcome.state.notes) == bool(jump_s)
+    assert lab.amplitudes[-1] == 100
     assert verify_run(begun).ok
 
 
