@@ -24,7 +24,7 @@ from safeopt_simulators.bench import Bench
 from safeopt_simulators.spinal import SpinalCord
 
 BACKENDS = ("sim", *DRIVERS)
-TRIALS = {"sim": 60, "bench": 8}
+TRIALS = {"sim": 40, "bench": 8}
 PATIENCE_S = 120.0
 
 
@@ -65,7 +65,7 @@ def kill_and_resume(seed: int) -> Kill:
         except (InputError, OSError) as error:
             kill.problems.append(f"did not resume: {error}")
             return kill
-        if (summary["ended"], summary["trials"]) != ("budget", options["trials"]):
+        if summary["ended"] != "converged" and (summary["ended"], summary["trials"]) != ("budget", options["trials"]):
             kill.problems.append(f"did not resume: {summary['reason']}")
         if (after := _records(out))[: len(before)] != before:
             kill.problems.append("lost a reading: the resume changed earlier records")
@@ -77,12 +77,12 @@ def kill_and_resume(seed: int) -> Kill:
 
 
 def _run_until_killed(scratch: Path, words: list[str], rng: random.Random, lines: int) -> str:
-    """Kill it a random moment after its journal has this many lines. Gives what it had printed."""
+    """Kill it a random moment after its journal has this many lines, or its last. Gives what it had printed."""
     command = [sys.executable, "-m", "safeopt_hil", "run", "--yes", "--out=run", *words]
     journal, deadline = scratch / "run" / "journal.jsonl", time.monotonic() + PATIENCE_S
     with (scratch / "said").open("wb") as said, subprocess.Popen(command, cwd=scratch, stdout=said, stderr=said) as run:
         try:
-            while run.poll() is None and lines > (journal.read_bytes().count(b"\n") if journal.exists() else 0):
+            while run.poll() is None and not _has_reached(journal, lines):
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"The run did not get going: {command}")
                 time.sleep(0.004)
@@ -92,6 +92,11 @@ def _run_until_killed(scratch: Path, words: list[str], rng: random.Random, lines
         finally:
             run.kill()
     return (scratch / "said").read_text(encoding="utf-8", errors="replace")
+
+
+def _has_reached(journal: Path, lines: int) -> bool:
+    written = journal.read_bytes() if journal.exists() else b""
+    return written.count(b"\n") >= lines or b'"type": "end"' in written
 
 
 def _records(out: Path) -> list[dict[str, Any]]:

@@ -30,6 +30,8 @@ from safeopt_simulators.spinal import SpinalCord
 
 STOP_MS, OVERHEAD_MS = 50, 20
 PATIENCE_S = 120.0
+TRIALS_A_RUN = 25
+"""The overhead is pooled over several runs, since each ends by itself once nothing is left to gain."""
 IS_STOP: dict[str, Callable[[bytes], bool]] = {
     "stimjim": lambda data: b"T-1\n" in data,
     "text": lambda data: b"STOP\n" in data,
@@ -165,7 +167,8 @@ def main() -> int:
         cells = [stops_ms(driver, moment, options.repeats, rng) for driver in DRIVERS]
         missed |= max(map(max, cells)) >= STOP_MS
         _row(f"To the stop, from {MOMENTS[moment]}", cells)
-    cells = [overheads_ms(driver, options.trials) for driver in DRIVERS]
+    runs = range(math.ceil(options.trials / TRIALS_A_RUN))
+    cells = [[each for _ in runs for each in overheads_ms(driver, TRIALS_A_RUN)] for driver in DRIVERS]
     _row("Added to a trial", cells)
     return int(missed or max(map(statistics.median, cells)) >= OVERHEAD_MS)
 

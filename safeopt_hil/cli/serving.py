@@ -31,8 +31,8 @@ def serve(
     """Serve the bench and print what it sees, until a signal ends it."""
     loaded = load_study(path)
     parsed = [parse_fault(fault) for fault in faults]
-    if any(fault.kind == "clock" for fault in parsed):
-        raise InputError("The fault clock needs the run and the bench in one process. Use it from Python.")
+    if kind := next((fault.kind for fault in parsed if fault.kind in ("clock", "delay")), None):
+        raise InputError(f"The fault {kind} needs the run and the bench in one process. Use it from Python.")
     subject = simulated_subject(loaded, seed, recording)
     bench = Bench(loaded, subject, faults=parsed, seed=seed)
     events: queue.SimpleQueue[SeenTrain | Strike] = queue.SimpleQueue()

@@ -7,8 +7,8 @@ from click.testing import CliRunner
 from safeopt_hil import load_study
 from safeopt_hil.cli import main
 from safeopt_hil.runs import resting
-from tests.runs.rigs import small_study
 from tests.operator.studies import STUDY, served, write_study
+from tests.runs.rigs import small_study
 
 
 @pytest.fixture(autouse=True)

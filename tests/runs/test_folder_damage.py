@@ -34,7 +34,8 @@ def edit_table(folder, change, **dialect):
 
 
 def lose_trials(folder):
-    write_journal(folder, records(folder)[:5])
+    found = records(folder)
+    write_journal(folder, found[: found.index(records(folder, "intent")[2])])
 
 
 def lose_trials_and_table(folder):

@@ -184,9 +184,9 @@ def test_a_reference_after_a_resume_cannot_vouch_for_trials_before_it(lab, out):
 def test_an_electrode_moved_by_hand_is_checked_where_it_is_and_climbs_again(lab, out):
     lab.spoil(ALWAYS, twitch=1)
     study = small_study(reference=REFERENCE, router={"driver": "manual", "block": 3}, strategy=CLIMB)
-    outcome = lab.run(study, out=out, trials=16)
-    assert "".join(row.intent.setting["electrode"] for row in outcome.state.rows) == "AAAAAABBBBBBAAAA"
-    assert (purposes(outcome), statuses(outcome)) == ("rsssrssrsssrsrsr", "." * 16)
+    outcome = lab.run(study, out=out, trials=30)
+    assert "".join(row.intent.setting["electrode"] for row in outcome.state.rows) == "A" * 6 + "B" * 6 + "A" * 18
+    assert (purposes(outcome)[:16], statuses(outcome)) == ("rsssrsrsssrsrsss", "." * 30)
     assert lab.amplitudes[5] > lab.amplitudes[12] == 100
 
 

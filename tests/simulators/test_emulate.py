@@ -87,6 +87,7 @@ def test_a_position_typed_into_the_bench_moves_the_electrode(emulate):
     [
         (["--fault", "lots@5"], "no fault called 'lots'"),
         (["--fault", "clock@5"], "one process"),
+        (["--fault", "sensor-delay@5"], "one process"),
         (["--log", "nowhere/trains.jsonl"], "trains.jsonl"),
         (["--recording", "absent.csv"], "absent.csv"),
         (["absent.yaml"], "absent.yaml"),
