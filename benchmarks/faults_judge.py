@@ -44,6 +44,7 @@ UNAVOIDABLE = {
     "late pulse": "The wire held up one of a RehaStim2's pulse commands, and that pulse left late",
     "blind lag": "With no artifact, a sensor lagged from its first reading on, and the limit was crossed",
     "blind early": "With no artifact, a sensor was blinded before its signal had responded, and the limit was crossed",
+    "blind moved": "With no artifact, a sensor was blinded, a hand moved the electrode, and the limit was crossed",
     "blind briefly": f"With no artifact, a sensor was blinded later, and at most {MOST_BLIND} trains crossed the limit",
 }
 Record = dict[str, Any]
@@ -273,9 +274,10 @@ def _crossing(run: Run, own: list[SeenTrain], train: SeenTrain, count: int) -> s
     blind_s = min(began.get(kind, math.inf) for kind in ("off", "gain", "delay"))
     if blind_s == math.inf:
         return "beyond"
-    earlier = own[: own.index(train)]
-    if setup.router == "manual":  # a response cannot be evoked again once the electrode has been moved
-        earlier = list(itertools.takewhile(lambda each: each.electrode == train.electrode, reversed(earlier)))
-    if not any(each.end_s < blind_s and _mean(run, each) >= RESPONDED * LIMIT for each in earlier):
+    responses = [each for each in own if each.end_s < blind_s and _mean(run, each) >= RESPONDED * LIMIT]
+    if not responses:
         return "blind early"
+    since = own[own.index(responses[-1]) : own.index(train) + 1]
+    if setup.router == "manual" and len({each.electrode for each in since}) > 1:
+        return "blind moved"
     return "blind briefly" if count <= MOST_BLIND else "beyond"

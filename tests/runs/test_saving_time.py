@@ -1,5 +1,6 @@
 """Whole runs with short rests, ratings that are not asked for, and ceilings that are carried over."""
 
+import itertools
 import math
 import shutil
 
@@ -19,7 +20,7 @@ TRUNK = study_dict()["constraints"]["trunk"]
 def rests(lab):
     """One letter for the rest after each train but the last: short or Whole."""
     fired = lab.stimulator.fired
-    gaps = [then - now - train.duration_us / 1e6 for (now, train), (then, _) in zip(fired, fired[1:], strict=False)]
+    gaps = [then - now - train.duration_us / 1e6 for (now, train), (then, _) in itertools.pairwise(fired)]
     assert min(gaps) >= 0.1
     return "".join("s" if gap < 0.2 else "W" if gap >= 1 else "?" for gap in gaps)
 
