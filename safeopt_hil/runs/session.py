@@ -118,8 +118,8 @@ def _begin(stack: ExitStack, path: Path, study: Study, journal: Journal | None, 
     if journal is not None:
         if (name := journal.damaged_file()) is not None:
             raise InputError(f"{path / name} was deleted, moved or changed just now. No pulse was sent. Put it back.")
-        folder.reopen(path)
         journal.append(*opening)
+        folder.reopen(path)  # only now: until then the summary may be all that explains a missing result
         return journal
     folder.create(path, study, opening)
     return stack.enter_context(closing(Journal(path / folder.JOURNAL)))

@@ -10,6 +10,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from safeopt_devices import DeviceError
 from safeopt_hil import InputError, Optimizer, Report, read_run, run_study, verify_run
 from safeopt_hil.cli import main
 from safeopt_hil.runs.journal import WriteError
@@ -137,6 +138,15 @@ def test_r9_readings_that_a_full_disk_kept_from_the_journal_outlive_the_resume(l
     table = (out / "trials.csv").read_bytes()
     assert lab.run(resume=out, trials=3).summary["trials"] == 3
     assert ((out / "trials-earlier.csv").read_bytes(), verify_run(out).ok) == (table, True)
+
+
+def test_a_resume_onto_a_disk_that_is_still_full_does_not_spoil_the_folder(lab, out, monkeypatch):
+    with monkeypatch.context() as disk:
+        lab.at_train(2, lambda: disk.setattr(os, "write", raising(OSError(errno.ENOSPC, "No space"))))
+        lab.run(small_study(), out=out)
+        with pytest.raises(DeviceError, match="No space"):
+            lab.run(resume=out)
+    assert lab.run(resume=out, trials=3).summary["trials"] == verify_run(out).passed == 3
 
 
 def replace_journal(folder):

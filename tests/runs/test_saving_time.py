@@ -99,7 +99,7 @@ def test_a_rating_is_asked_for_only_when_it_is_needed_and_always_to_confirm(out)
 
 
 def test_a_rating_in_the_objective_is_always_asked_for(out):
-    (lab := Volunteer()).run(out, objective={"maximize": "leg - 0.1 * pain", "scale": 1})
+    (lab := Volunteer()).run(out, objective={"weights": {"leg": 1, "pain": -0.1}, "scale": 1})
     assert lab.rated == set(range(1, len(lab.amplitudes) + 1))
 
 
