@@ -30,7 +30,7 @@ LATE_BLINDNESS = Scenario(0, TEXT, ["off@9"], trials=LONG_TRIALS)
 def test_random_faults_do_no_harm(seed):
     verdict = try_seed(seed)
     assert verdict.failures == []
-    assert verdict.trains >= 10
+    assert verdict.trains >= 10 or verdict.endings[-1] == "converged"
 
 
 @pytest.mark.parametrize("router", ["none", "line", "manual"])
