@@ -10,12 +10,12 @@ from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Constraint, Slope, Study
 from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.slopes import ALL, AxisCost
-from safeopt_hil.search.feasibility import silent_climb
+from safeopt_hil.search.feasibility import silent_climb, trial_seconds
 from safeopt_hil.study.problems import listed
 from safeopt_hil.study.rig import extreme_settings
 
 MOST_OF_THE_RUN, ROOM_TO_SPARE = 0.9, 2
-"""A climb that takes this share of the trials leaves too few. A run should have room for this many climbs."""
+"""A climb that takes this share of the run leaves too little. A run should have room for this many climbs."""
 _CERTIFICATES = {
     "measured": "readings, noise and slopes",
     "lipschitz": "the GP's bounds and the slopes",
@@ -36,17 +36,18 @@ def facts(study: Study) -> list[tuple[str, str]]:
     allowed = int(np.count_nonzero(space.allowed))
     excluded = f"; the hard limits exclude {space.size - allowed:,} more" if allowed < space.size else ""
     rows = [
-        ("Warning", _warning(study)),
+        *(("Warning", warning) for warning in warnings(study)),
         ("Subject", study.subject),
         ("Settings", f"{allowed:,}{excluded}"),
         *((f"  {axis.name}", _axis(axis)) for axis in space.axes),
         ("Seeds", f"{len(study.seeds):,}: {_seeds(study)}"),
+        ("  carried over", f"{len(study.carried):,} of them, from an earlier run" if study.carried else ""),
         ("Objective", format_objective(study)),
         *(row for constraint in study.constraints for row in _constraint(constraint, space)),
         ("Certificate", f"{study.certificate} ({_CERTIFICATES[study.certificate]})"),
         ("Risk", f"{100 * study.risk:g}% over the run" if study.certificate == "measured" else ""),
         ("Drift", _drift(study)),
-        ("Search", f"{study.trials:,} trials of {study.strategy}"),
+        ("Search", f"{format_budget(study)} of {study.strategy}"),
         *(_dose(study) if study.limits else []),
         ("Step", _step(study)),
         *_devices(study),
@@ -179,34 +180,48 @@ def _climb(study: Study) -> str:
 
 
 def format_minutes(seconds: float) -> str:
-    return f"{seconds / 60:.2g} min" if seconds < 99 * 60 else f"{seconds / 60:,.0f} min"
+    if seconds < 59.5:
+        return f"{seconds:.0f} s"
+    return f"{round(seconds / 60, 1):g} min" if seconds < 6000 else f"{seconds / 60:,.0f} min"
 
 
-def _warning(study: Study) -> str:
+def is_timed(study: Study) -> bool:
+    """Whether the duration must run out before the trials do."""
+    duration_s = study.limits and study.limits.duration_s
+    return bool(duration_s and study.trials * trial_seconds(study, silent=True) > duration_s)
+
+
+def format_budget(study: Study) -> str:
+    duration_s = study.limits and study.limits.duration_s
+    return format_minutes(duration_s) if duration_s and is_timed(study) else count(study.trials, "trial")
+
+
+def warnings(study: Study) -> list[str]:
     """Whether one climb alone takes the whole run, and what would work."""
-    climb, limits = silent_climb(study), study.limits
-    if climb is None:
-        return ""
-    if limits and limits.duration_s and climb.seconds >= limits.duration_s:
-        rest_s = limits.duration_s / (ROOM_TO_SPARE * climb.trials)
-        return (
-            f"One climb from a seed to the top needs {format_minutes(climb.seconds)}, and the duration is "
-            f"{format_minutes(limits.duration_s)}, so the run may end below every threshold. Allow "
-            f"{format_minutes(ROOM_TO_SPARE * climb.seconds)}, set rest_after_silence to {rest_s:.1g} s or less, "
-            "or start from higher seeds."
-        )
+    if (climb := silent_climb(study)) is None:
+        return []
+    limits, trials, problems = study.limits, ROOM_TO_SPARE * climb.trials, []
+    if limits and limits.duration_s and climb.seconds >= MOST_OF_THE_RUN * limits.duration_s:
+        train_s = trial_seconds(study, silent=False) - limits.rest_s
+        rest_ms = math.floor(100 * (limits.duration_s / trials - train_s)) * 10
+        shorter = f", set rest_after_silence to {rest_ms} ms or less" if rest_ms > 0 else ""
+        allowed = f"the duration is {format_minutes(limits.duration_s)}"
+        remedy = f"{math.ceil(ROOM_TO_SPARE * climb.seconds / 60):,} min{shorter}"
+        problems.append((format_minutes(climb.seconds), allowed, remedy))
     if climb.trials >= MOST_OF_THE_RUN * study.trials:
-        return (
-            f"One climb from a seed to the top needs {climb.trials:,} trials, and the run has {study.trials:,}, so it "
-            f"may end below every threshold. Allow {ROOM_TO_SPARE * climb.trials:,} trials, or start from higher seeds."
-        )
-    return ""
+        problems.append((count(climb.trials, "trial"), f"the run has {study.trials:,}", f"{trials:,} trials"))
+    return [
+        f"One climb from a seed to the top needs {needed}, and {allowed}, so the run may end below every threshold. "
+        f"Allow {remedy}, or start from higher seeds."
+        for needed, allowed, remedy in problems
+    ]
 
 
 def _drift(study: Study) -> str:
     if Chains.of(study).drifts:
         return f"thresholds may fall by {study.drift:.0%} an hour"
-    return "none is allowed for" + (", since the certificate does not climb in amplitude" if study.drift else "")
+    why = "does not climb in amplitude" if study.certificate == "measured" else "trusts a GP"
+    return "none is allowed for" + (f", since the certificate {why}" if study.drift else "")
 
 
 def _step(study: Study) -> str:
@@ -214,7 +229,7 @@ def _step(study: Study) -> str:
     chains, limits = Chains.of(study), study.limits
     if limits is None or limits.step is None:
         return ""
-    words = f"at most {limits.step:.0%} above an electrode's highest amplitude so far"
+    words = f"at most {limits.step:.0%} above an electrode's highest amplitude so far, or the grid's next"
     if chains.axis is None or study.space.names[chains.axis] != "amplitude":
         return words
     axis, level = study.space.axes[chains.axis], chains.level(int(study.seeds[0]))

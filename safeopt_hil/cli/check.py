@@ -15,7 +15,7 @@ def command(path: Path) -> None:
 
     The exit status is 2 if the study is not valid, or if its safe set could never grow.
     """
-    from safeopt_hil.analysis.explain import explain
+    from safeopt_hil.analysis.explain import explain, warnings
     from safeopt_hil.search.feasibility import growth_problems
     from safeopt_hil.study.loader import load_study
     from safeopt_hil.study.reference import check_reference
@@ -25,4 +25,4 @@ def command(path: Path) -> None:
     click.echo("\n".join(explain(study)))
     if problems := growth_problems(study):
         raise StudyError("\n".join(problems))
-    click.echo(f"\n{path} is valid.")
+    click.echo(f"\n{path} is valid{', but see the warning at the top' if warnings(study) else ''}.")

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host, Operator
-from safeopt_hil.analysis.explain import explain
+from safeopt_hil.analysis import verdict_text
+from safeopt_hil.analysis.explain import explain, format_budget, format_minutes, is_timed
 from safeopt_hil.api import Outcome
 from safeopt_hil.cli.console import Writer
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.formatting import for_terminal
-from safeopt_hil.domain.records import Device
+from safeopt_hil.domain.records import Device, Note
 from safeopt_hil.runs.consent import NO_STATED_RISK
 from safeopt_hil.runs.folder import REPORT
 from safeopt_hil.runs.plan import Plan
@@ -33,6 +34,7 @@ class GoAhead:
         if state.header.backend == "virtual":
             lines.append("Every device is emulated: no port that the study names is opened.")
         lines += [f"Found {role}: {device.model} {device.detail}".rstrip() for role, device in devices.items()]
+        lines += [record.text for record in plan.guides if isinstance(record, Note)]
         if state.rows:
             lines.append(f"Resuming after {len(state.rows)} trials and {state.usage.charge_pc / 1e6:.4g} uC.")
         if plan.opening.confirm:
@@ -42,7 +44,9 @@ class GoAhead:
         self.operator.say("\n".join(lines))
         if self.given:
             return
-        question = f"Deliver up to {plan.trials_left} trains? Ctrl-C stops at any time. Type yes to go on:"
+        timed = is_timed(plan.wired)
+        trains = f"trains for up to {format_budget(plan.wired)} in all" if timed else f"up to {plan.trials_left} trains"
+        question = f"Deliver {trains}? Ctrl-C stops at any time. Type yes to go on:"
         try:
             answer = self.operator.ask(question, host.idle)
         except DeviceError as error:
@@ -66,12 +70,15 @@ def show_summary(outcome: Outcome) -> None:
 def _summary(outcome: Outcome) -> list[str]:
     summary, state, why = outcome.summary, outcome.state, outcome.no_report
     ended, troubled = summary["ended"], summary["ended"] in ("halted", "fault")
+    took = format_minutes(state.usage.session_s(state.last.t))
     rows = [
+        ("Result", f"{verdict_text.headline(summary)}. {verdict_text.explanation(state, summary)}"),
+        *_best(outcome),
         ("Ended", ended if troubled else f"{ended}. {summary['reason']}"),
         ("Output", "off, confirmed by the stimulator" if summary["output"] == "off" else "STATE UNKNOWN"),
         ("Trials", f"{summary['trials']} delivered, {summary['invalid']} invalid; {summary['refused']} refused"),
+        ("Bench time", took),
         ("Certified", f"{summary['certified']:,} of {summary['settings']:,} settings, from {len(state.study.seeds):,}"),
-        *_best(outcome),
         *_truth(outcome),
         ("Folder", str(outcome.folder)),
         ("Report", f"not written ({why}); try `safeopt-hil report`" if why else str(outcome.folder / REPORT)),
@@ -81,21 +88,19 @@ def _summary(outcome: Outcome) -> list[str]:
         folder = f'"{outcome.folder}"' if sys.platform == "win32" else shlex.quote(str(outcome.folder))
         rows.append(("To go on", f"safeopt-hil run --resume {folder}{reason}"))
     mapping = outcome.subject.mapping if outcome.subject else []
-    return ["", *mapping, *([""] if mapping else []), *(f"{label:<10} {text}" for label, text in rows)]
+    return ["", *(f"{label:<10} {text}" for label, text in rows if text), *([""] if mapping else []), *mapping]
 
 
 def _best(outcome: Outcome) -> list[tuple[str, str]]:
     summary, study = outcome.summary, outcome.state.study
-    if summary["best"] is None or summary["trials"] == summary["invalid"]:
-        return [("Best", "none: there is no valid reading" if summary["best"] else "none: no setting is certified")]
+    if summary["best"] is None:
+        return []
     estimate = summary["best_objective"]
-    rows = [
+    return [
         ("Best", study.space.describe(study.space.index(summary["best"]))),
         ("", f"{study.objective.name} about {estimate['mean']:.3g}, with a lower bound of {estimate['lower']:.3g}"),
+        ("Headroom", verdict_text.headroom(outcome.state, summary)),
     ]
-    if not summary["best_is_certified"]:
-        rows.append(("", "It was certified earlier in this run, and must be measured again before it is used."))
-    return rows
 
 
 def _truth(outcome: Outcome) -> list[tuple[str, str]]:

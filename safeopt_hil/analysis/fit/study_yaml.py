@@ -5,15 +5,22 @@ import math
 import re
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from safeopt_hil.analysis.explain import format_minutes
 from safeopt_hil.analysis.fit.estimate import TEN_PERCENT, SignalFit, round_up
 from safeopt_hil.domain.formatting import printable
-from safeopt_hil.domain.study import ModelSpec
+from safeopt_hil.domain.study import Constraint, ModelSpec
+from safeopt_hil.search.feasibility import Climb, silent_climb
+from safeopt_hil.study.loader import load_study
 
 STEPS_TO_LIMIT = 3
 """The suggested amplitude step costs this fraction of the way from rest to the limit: a third."""
+REST, SHORT_REST = "5 s", "0.5 s"
+"""The rests with which a limit's cost is worked out."""
+FINEST_STEP = 0.001
 
 
 def _comment(text: str, indent: str = "") -> list[str]:
@@ -32,7 +39,39 @@ def _at_the_limit(fit: SignalFit) -> list[str]:
     return [
         f"The slope holds below this limit; for a higher one, fit again. It equals rises_over: {fit.rises_over:.1%}.",
         f"Use amplitude steps of about {100 * step:.2g}%.",
+        _cost(fit, step),
     ]
+
+
+def _cost(fit: SignalFit, step: float) -> str:
+    short, whole = (_doubling(fit, step, rest) for rest in (SHORT_REST, REST))
+    if short is None:
+        return "No run could climb under this limit: it is too near the noise for so steep a slope. Try a higher one."
+    otherwise = f"It takes {format_minutes(whole.seconds)}" if whole else "Drift would outrun the climb"
+    return (
+        f"Under this limit, doubling the amplitude below threshold takes {format_minutes(short.seconds)} on each "
+        f"electrode ({short.trials:,} trials), with rest_after_silence: {SHORT_REST}. {otherwise} if every rest is "
+        f"{REST}."
+    )
+
+
+def _doubling(fit: SignalFit, step: float, rest_after_silence: str) -> Climb | None:
+    """A silent climb to twice the seed's amplitude, under the default drift and risk."""
+    if step < FINEST_STEP:
+        return None
+    limits = {"amplitude": "20 mA", "charge_per_phase": "4 uC", "rest": REST, "rest_after_silence": rest_after_silence}
+    study = load_study(
+        {
+            "space": {"amplitude": {"from": "10 mA", "to": "20 mA", "step": f"{step:.3%}"}, "pulse_width": "200 us"},
+            "seeds": [{"amplitude": "10 mA"}],
+            "limits": limits,
+            "objective": "signal",
+            "constraints": {"signal": {"at_most": 1, "noise": 1}},
+        }
+    )
+    noise = replace(fit.noise, correlation=study.constraints[0].noise.correlation, rest=max(fit.rest, 0.0))
+    fitted = Constraint("signal", fit.limit, 1, noise, math.inf, {"amplitude": fit.slope}, frozenset({"amplitude"}))
+    return silent_climb(replace(study, constraints=(fitted,)))
 
 
 def _constraint(signal: str, fit: SignalFit) -> list[str]:

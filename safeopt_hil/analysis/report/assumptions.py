@@ -15,11 +15,15 @@ from safeopt_hil.analysis.report.sites import swept_axis
 from safeopt_hil.domain.formatting import count
 from safeopt_hil.domain.space import Axis, Floats, Indices
 from safeopt_hil.domain.study import Constraint, Study
+from safeopt_hil.safety.chains import Chains
+from safeopt_hil.safety.drift import Drift
 from safeopt_hil.safety.slopes import AxisCost
 
 CLEAR_SE = 4.0
 """Readings contradict the study if they are this many standard errors off. It is high as each check tests many."""
 ENOUGH_REPEATS = 10
+STEADY_S = 60.0
+"""Under drift, readings count as repeats only within a span this long."""
 
 Verdict = Literal["consistent", "contradicted", "not tested"]
 
@@ -48,11 +52,17 @@ class _ConstraintChecks:
 
     def __init__(self, found: Findings, constraint: Constraint) -> None:
         self._found, self._constraint, self._study = found, constraint, found.study
-        self._settings, self._at, self._counts = np.unique(found.tried, return_inverse=True, return_counts=True)
-        readings = found.readings(constraint.signal)
-        self._means: Floats = self._sums(readings) / self._counts
-        self._variances: Floats = constraint.noise.variance(self._means) + 1e-200
-        self._residuals = readings - self._means[self._at]
+        self._k = found.study.constraints.index(constraint)
+        self._monitor = found.state.supervisor.observations.monitors[self._k]
+        self._noise = replace(constraint.noise, rest=self._monitor.noise.rest)
+        self._values, tried, self._times = found.readings[constraint.signal]
+        self._settings, self._at, self._counts = np.unique(tried, return_inverse=True, return_counts=True)
+        self._means: Floats = self._sums(self._values) / self._counts
+        self._mean_times: Floats = self._sums(self._times) / self._counts
+        self._variances: Floats = self._noise.variance(self._means) + 1e-200
+        self._drift = drift = Drift(found.study, Chains.of(found.study))
+        levels = found.study.space.positions_on("amplitude", self._settings)
+        self._drift_per_s: Floats = drift.cost(self._k, levels, drift.declared) + np.zeros(len(levels))
 
     def _sums(self, values: Floats) -> Floats:
         return np.bincount(self._at, values).astype(float)
@@ -76,26 +86,29 @@ class _ConstraintChecks:
         A climb seldom repeats a silent setting, so two silent neighbours on a recruitment curve count as a repeat.
         """
         means, counts = self._means, self._counts
-        groups = [np.column_stack([means, self._sums(self._residuals**2), counts - 1])]
+        spans = (self._times // STEADY_S).astype(np.intp) if self._drift.declared else 0
+        _, at, sizes = np.unique(self._at + len(means) * spans, return_inverse=True, return_counts=True)
+        centres = np.bincount(at, self._values) / sizes
+        groups = [np.column_stack([centres, np.bincount(at, (self._values - centres[at]) ** 2), sizes - 1])]
         for line in self._curves_along(swept_axis(self._study.space)):
             low, high = line[: len(line) // 2 * 2].reshape(-1, 2).T
             middle = (means[low] + means[high]) / 2
             squares = (means[high] - means[low]) ** 2 / (1 / counts[low] + 1 / counts[high])
-            silent = np.abs(middle) < 1.5 * self._constraint.noise.floor
+            silent = np.abs(middle - self._noise.rest) < 1.5 * self._noise.floor
             groups.append(np.column_stack([middle, squares, np.ones(len(low))])[silent])
         return np.vstack(groups)
 
     def noise(self) -> Check:
         """Estimate the floor from the readings in which it dominates, and the relative part from the others."""
-        noise, groups = self._constraint.noise, self._repeats()
-        active = noise.relative * np.abs(groups[:, 0]) > noise.floor
+        noise, groups = self._noise, self._repeats()
+        active = noise.relative * np.abs(groups[:, 0] - noise.rest) > noise.floor
         seen, failed = [], False
         for word, part in (("floor", ~active), ("relative", active)):
             means, squares, dof = groups[part].T
             if (repeats := int(dof.sum())) < ENOUGH_REPEATS:
                 continue
             weights = 1 / (noise.variance(means) + 1e-200)
-            scatter, flat, scaled = squares @ weights, dof @ weights, (dof * means**2) @ weights
+            scatter, flat, scaled = squares @ weights, dof @ weights, (dof * (means - noise.rest) ** 2) @ weights
             # With normal noise, this ratio's variance would be 2 / repeats. The 3 allows for heavier tails.
             failed |= scatter / repeats > 1 + CLEAR_SE * math.sqrt(3 / repeats)
             if word == "floor":
@@ -110,9 +123,8 @@ class _ConstraintChecks:
 
     def shape(self) -> Iterator[Check]:
         """Reported only if the run refuted the shape: few runs have enough readings to support one."""
-        k = self._study.constraints.index(self._constraint)
         declared = self._constraint.noise.shape
-        if self._found.state.supervisor.observations.monitors[k].noise.shape != declared:
+        if self._monitor.noise.shape != declared:
             yield self._check("noise shape", declared, "refuted; the run went on with shape any", "contradicted")
 
     def axes(self) -> Iterator[Check]:
@@ -131,14 +143,21 @@ class _ConstraintChecks:
         return [np.array(line) for line in lines.values()]
 
     def _pairs(self, axis: Axis) -> Iterator[tuple[int, Floats, Floats, Floats]]:
-        """For each setting tried, those above it on this axis alone: their rise over it, its error, and their cost."""
+        """For each setting tried, those above it on this axis alone: their rise over it, its error, and their cost.
+
+        A mean past the limit counts as the limit, and what the declared drift could explain is taken off each rise.
+        """
         at, cost = self._study.space.positions_on(axis.name, self._settings), AxisCost(axis, self._constraint)
-        means, squared = self._means, self._variances / self._counts
+        means = np.where(self._constraint.excess(self._means) > 0, self._constraint.limit, self._means)
+        squared = self._variances / self._counts
         for line in self._curves_along(axis):
             for n, low in enumerate(line[:-1].tolist(), 1):
                 above = line[n:]
                 errors = np.sqrt(squared[above] + squared[low])
-                yield int(self._settings[low]), means[above] - means[low], errors, cost.distance(at[low], at[above])
+                drifted = self._drift_per_s[above] * np.abs(self._mean_times[above] - self._mean_times[low])
+                rises = means[above] - means[low]
+                rises -= rises.clip(-drifted, drifted)
+                yield int(self._settings[low]), rises, errors, cost.distance(at[low], at[above])
 
     def _slope(self, axis: Axis) -> Check:
         """The steepest change is the one that is steepest once two standard errors are taken off it."""
@@ -171,20 +190,22 @@ class _ConstraintChecks:
         return self._check(name, declared, f"clearly worse in {failed or 'none'} of {pairs}", _verdict(failed > 0))
 
     def drift(self) -> Check:
-        """The trend towards the limit within settings that were tried more than once.
+        """The trend towards the limit, beyond the declared drift, within settings that were tried more than once.
 
         A trend away from the limit is ignored. The search repeats a setting until it reads low, which mimics one.
         """
-        repeats = int((self._counts - 1).sum())
-        if repeats < ENOUGH_REPEATS:
-            return self._check("no drift", "steady means", "too few repeats of one setting", "not tested")
-        times = np.array([row.intent.t for row in self._found.valid])
-        times -= (self._sums(times) / self._counts)[self._at]
-        scaled = self._residuals / np.sqrt(self._variances[self._at])
+        declared = f"thresholds fall at most {self._study.drift:.0%} an hour" if self._drift.declared else "none"
+        if (rate := self._found.state.supervisor.observations.rate) > self._drift.declared:
+            seen = f"a faster rise; the run went on with {-math.expm1(-3600 * rate):.0%} an hour"
+            return self._check("drift", declared, seen, "contradicted")
+        if (repeats := int((self._counts - 1).sum())) < ENOUGH_REPEATS:
+            return self._check("drift", declared, "too few repeats of one setting", "not tested")
+        times, sds = self._times - self._mean_times[self._at], np.sqrt(self._variances[self._at])
+        scaled = self._constraint.sign * (self._values - self._means[self._at]) / sds
         error = math.sqrt((times @ times) * max(scaled @ scaled / repeats, 1.0)) or 1.0
-        z = self._constraint.sign * float(scaled @ times) / error
-        seen = f"{'a' if z > CLEAR_SE else 'no'} clear trend towards the limit in {repeats:,} repeats"
-        return self._check("no drift", "steady means", seen, _verdict(z > CLEAR_SE))
+        failed = float((scaled - self._drift_per_s[self._at] * times / sds) @ times) > CLEAR_SE * error
+        seen = f"{'a' if failed else 'no'} faster trend towards the limit in {repeats:,} repeats"
+        return self._check("drift", declared, seen, _verdict(failed))
 
 
 def _delivery(found: Findings) -> Check:

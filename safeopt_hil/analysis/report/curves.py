@@ -87,7 +87,7 @@ class _Panels:
 
     def _range(self, name: str) -> tuple[float, float]:
         found = self._found
-        values = found.readings(name).tolist()
+        values = found.readings[name].values.tolist()
         values += [1.3 * each.limit for each in found.study.constraints if each.signal == name]
         if name == found.study.objective.name:
             values += [found.best.upper] if found.best else [found.view.scale]
@@ -117,7 +117,7 @@ class _Panels:
         certified, reached = view.certified[site.line], view.reached[site.line]
         for key, mask, colour in (
             ("lapsed", reached & ~certified, style.ORANGE),
-            ("certified", certified, style.GREEN),
+            ("certified", certified, found.colour),
         ):
             for first, last in _spans(x, mask):
                 axes.add_artist(Rectangle((first, low), last - first, high - low, color=colour, alpha=0.07, lw=0))

@@ -67,7 +67,7 @@ class Report:
         return electrode_map.draw_map(self.found, self.sites)
 
     def plot_best(self) -> Figure:
-        """The recommendation as it stood after each trial."""
+        """The estimate at the recommendation as it stood after each trial, once there was one."""
         return progress.draw_best(self.found)
 
     def plot_growth(self) -> Figure:
@@ -129,10 +129,12 @@ class Report:
 
 def overview(report: Report) -> dict[str, object]:
     """What both the report and a comparison say of a run."""
+    cautions = notices.cautions(report.found, report.checks)
     return {
         "found": report.found,
+        "verdict": notices.verdict(report.found, cautions),
         "backend": notices.BACKENDS[report.found.header.backend],
         "status": notices.status(report.found),
         "recommendation": notices.recommendation(report.found),
-        "cautions": notices.cautions(report.found, report.checks),
+        "cautions": cautions,
     }

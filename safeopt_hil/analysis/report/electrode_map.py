@@ -51,7 +51,11 @@ def draw_map(found: Findings, sites: list[Site]) -> style.Figure:
     across, down = points.max(axis=0) + 1
     cell = min(WIDTH / across, 0.85)
     tall = min(cell, 0.5) * down
-    layers = {"Estimate at the best setting reached": [site.best and site.best.mean for site in shown]}
+    layers = {
+        "Estimate at each one's best setting" if found.best else "No estimate: nothing is recommended": [
+            site.best and site.best.mean for site in shown
+        ]
+    }
     if found.truth:
         layers["Simulator's truth: the safe optimum"] = [site.optimum for site in shown]
     known = [value for values in layers.values() for value in values if value is not None]

@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report.quantities import number
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.space import Floats, Indices, Mask
 from safeopt_hil.engine.engine import Engine, replay
+from safeopt_hil.engine.verdict import verdict
 from safeopt_hil.runs.backends import subject_of
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.outputs import summarise
@@ -32,8 +34,16 @@ class Estimate(NamedTuple):
     upper: float
 
 
+class Readings(NamedTuple):
+    """A signal's valid readings, with the setting and the time of each."""
+
+    values: Floats
+    settings: Indices
+    times: Floats
+
+
 class Step(NamedTuple):
-    """The search after so many trials."""
+    """The search after so many trials. `best` is what it would then have recommended."""
 
     trial: int
     certified: int
@@ -54,8 +64,9 @@ class Findings:
     Attributes:
         steps: From before the first trial to the end.
         events: The records other than trials and refusals, each with the number of trials before it.
-        best: The recommendation; None until there is a valid reading.
+        best: The recommendation; None unless the verdict is `found`.
         valid: The trials whose readings count.
+        colour: Of what is certified. Green is kept for a run that found something.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -80,6 +91,7 @@ class Findings:
         except (InputError, OSError):  # its recording has been moved
             self.subject = None
         self.summary = summarise(self.state, self.subject)
+        self.colour = style.GREEN if self.best else style.GREY
 
     def _look(self, state: Engine) -> None:
         match record := state.last:
@@ -103,9 +115,15 @@ class Findings:
         """The setting of each valid trial."""
         return np.array([row.index for row in self.valid], dtype=np.intp)
 
-    def readings(self, name: str) -> Floats:
-        """Each valid trial's reading of a signal, or its value of the objective."""
-        return np.array([self.state.search.beliefs.value(name, row.readings) for row in self.valid], dtype=float)
+    @cached_property
+    def readings(self) -> dict[str, Readings]:
+        """Of each constraint's signal, and of the objective. A rating that was not asked for is left out."""
+        readings, times = {}, np.array([row.intent.t for row in self.valid])
+        for name in self.view.bounds:
+            values = np.array([self.state.search.beliefs.value(name, row.readings) for row in self.valid], dtype=float)
+            given = ~np.isnan(values)
+            readings[name] = Readings(values[given], self.tried[given], times[given])
+        return readings
 
     def number(self, name: str, value: float) -> str:
         """A value of a signal, to the precision that suits its readings."""
@@ -113,7 +131,7 @@ class Findings:
 
     @cached_property
     def _largest(self) -> dict[str, float]:
-        return {name: float(np.abs(self.readings(name)).max(initial=0.0)) for name in self.view.bounds}
+        return {name: float(np.abs(self.readings[name].values).max(initial=0.0)) for name in self.view.bounds}
 
     def estimate(self, index: int) -> Estimate:
         return _estimate(self.state, index)
@@ -125,6 +143,6 @@ def _estimate(state: Engine, index: int) -> Estimate:
 
 
 def _step(state: Engine) -> Step:
-    best = state.search.best() if any(row.status == "valid" for row in state.rows) else None
+    best = verdict(state).best
     certified = int(np.count_nonzero(state.search.safe_set.certified))
     return Step(len(state.rows), certified, None if best is None else _estimate(state, best))

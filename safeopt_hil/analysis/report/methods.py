@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from safeopt_hil.analysis.explain import format_objective, format_slope
+from safeopt_hil.analysis.explain import format_minutes, format_objective, format_slope
 from safeopt_hil.analysis.report.assumptions import Check
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.notices import recommendation
@@ -11,6 +11,7 @@ from safeopt_hil.domain import records as r
 from safeopt_hil.domain.formatting import charge, count, current
 from safeopt_hil.domain.space import Axis
 from safeopt_hil.domain.study import Constraint, Study
+from safeopt_hil.safety.chains import Chains
 
 GROUNDS = {
     "measured": "the readings at tried settings, the declared noise and the declared slopes kept it within every "
@@ -38,9 +39,11 @@ def claim(study: Study) -> str:
             f"{limit} The {study.certificate} certificate states no risk: it holds given safe seeds, {slopes}"
             "Gaussian process bounds that contain the true mean, no drift and real delivery."
         )
+    drift = f"thresholds that fall by at most {study.drift:.0%} an hour" if Chains.of(study).drifts else "no drift"
     return (
         f"{limit} A risk of {study.risk:g} bounds the chance, over the whole run, that an unsafe setting is certified, "
-        "given safe seeds, true slopes, independent noise as declared, no drift and real delivery."
+        f"given safe seeds, true slopes below the limit, noise as declared, {drift}, sensors that see and real "
+        "delivery."
     )
 
 
@@ -94,15 +97,30 @@ def _design(found: Findings) -> Iterator[str]:
         f"{format_objective(study)} while keeping {_joined([str(each) for each in study.constraints])}."
     )
     if limits := study.limits:
+        silent_s = limits.rest_after_silence_s
+        short = "" if silent_s is None else f", or {silent_s:g} s after a trial in which nothing responded"
         yield (
             f"Hard limits held the current to {micro(current(limits.amplitude_ua))} and the charge to "
             f"{micro(charge(limits.charge_per_phase_pc))} per phase, with at least {limits.rest_s:g} s "
-            "between trains."
+            f"between trains{short}."
         )
+        if limits.step is not None:
+            yield (
+                f"No amplitude was more than {limits.step:.0%}, or one step of the grid, above the highest that its "
+                "electrode had been given."
+            )
+        totals = [
+            limits.duration_s and format_minutes(limits.duration_s),
+            limits.total_charge_pc and micro(charge(limits.total_charge_pc)),
+        ]
+        if any(totals):
+            yield f"The run was limited to {_joined([each for each in totals if each])}."
     yield (
         f"An interlock delivered only certified settings, starting from {count(len(study.seeds), 'seed')} taken to be "
         f"safe. A further setting was certified when {GROUNDS[study.certificate]}."
     )
+    if study.carried:
+        yield f"Of the seeds, {len(study.carried):,} lay within {study.carry_over:.0%} of an earlier run's ceilings."
     yield from (_constraint(study, constraint) for constraint in study.constraints)
     if guides := sum(trial.number == 0 for trial in found.view.history):
         yield f"{count(guides, 'earlier trial')} guided the search and certified nothing."
@@ -121,13 +139,15 @@ def _outcome(found: Findings, checks: list[Check]) -> Iterator[str]:
     if failed := [check.assumption for check in checks if check.verdict == "contradicted"]:
         yield f"The readings contradicted these assumptions: {_joined(failed)}."
     if best is None:
-        yield "No setting was recommended."
+        doubt = summary["verdict"] == "in_doubt"
+        yield f"No setting was recommended: {'the result was in doubt' if doubt else 'none gave a clear response'}."
         return
     name = found.study.objective.name
     mean, lower, upper = (found.number(name, value) for value in best[1:])
     yield (
-        f"Of the settings certified, the one with the highest lower bound on {name} was recommended: "
-        f"{recommendation(found)} (estimate {mean}, bounds {lower} to {upper})."
+        f"The recommended setting was {recommendation(found)} ({name} estimated at {mean}, bounds {lower} to {upper}). "
+        f"{'Fresh' if summary['best_is_confirmed'] else 'No fresh'} readings at the end confirmed that it was within "
+        "the limits."
     )
     if best.setting not in found.tried:
         yield "That exact setting was not itself measured."

@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Literal, NamedTuple
 
+from safeopt_hil.analysis import verdict_text
 from safeopt_hil.analysis.report.assumptions import Check
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.quantities import format_elapsed, format_setting, micro
@@ -19,10 +20,10 @@ BACKENDS = {
     "python": "devices given from Python",
     "optimizer": "the caller's own rig, through Optimizer",
 }
-Tone = Literal["good", "warn", "bad"]
+Tone = Literal["good", "plain", "warn", "bad"]
 ENDINGS: dict[str, tuple[Tone, str]] = {
-    "budget": ("good", "Finished"),
-    "converged": ("good", "Converged"),
+    "budget": ("plain", "Finished"),
+    "converged": ("plain", "Converged"),
     "stalled": ("warn", "Stalled"),
     "halted": ("bad", "Halted for safety"),
     "fault": ("bad", "Stopped by a fault"),
@@ -52,6 +53,15 @@ def _ending(end: r.End, backend: r.Backend) -> Notice:
     return Notice("bad" if troubled else tone, head, " ".join([reason, output, *end.problems]))
 
 
+def verdict(found: Findings, cautions: list[Notice]) -> Notice:
+    """Green only for a confirmed result, with nothing to be said against it."""
+    summary, state = found.summary, found.state
+    tone: Tone = "bad" if summary["verdict"] == "in_doubt" else "warn"
+    if summary.get("best_is_confirmed") and all(each.tone != "bad" for each in (*cautions, status(found))):
+        tone = "good"
+    return Notice(tone, verdict_text.headline(summary), verdict_text.explanation(state, summary))
+
+
 def status(found: Findings) -> Notice:
     state = found.state
     if state.end is not None:
@@ -75,8 +85,6 @@ def cautions(found: Findings, checks: list[Check]) -> list[Notice]:
     if best is not None and best.setting not in found.tried:
         text = "No valid trial was at exactly this setting. The estimate comes from the model of those around it."
         notices.append(Notice("warn", "Never tried", text))
-    if best is not None and best.lower <= 0 < best.upper:
-        notices.append(Notice("warn", "No clear response", "The bounds on the objective there include zero."))
     if failed := [check.assumption for check in checks if check.verdict == "contradicted"]:
         text = f"{'; '.join(failed)}. The stated risk holds only if the assumptions do."
         notices.append(Notice("bad", "The readings contradict an assumption", text))
@@ -89,12 +97,12 @@ def result(found: Findings, sites: list[Site]) -> list[tuple[str, str]]:
     """How good and how safe the recommended setting is, with labels."""
     if (best := found.best) is None:
         return []
-    study, truth, there = found.study, found.truth, found.tried == best.setting
+    study, truth = found.study, found.truth
     objective = study.objective.name
     number = partial(found.number, objective)
 
     def seen(name: str) -> list[str]:
-        values = found.readings(name)[there]
+        values = found.readings[name].values[found.readings[name].settings == best.setting]
         sentences = []
         if len(values):
             sentences.append(f"Mean of {count(len(values), 'reading')} there: {found.number(name, values.mean())}.")
@@ -109,6 +117,8 @@ def result(found: Findings, sites: list[Site]) -> list[tuple[str, str]]:
     for k, constraint in enumerate(study.constraints):
         why = [f"Certified: {witnesses[k].words}."] if witnesses else ["Not certified now."]
         rows.append((str(constraint), " ".join([*why, *seen(constraint.signal)])))
+    if headroom := verdict_text.headroom(found.state, found.summary):
+        rows.append(("Headroom", headroom))
     top = found.view.bounds[objective].upper[found.view.reached].max()
     room = f"The bounds allow up to {number(top)} among the settings that this run certified; others may give more."
     if untried := sum(not site.rows for site in sites):
@@ -148,7 +158,7 @@ def events(found: Findings) -> tuple[list[Event], int]:
                 notice = Notice("warn", "Halt cleared", f"The operator's reason: {record.reason}")
             case r.Resume():
                 head = "Resumed" if ended else "Resumed after a crash"
-                notice, ended = Notice("warn", head, "Earlier certificates were held until measured again."), False
+                notice, ended = Notice("warn", head, "Every certificate lapsed, so the run climbed again."), False
             case r.End():
                 if listed and listed[-1].notice.head == "Halt":  # the ending repeats it
                     listed.pop()

@@ -1,4 +1,4 @@
-"""A run against its trials: the best so far, the growth of S_t, and the constraints' readings."""
+"""A run against its trials: the estimate so far, the growth of S_t, and the constraints' readings."""
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -40,7 +40,7 @@ def draw_best(found: Findings) -> style.Figure:
             keys.append((axes.plot(trials, true, color=style.INK, lw=1, ls=frames.DOTTED)[0], "Truth there"))
             if (optimum := found.summary["truth"]["safe_optimum"]) is not None:
                 values.append(optimum)
-                keys.append((_level(axes, optimum, style.GREEN, frames.DASHED), "Safe optimum"))
+                keys.append((_level(axes, optimum, found.colour, frames.DASHED), "Safe optimum"))
         frames.set_y(axes, frames.padded(values), style.label(name, 26))
         frames.set_trials(axes, len(found.state.rows))
         frames.legend(figure, keys + _breaks(axes, found), 3)
@@ -51,8 +51,8 @@ def draw_growth(found: Findings) -> style.Figure:
     trials, sizes = [step.trial for step in found.steps], [step.certified for step in found.steps]
     with style.figure(frames.COLUMN, HEIGHT, "none") as figure:
         axes = frames.chart(figure, 2)
-        axes.fill_between(trials, sizes, color=style.GREEN, alpha=0.16, lw=0)
-        keys: Keys = [(axes.plot(trials, sizes, color=style.GREEN, marker="o", ms=3, markevery=[-1])[0], "Certified")]
+        axes.fill_between(trials, sizes, color=found.colour, alpha=0.16, lw=0)
+        keys: Keys = [(axes.plot(trials, sizes, color=found.colour, marker="o", ms=3, markevery=[-1])[0], "Certified")]
         safe = int(np.count_nonzero(found.truth.safe)) if found.truth else 0
         if found.truth:
             keys.append((_level(axes, safe, style.INK, frames.DOTTED), "Truly safe"))

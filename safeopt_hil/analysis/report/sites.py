@@ -21,7 +21,8 @@ class Site:
             recommendation if it is here, and else through the most trials.
         ceiling: The highest amplitude of any setting that is certified now.
         reached: The same, counting certificates that have lapsed.
-        best: Of the settings reached, the one with the highest lower bound; None with no valid reading here.
+        best: Of the settings reached, the one with the highest lower bound. None with no valid reading here, or if
+            the run recommends nothing.
         optimum: On the simulator, the objective's highest true mean within the limits.
     """
 
@@ -76,7 +77,7 @@ def sites_of(found: Findings) -> list[Site]:
         recommended = False
         if found.best and space.electrode_of(found.best.setting) == electrode:
             leader, recommended = found.best.setting, True
-        known = view.reached[leader] and (recommended or any(row.status == "valid" for row in rows))
+        known = found.best and view.reached[leader] and (recommended or any(row.status == "valid" for row in rows))
         starts = Counter(curve_start(row.index) for row in rows if not recommended)
         start = starts.most_common(1)[0][0] if starts else curve_start(leader)
         line = start + stride * np.arange(len(axis))

@@ -48,8 +48,8 @@ class CeilingGrid:
         if rows >= self.fewest_rows:
             cells = [self._cell(at, bar_cells) for at in range(count)]
         else:
-            rank, best = self._picture.ceilings.copy(), self._picture.best
-            for bonus, at in enumerate((self._electrode(best and best[0]), self._upcoming)):
+            rank, best = self._picture.ceilings.copy(), self._picture.verdict.best
+            for bonus, at in enumerate((self._electrode(best), self._upcoming)):
                 if at is not None:
                     rank[at] = len(self._amplitudes) + bonus
             shown = sorted(np.argsort(-rank, kind="stable")[: rows * columns - 1].tolist())
@@ -63,7 +63,7 @@ class CeilingGrid:
         name.truncate(self._name_width, overflow="crop" if self._ascii else "ellipsis", pad=True)
         value = "none" if position < 0 else amplitudes.label(amplitudes.values[position])
         share = 0 if position < 0 else amplitudes.numbers[position] / max(amplitudes.numbers[-1], 1)
-        gauge = bar(share, bar_cells, "cyan" if is_next else "green", self._ascii)
+        gauge = bar(share, bar_cells, "cyan" if is_next else "blue", self._ascii)
         return Text.assemble(
             ("> " if is_next else "  ", "bold cyan"), name, "  ", gauge, value.rjust(self._value_width)
         )

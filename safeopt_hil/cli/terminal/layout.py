@@ -10,7 +10,7 @@ from rich.text import Text
 
 from safeopt_hil.cli.terminal.bars import CeilingGrid, bar, literal
 from safeopt_hil.cli.terminal.controls import GO_ON, Question
-from safeopt_hil.cli.terminal.picture import Picture
+from safeopt_hil.cli.terminal.picture import Picture, progress
 from safeopt_hil.cli.terminal.view import short_setting
 from safeopt_hil.domain.formatting import charge
 from safeopt_hil.domain.study import Constraint
@@ -69,7 +69,7 @@ class Layout:
 
     def frame(self) -> list[Text]:
         """One screenful, with the question and the keys at its foot."""
-        above = [*self._heading(), SPACE, *self._upcoming(), SPACE, *self._readings(), SPACE, *self._best(), SPACE]
+        above = [*self._heading(), SPACE, *self._upcoming(), SPACE, *self._readings(), SPACE]
         below = [*self._notes(), *self._question(), self._keys()]
         below[:0] = [SPACE] * max(FOOT_ROWS - len(below), 1)
         lines = [*above, *self._ceilings(above + below), *below]
@@ -103,16 +103,14 @@ class Layout:
         elif view.paused or view.question:
             status = "PAUSED" if view.paused else "WAITING", "yellow"
         else:
-            status = "RUNNING", "green"
+            status = "RUNNING", "cyan"
         where = ", ".join(filter(None, [self._study.subject, BACKENDS.get(picture.backend)]))
         badge = f"{status[0]:^{LABEL - 1}}", f"bold reverse {status[1]}"
         yield Line(Priority.SETTING, Text.assemble(badge, " ", literal(where, "bold")))
-        facts = [
-            f"{picture.delivered} of {picture.budget}",
-            picture.time_left(view.since_s),
-            f"{picture.refused} refused" if picture.refused else "",
-        ]
-        yield self._gauge("Trials", picture.delivered / max(picture.budget, 1), ", ".join(filter(None, facts)))
+        yield from self._verdict()
+        facts = [picture.trials, picture.time_left(view.since_s), picture.refused and f"{picture.refused} refused"]
+        gone = progress(self._study, picture.delivered, picture.budget, picture.session_s)
+        yield self._gauge("Trials", gone, ", ".join(fact for fact in facts if fact))
         limit_pc = self._study.limits and self._study.limits.total_charge_pc
         if limit_pc:
             used = f"{charge(picture.charge_pc)} of {charge(limit_pc)}"
@@ -172,15 +170,21 @@ class Layout:
         if value is None:
             return Text(limit)
         share = 1 + constraint.excess(value) / (abs(constraint.limit) or abs(constraint.stop_at) or 1)
-        colour = "red" if share > 1 else "yellow" if share > 0.75 else "green"
+        colour = "red" if share > 1 else "yellow" if share > 0.75 else "cyan"
         return Text.assemble(bar(share, cells, colour, self._ascii), limit, (" EXCEEDED" * (share > 1), "bold red"))
 
-    def _best(self) -> Iterator[Line]:
-        if self._picture.best is None:
-            yield from self._row("Best", Text("none yet", "dim"), Priority.DETAIL)
+    def _verdict(self) -> Iterator[Line]:
+        """Always two lines or more, so that the rest does not jump when something is found."""
+        picture, found = self._picture, self._picture.verdict
+        if found.best is None or picture.estimate is None:
+            words = literal(picture.standing, "bold red" if found.kind == "in_doubt" else "")
+            lines = list(self._row("Result", words, Priority.LIMIT if found.kind == "in_doubt" else Priority.TOTAL))
+            yield from lines + [SPACE] * (2 - len(lines))
             return
-        index, mean, lower = self._picture.best
-        yield from self._row("Best", literal(short_setting(self._study.space, index), "bold"), Priority.TOTAL)
+        setting = literal(short_setting(self._study.space, found.best), "bold green" if found.confirmed else "bold")
+        setting.append(" (confirmed)" if found.confirmed else " (not yet confirmed)")
+        yield from self._row("Best", setting, Priority.TOTAL)
+        mean, lower = picture.estimate
         estimate = f"{self._study.objective.name} about {mean:.2g}, with a lower bound of {lower:.2g}"
         yield from self._row("", literal(estimate), Priority.DETAIL)
 

@@ -1,12 +1,14 @@
 """A run as plain lines, for a log or a pipe."""
 
 import sys
+from dataclasses import replace
 
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
 from safeopt_devices.prompt import MAX_TRIES
+from safeopt_hil.analysis.explain import is_timed
 from safeopt_hil.cli.console import ConsoleOperator
-from safeopt_hil.cli.terminal.picture import take_picture
+from safeopt_hil.cli.terminal.picture import progress, take_picture
 from safeopt_hil.cli.terminal.view import RunView, dose_question, note_for
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.formatting import charge
@@ -22,10 +24,12 @@ class LinesView(RunView):
     def __init__(self, console: ConsoleOperator) -> None:
         super().__init__(console)
         self._out = ConsoleOperator(sys.stdout)
+        self._parts_done = 0
 
     def proposed(self, state: Engine, index: int) -> None:
         if self._in_full(state):
-            self._out.say(f"Trial {len(state.rows) + 1} of {state.budget}: {state.study.space.describe(index)}")
+            of_all = "" if is_timed(replace(state.study, trials=state.budget)) else f" of {state.budget}"
+            self._out.say(f"Trial {len(state.rows) + 1}{of_all}: {state.study.space.describe(index)}")
             for witness in state.witnesses(index) or ():
                 self._out.say(f"  {witness.constraint}: {witness.words}")
 
@@ -45,7 +49,9 @@ class LinesView(RunView):
                 readings = state.rows[record.trial - 1].readings
                 values = ", ".join(f"{name} {value:.3g}" for name, value in readings.items())
                 self._out.say(f"  read {values or 'nothing'}")
-            if record.trial % -(-state.budget // PROGRESS_LINES) == 0 and state.end is None:
+            gone = progress(state.study, record.trial, state.budget, state.usage.session_s(record.t))
+            if (parts := int(PROGRESS_LINES * gone)) > self._parts_done and state.end is None:
+                self._parts_done = parts
                 self._progress(state)
         elif (self._in_full(state) or isinstance(record, r.Note)) and (text := note_for(state, record)):
             self._out.say(text)
@@ -59,10 +65,11 @@ class LinesView(RunView):
 
     def _progress(self, state: Engine) -> None:
         picture = take_picture(state, None)
+        best = picture.verdict.best
         facts = [
             f"{picture.certified:,} settings certified",
             f"{charge(picture.charge_pc)} used",
             picture.time_left() if picture.delivered < picture.budget else "",
-            f"best {state.study.space.describe(picture.best[0])}" if picture.best else "",
+            picture.standing if best is None else f"best so far {state.study.space.describe(best)}",
         ]
-        self._out.say(f"After {picture.delivered} of {picture.budget} trials: {'; '.join(filter(None, facts))}")
+        self._out.say(f"After {picture.trials} trials: {'; '.join(filter(None, facts))}")

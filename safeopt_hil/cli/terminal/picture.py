@@ -1,19 +1,20 @@
 """A run at one moment, as plain values that another thread can draw."""
 
 import math
-from dataclasses import dataclass
-from itertools import pairwise
-from statistics import median
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from safeopt_hil.analysis.explain import is_timed
 from safeopt_hil.domain.study import Study
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.history import Row
+from safeopt_hil.engine.verdict import Verdict, verdict
 from safeopt_hil.safety.witness import Witness
 
-PACE_TRIALS = 20
+PACE_TRIALS = 200
+"""The latest trials, by which the pace is judged. They are enough to hold both short rests and whole ones."""
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,11 @@ class Picture:
     Attributes:
         upcoming: The setting that fires next, and `witnesses` why it may.
         latest: The last trial that has a result.
-        best: The recommended setting, with the objective's posterior mean and lower bound there.
+        verdict: The run's, if it ended now.
+        estimate: The objective's posterior mean and lower bound at the verdict's setting, if it has one.
         ceilings: For each electrode, the position of its highest certified amplitude, or −1 if it has none.
         session_s: The time since the first train.
-        pace_s: The usual time from one trial to the next, once that is known.
+        pace_s: The mean time from one trial to the next, once that is known.
     """
 
     study: Study
@@ -37,12 +39,24 @@ class Picture:
     upcoming: int | None
     witnesses: tuple[Witness, ...]
     latest: Row | None
-    best: tuple[int, float, float] | None
+    verdict: Verdict
+    estimate: tuple[float, float] | None
     certified: int
     ceilings: NDArray[np.intp]
     charge_pc: int
     session_s: float
     pace_s: float | None
+
+    @property
+    def trials(self) -> str:
+        """In words. A run that only its duration can end has no number of trials to count towards."""
+        timed = is_timed(replace(self.study, trials=self.budget))
+        return f"{self.delivered}" if timed else f"{self.delivered} of {self.budget}"
+
+    @property
+    def standing(self) -> str:
+        """The verdict so far, in words, if nothing has been found."""
+        return f"in doubt. {self.verdict.why}" if self.verdict.kind == "in_doubt" else "no clear response yet"
 
     def time_left(self, since_s: float = 0.0) -> str:
         """In words, `since_s` after the picture was taken: until the last trial or the duration limit."""
@@ -58,11 +72,10 @@ class Picture:
 def take_picture(state: Engine, upcoming: int | None) -> Picture:
     study, search = state.study, state.search
     certified = search.safe_set.certified
-    estimate = None
-    if state.rows and (best := search.best()) is not None:
+    found, estimate = verdict(state), None
+    if found.best is not None:
         belief = search.beliefs[study.objective.name]
-        estimate = best, float(belief.gp.mean[best]), float(belief.lower[best])
-    gaps = [later.intent.t - row.intent.t for row, later in pairwise(state.rows[-PACE_TRIALS:])]
+        estimate = float(belief.gp.mean[found.best]), float(belief.lower[found.best])
     return Picture(
         study=study,
         backend=state.header.backend,
@@ -72,13 +85,26 @@ def take_picture(state: Engine, upcoming: int | None) -> Picture:
         upcoming=upcoming,
         witnesses=() if upcoming is None else state.witnesses(upcoming) or (),
         latest=next((row for row in reversed(state.rows) if row.result is not None), None),
-        best=estimate,
+        verdict=found,
+        estimate=estimate,
         certified=int(np.count_nonzero(certified)),
         ceilings=ceilings(study, certified),
         charge_pc=state.usage.charge_pc,
         session_s=state.usage.session_s(state.last.t),
-        pace_s=median(gaps) if gaps else None,
+        pace_s=_pace(state),
     )
+
+
+def _pace(state: Engine) -> float | None:
+    """A pause, or the gap before a resume, counts as no more than two whole rests."""
+    gaps = np.diff([row.intent.t for row in state.rows[-PACE_TRIALS:]])
+    return float(np.minimum(gaps, 2 * max(state.pace.trial_s, float(np.median(gaps)))).mean()) if len(gaps) else None
+
+
+def progress(study: Study, trials: int, budget: int, session_s: float) -> float:
+    """The share of the run that has gone: of its trials or of its duration, whichever is more."""
+    duration_s = study.limits and study.limits.duration_s
+    return max(trials / max(budget, 1), session_s / duration_s if duration_s else 0.0)
 
 
 def ceilings(study: Study, certified: NDArray[np.bool_]) -> NDArray[np.intp]:

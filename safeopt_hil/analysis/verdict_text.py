@@ -1,0 +1,43 @@
+"""A run's verdict in the words that the command's summary and the report both open with."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from safeopt_hil.analysis.explain import format_minutes
+from safeopt_hil.engine.engine import Engine
+
+
+def headline(summary: Mapping[str, Any]) -> str:
+    if summary["verdict"] == "found":
+        return "Found and confirmed" if summary["best_is_confirmed"] else "Found, but not confirmed"
+    return "Nothing found" if summary["verdict"] == "nothing_found" else "In doubt"
+
+
+def explanation(state: Engine, summary: Mapping[str, Any]) -> str:
+    """The verdict's reason, and what to do next where the reason does not say."""
+    if state.halt is not None:
+        advice = "Check the subject, the leads and the study's figures. A resume climbs again from the seeds."
+    elif state.fault is not None:
+        advice = "Mend that, and resume."
+    elif summary["verdict"] == "in_doubt":
+        advice = "Use no setting of this run until new readings have certified it."
+    elif summary["trials"] == summary["invalid"]:
+        advice = "Check the sensors with `safeopt-hil monitor`, and run again."
+    elif summary["verdict"] == "found" and not summary["best_is_certified"]:
+        advice = "It is no longer certified: climb to it again from its seed."
+    else:
+        advice = ""
+    return f"{summary['verdict_reason'].rstrip('.')}. {advice}".rstrip()
+
+
+def headroom(state: Engine, summary: Mapping[str, Any]) -> str:
+    """How long the recommendation stays certified. Empty if there is none, or the study allows for no drift."""
+    if (share := summary.get("best_headroom")) is None:
+        return ""
+    drift = state.study.drift
+    seconds = 3600 * math.log1p(-share) / math.log1p(-drift)
+    return (
+        f"It stays certified until thresholds have fallen by {share:.1%}. At the declared drift of {drift:.0%} an "
+        f"hour, that takes {format_minutes(seconds)} from the end of the run."
+    )
