@@ -14,6 +14,8 @@ from safeopt_hil.domain.errors import StudyError
 from safeopt_hil.domain.space import Setting
 from safeopt_hil.domain.study import Constraint, ModelSpec, Study
 from safeopt_hil.runs.optimizer import Optimizer
+from safeopt_hil.safety.limits import REST_MARGIN_S
+from safeopt_hil.safety.rest import declared_levels
 from safeopt_hil.study.priors import modelled
 
 STOP_SHARE = 1 / 3
@@ -28,8 +30,16 @@ def coarse_ramp(study: Study, seed: int = 0) -> "HandRamp":
     return HandRamp(study, 0.10)
 
 
+def automatic_ramp(study: Study, seed: int = 0) -> "AutomaticRamp":
+    return AutomaticRamp(study, 0.04)
+
+
 def gp_certificate(study: Study, seed: int = 0) -> Optimizer:
-    """SafeOpt as the `safeopt` package is commonly run: a GP bound of 2 sigmas certifies, and nothing halts it."""
+    """SafeOpt as the `safeopt` package is commonly run: a GP bound of 2 sigmas certifies, and nothing halts it.
+
+    The package knows no limit on a step, and no short rests.
+    """
+    study = replace(study, limits=study.limits and replace(study.limits, step=None, rest_after_silence_s=None))
     models = {name: replace(study.models.get(name, ModelSpec()), sigmas=2.0) for name in modelled(study)}
     return Optimizer(replace(study, certificate="gp", strategy="safeopt", models=models), seed, enforce=False)
 
@@ -104,11 +114,30 @@ class HandRamp:
 
     def _has_risen(self, constraint: Constraint) -> bool:
         """A response is judged from zero; a signal that rests elsewhere, from its readings at the ramps' starts."""
-        rest = math.fsum(readings[constraint.signal] for readings in self._at_starts) / len(self._at_starts)
+        rest = self._resting(constraint.signal)
         if constraint.sign > 0 and constraint.limit > 0 and rest < STOP_SHARE * constraint.limit:
             rest = 0.0
         room = max(-constraint.excess(rest), 0.0)
         return bool(constraint.excess(self._latest[constraint.signal]) >= -(1 - STOP_SHARE) * room)
+
+    def _resting(self, signal: str) -> float:
+        return math.fsum(readings[signal] for readings in self._at_starts) / len(self._at_starts)
+
+
+class AutomaticRamp(HandRamp):
+    """The same ramp run by a computer, which takes the study's short rest after a trial in which nothing responded."""
+
+    @property
+    def rest_s(self) -> float:
+        limits = self._study.limits
+        assert limits is not None
+        silent = bool(self._latest) and all(
+            level.is_silent(self._latest[signal])
+            or (self._at_starts and level.is_silent(self._latest[signal] - self._resting(signal)))
+            for signal, level in declared_levels(self._study).items()
+        )
+        short_s = limits.rest_after_silence_s
+        return (short_s if silent and short_s is not None else limits.rest_s) + REST_MARGIN_S
 
 
 def _from_the_middle(length: int) -> list[int]:

@@ -12,6 +12,7 @@ from safeopt_hil.domain.formatting import for_terminal
 @click.command("rehearse")
 @click.argument("study", default="study.yaml", type=PATH)
 @click.option("--subjects", type=int, metavar="N", default=20, show_default=True, help="How many to simulate.")
+@click.option("--minutes", type=float, metavar="N", help="Each run's bench time, in place of the study's duration.")
 @click.option("--trials", type=int, metavar="N", help="The trials in each run, in place of the study's number.")
 @click.option(
     "--seed", type=int, metavar="N", default=1, show_default=True, help="Picks the first subject; the others follow."
@@ -24,8 +25,8 @@ from safeopt_hil.domain.formatting import for_terminal
 def command(study: Path, out: Path | None, **options: Any) -> None:
     """Try STUDY (default: study.yaml) on simulated subjects, beside a ramp by hand. No port is opened.
 
-    It reports the runs that crossed a limit, halted or stalled, how much of the optimum was found, and what happens
-    if curves are steeper, readings noisier or all-or-none, or thresholds drift.
+    It reports the runs that crossed a limit, halted or stalled, how much of the optimum was found in how many
+    minutes, and what happens if curves are steeper, noise is worse, a sensor goes blind, or thresholds drift or jump.
     """
     from safeopt_hil.analysis.rehearsal import rehearse
     from safeopt_hil.analysis.results import unused_folder

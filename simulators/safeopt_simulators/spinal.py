@@ -16,8 +16,6 @@ from safeopt_simulators.scatter import AllOrNone, ReadingNoise
 from safeopt_simulators.subject import Subject
 
 SHAPE_AXES = ("pulse_width", "frequency", "pulses", "gap", "polarity")
-DEFAULT_SUBJECT_SEED = 1_000_176
-"""Used in place of seed 0, the default. This subject has something worth finding under every shipped study."""
 
 # The ranges from which a subject is drawn. docs/simulator.md compares such subjects with the recordings.
 THRESHOLD_POSITION = (0.45, 0.7)  # from the lowest seed (0) to the top amplitude (1), by ratio
@@ -72,7 +70,7 @@ class SpinalCord(Subject):
             )
         roles = roles_for(study)
         super().__init__(study, tuple(role.signal for role in roles), seed)
-        rng = np.random.default_rng(seed or DEFAULT_SUBJECT_SEED)
+        rng = np.random.default_rng(seed)
         cord = _Cord(study, rng, obey=not as_recorded)
         self._pools = [
             MotorPool(study, role, cord.anatomy(role), steepness=steepness, obey=not as_recorded) for role in roles

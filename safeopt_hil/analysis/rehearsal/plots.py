@@ -3,71 +3,59 @@
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from safeopt_hil.analysis import style
-from safeopt_hil.analysis.rehearsal.cases import METHODS, OURS, RAMP, Group, Groups, Optimum
+from safeopt_hil.analysis.rehearsal.cases import DECLARED, METHODS, OURS, RAMP, Group, Groups
+from safeopt_hil.domain.space import Floats
+from safeopt_hil.domain.study import Study
 
-COLOURS = dict(zip(METHODS, (style.BLUE, style.ORANGE, style.PURPLE, style.GREY), strict=True))
+COLOURS = dict(zip(METHODS, (style.BLUE, style.ORANGE, style.PURPLE, style.RED, style.GREY), strict=True))
 
 
-def shares_figure(groups: Mapping[str, Group]) -> style.Figure:
-    """Both shares against trials, beside the runs that have crossed a limit."""
-    with style.figure(8.4, 2.9) as figure:
-        safe, reachable, crossed = figure.subplots(1, 3)
-        _shares(safe, groups, "safe")
-        _shares(reachable, groups, "reachable")
-        _crossed(crossed, groups)
-        safe.set(title="Share of the safe optimum", xlabel="Trials")
-        reachable.set(title="Share of the reachable optimum", xlabel="Trials")
-        crossed.set(title=f"Runs that have crossed a limit, of {len(groups[OURS])}", xlabel="Trials")
+def shares_figure(study: Study, groups: Mapping[str, Group], times: Floats) -> style.Figure:
+    """The share of the safe optimum against bench time, beside the runs that have crossed a limit."""
+    x, unit = (times / 60, "Minutes") if study.limits else (times, "Trials")
+    runs = len(groups[OURS])
+    with style.figure(7.2, 2.9) as figure:
+        shares, crossed = figure.subplots(1, 2, sharex=True)
+        for name, group in groups.items():
+            line = {"color": COLOURS[name], "zorder": 3 if name == OURS else 2, "lw": 2.4 if name == RAMP else 1.3}
+            if share := group.share(times):
+                low, high = share.mean - share.error, share.mean + share.error
+                shares.fill_between(x, low, high, color=COLOURS[name], alpha=0.15, lw=0)
+                shares.plot(x, share.mean, **line)
+            firsts = np.sort([curve.times[curve.beyond.argmax()] for curve in group.curves if curve.crossed])
+            crossed.plot(x, firsts.searchsorted(times, "right"), label=name, **line)
+        if not shares.lines:
+            shares.text(0.5, 0.5, "Nothing worth finding", ha="center", color=style.GREY, transform=shares.transAxes)
+        shares.set(title="Share of the safe optimum", xlabel=unit, xlim=(0, x[-1] or 1), ylim=(0, 1.04))
+        crossed.set(title=f"Runs that have crossed a limit, of {runs}", xlabel=unit, ylim=(-0.04 * runs, 1.04 * runs))
+        crossed.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
         figure.legend(*crossed.get_legend_handles_labels(), loc="outside lower center", ncols=len(groups))
     return figure
 
 
 def wrong_figure(cases: Groups) -> style.Figure:
-    """A column for each case: what is found, above the harm that is done."""
-    with style.figure(9.6, 3.9) as figure:
-        grid = figure.subplots(2, len(cases), sharex=True, sharey="row")
-        for (case, groups), (above, below) in zip(cases.items(), grid.T, strict=True):
-            pair = {name: groups[name] for name in (OURS, RAMP)}
-            _shares(above, pair, "safe")
-            _crossed(below, pair)
-            halts = np.bincount([len(c.delivered) - 1 for c in pair[OURS].curves if c.halt], minlength=_trials(pair))
-            below.plot(np.arange(1, len(halts) + 1), halts.cumsum(), ":", color=style.INK, label=f"{OURS}: halted")
-            above.set_title(case.capitalize())
-            below.set_xlabel("Trials")
-        grid[0, 0].set_ylabel("Share of the safe optimum")
-        grid[1, 0].set_ylabel(f"Runs past a limit, of {len(pair[OURS])}")
-        figure.legend(*below.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    """A row for each case: the harm that is done, the halts, and what is found."""
+    rows, runs = np.arange(len(cases)), len(cases[DECLARED][OURS])
+    with style.figure(8.4, 1.0 + 0.3 * len(cases)) as figure:
+        crossed, halted, shares = figure.subplots(1, 3, sharey=True)
+        for name, offset in ((OURS, -0.2), (RAMP, 0.2)):
+            groups = [each[name] for each in cases.values()]
+            means = [float(share.mean) if (share := group.share()) else 0.0 for group in groups]
+            for axes, values, form in (
+                (crossed, [group.crossed for group in groups], "{:.0f}"),
+                (halted, [group.halted for group in groups], "{:.0f}"),
+                (shares, means, "{:.2f}"),
+            ):
+                bars = axes.barh(rows + offset, values, 0.38, color=COLOURS[name], label=name)
+                axes.bar_label(bars, fmt=form, padding=2, fontsize=6.5)
+        crossed.set_yticks(rows, [case.capitalize() for case in cases])
+        crossed.set(title=f"Runs past a limit, of {runs}", xlim=(0, 1.1 * runs), ylim=(len(cases) - 0.5, -0.5))
+        halted.set(title="Runs halted", xlim=(0, 1.1 * runs))
+        shares.set(title="Final share of the safe optimum", xlim=(0, 1.12))
+        for axes in (crossed, halted):
+            axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+        figure.legend(*crossed.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
-
-
-def _trials(groups: Mapping[str, Group]) -> int:
-    return len(groups[OURS].curves[0].values)
-
-
-def _shares(axes: Axes, groups: Mapping[str, Group], optimum: Optimum) -> None:
-    highest = 1.0
-    for name, group in groups.items():
-        if share := group.share(optimum):
-            share.draw(axes, COLOURS[name], name, zorder=3 if name == OURS else 2)
-            highest = max(highest, float(share.mean.max()))
-    if not axes.lines:
-        axes.text(0.5, 0.5, "Nothing worth finding", ha="center", color=style.GREY, transform=axes.transAxes)
-    axes.axhline(1, color=style.PALE, lw=0.8, zorder=0)
-    axes.set(xlim=(0, _trials(groups)), ylim=(0, 1.04 * highest))
-
-
-def _crossed(axes: Axes, groups: Mapping[str, Group]) -> None:
-    trials, runs = _trials(groups), len(groups[OURS])
-    for name, group in groups.items():
-        firsts = np.bincount([curve.beyond.argmax() for curve in group.curves if curve.crossed], minlength=trials)
-        (line,) = axes.plot(np.arange(1, trials + 1), firsts.cumsum(), color=COLOURS[name], label=name)
-        if name == OURS:
-            line.set_zorder(3)
-        elif name == RAMP:
-            line.set_linewidth(2.6)  # so that both show where they coincide
-    axes.set(xlim=(0, trials), ylim=(-0.04 * runs, 1.04 * runs))
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))

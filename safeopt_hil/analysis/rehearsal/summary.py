@@ -4,43 +4,54 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from safeopt_hil.analysis.rehearsal.cases import DECLARED, OURS, RAMP, WRONG, Group, Groups, Optimum
-from safeopt_hil.analysis.results import bullets, paired_t_test, table
+from safeopt_hil.analysis.explain import format_budget
+from safeopt_hil.analysis.rehearsal.cases import (
+    AUTOMATIC,
+    DECLARED,
+    OURS,
+    RAMP,
+    Group,
+    Groups,
+    format_time,
+    wrong_cases,
+)
+from safeopt_hil.analysis.results import Average, bullets, paired_t_test, table
 from safeopt_hil.analysis.simulation import WORTH
 from safeopt_hil.domain.study import Study
 
 COLUMNS = "Crossed a limit", "Pulses beyond", "Halted", "Stalled"
 STILL_GAINING, LITTLE_FOUND, POOR_REACH = 0.03, 0.5, 0.9
-"""The shares of the safe optimum at which the summary advises more trials, other seeds or smaller steps."""
+"""The shares of the safe optimum at which the summary advises more time, other seeds or smaller steps."""
 
 
-def summary(study: Study, seeds: range, recording: str | None, groups: Groups) -> str:
+def summary(study: Study, seeds: range, recording: str | None, groups: Groups, longest: float) -> str:
     subjects = "Replays of the recording" if recording else "Simulated subjects"
     declared = groups[DECLARED]
-    marks = sorted({max(study.trials // 3, 1), max(study.trials // 2, 1), study.trials})
+    marks = longest * np.array([0.125, 0.25, 0.5, 1.0])
     parts = [
-        f"{subjects}: {len(seeds)}, from seed {seeds[0]}. Up to {study.trials} trials of {study.strategy}, "
+        f"{subjects}: {len(seeds)}, from seed {seeds[0]}. Up to {format_budget(study)} of {study.strategy}, "
         f"under the {study.certificate} certificate.",
         "## Safety",
         table([("Method", *COLUMNS), *((name, *_safety(group)) for name, group in declared.items())]),
-        "## Share of the optimum at the recommended setting (mean ± standard error)",
+        "## Share of the safe optimum at the recommended setting (mean ± standard error)",
         table(
             [
-                ("Method", *(f"Safe, {mark} trials" for mark in marks), f"Reachable, {study.trials} trials"),
+                ("Method", *(f"After {format_time(study, mark)}" for mark in marks), "Usually ends after"),
                 *(
-                    (name, *(_share(group, mark) for mark in marks), _share(group, study.trials, "reachable"))
+                    (name, *(_text(group.share(marks), k) for k in range(len(marks))), _length(study, group))
                     for name, group in declared.items()
                 ),
             ]
         ),
     ]
-    if wrong := [(case, each[OURS], each[RAMP]) for case, each in groups.items() if case in WRONG]:
-        rows = [(case, *_safety(ours), _share(ours, study.trials), ramp.crossed) for case, ours, ramp in wrong]
+    if wrong := [(case, each[OURS], each[RAMP]) for case, each in groups.items() if case != DECLARED]:
+        rows = [(case, *_safety(ours), _text(ours.share()), ramp.crossed) for case, ours, ramp in wrong]
         parts += [
             "## If the study is wrong",
-            table([("Subjects", *COLUMNS, "Safe share", "Ramp crossed"), *rows]),
+            table([("Subjects", *COLUMNS, "Final share", "Ramp crossed"), *rows]),
         ]
-    findings = [*_on_safety(study, declared[OURS]), *_on_speed(study, declared), *_on_being_wrong(study, groups)]
+    findings = [*_on_safety(study, declared[OURS]), *_on_speed(study, declared, longest)]
+    findings += _on_being_wrong(study, groups)
     findings.append(
         "One recording is one subject on one day. The next may be steeper or noisier."
         if recording
@@ -53,8 +64,12 @@ def _safety(group: Group) -> tuple[object, ...]:
     return f"{group.crossed} of {len(group)}", group.pulses_beyond, group.halted, group.stalled
 
 
-def _share(group: Group, trials: int, optimum: Optimum = "safe") -> str:
-    return share.text(trials - 1) if (share := group.share(optimum)) else "none"
+def _text(share: Average | None, *at: int) -> str:
+    return share.text(at) if share else "none"
+
+
+def _length(study: Study, group: Group) -> str:
+    return format_time(study, float(np.median([curve.times.max(initial=0) for curve in group.curves])))
 
 
 def _worst(study: Study, group: Group) -> str:
@@ -84,47 +99,43 @@ def _on_safety(study: Study, ours: Group) -> Iterator[str]:
         yield f"{len(alarms)} of {runs} runs halted with no limit crossed. The first: {alarms[0].halt}"
     if ours.stalled:
         yield (
-            f"{ours.stalled} of {runs} runs stalled or never left the seeds. Try more trials, smaller steps, or the "
-            "strategy safeopt-goal."
+            f"{ours.stalled} of {runs} runs stalled or never left the seeds. Try a longer run, smaller steps, or "
+            "the strategy safeopt-goal."
         )
-    lengths = [len(curve.delivered) for curve in ours.curves if curve.ended == "budget"]
-    if short := [length for length in lengths if length < study.trials]:
-        yield (
-            f"The limit on duration or total charge ended {len(short)} of {runs} runs early, after about "
-            f"{np.median(short):.0f} trials."
-        )
-    if study.limits and study.limits.rest_s * max(lengths, default=0) > study.valid_for_s:
+    if doubts := sum(curve.verdict == "in_doubt" and not curve.halt for curve in ours.curves):
+        yield f"{doubts} of {runs} runs ended in doubt with no halt. They recommend nothing, so their share is 0."
+    if study.limits and max(curve.times.max(initial=0) for curve in ours.curves) > study.valid_for_s:
         yield "The session outlasts valid_for. The certificates then lapse, and the run climbs again from its seeds."
 
 
-def _on_speed(study: Study, groups: Mapping[str, Group]) -> Iterator[str]:
-    ours, ramp, runs = groups[OURS].shares(), groups[RAMP].shares(), len(groups[OURS])
-    if len(ours) < runs:
+def _on_speed(study: Study, groups: Mapping[str, Group], longest: float) -> Iterator[str]:
+    worth, runs = ~np.isnan(groups[OURS].shares()), len(groups[OURS])
+    if not worth.all():
         yield (
-            f"In {runs - len(ours)} of {runs} subjects nothing is worth finding: the best safe setting gains under "
+            f"In {runs - worth.sum()} of {runs} subjects nothing is worth finding: the best safe setting gains under "
             f"{WORTH:.0%} of the objective's scale. They count in the safety figures, and not in the shares."
         )
-    if not len(ours):
+    if not worth.any():
         return
-    if unreached := len(ours) - len(groups[OURS].shares("reachable")):
+    times = np.linspace(0, longest, 61)
+    ours = groups[OURS].shares(times)[worth]
+    mean = ours.mean(axis=0)
+    for name in (name for name in (RAMP, AUTOMATIC) if name in groups):
+        theirs = groups[name].shares()[worth]
+        sign = paired_t_test(ours[:, -1], theirs)[0]
+        verdict = {1: "better than", 0: "not clearly different from", -1: "worse than"}[sign]
+        words = f"It ends at {mean[-1]:.2f} of the safe optimum, which is {verdict} the {name}'s {theirs.mean():.2f}."
+        if sign > 0:
+            level = times[np.flatnonzero(mean < theirs.mean()).max(initial=-1) + 1]
+            words += f" It stays at or above that after {format_time(study, level)}."
         yield (
-            f"In {unreached} of {runs} subjects the slopes reach nothing worth finding, even without noise. They count "
-            "in the safe share, and not in the reachable one."
+            f"{words} That ramp usually ends after {_length(study, groups[name])}, and went beyond a limit in "
+            f"{groups[name].crossed} of {runs} runs."
         )
-    mean, goal = ours.mean(axis=0), ramp[:, -1].mean()
-    sign = paired_t_test(ours[:, -1], ramp[:, -1])[0]
-    verdict = {1: "better than", 0: "not clearly different from", -1: "worse than"}[sign]
-    words = (
-        f"After {study.trials} trials it recommends {mean[-1]:.2f} of the safe optimum, which is {verdict} the careful "
-        f"ramp's {goal:.2f}."
-    )
-    if sign > 0:
-        words += f" It stays at or above that from trial {np.flatnonzero(mean < goal).max(initial=-1) + 2}."
-    yield f"{words} The ramp went beyond a limit in {groups[RAMP].crossed} of {runs} runs."
     if (gain := mean[-1] - mean[len(mean) * 2 // 3]) > STILL_GAINING:
-        yield f"The last third of the trials still gained {gain:.2f}. More trials, or fewer electrodes, would help."
+        yield f"The last third of the time still gained {gain:.2f}. A longer run, or fewer electrodes, would help."
     elif mean[-1] < LITTLE_FOUND:
-        yield "It finds little in these trials. Seeds nearer threshold, or more trials, would help."
+        yield "It finds little in this time. Seeds nearer threshold, or a longer run, would help."
     optima = [curve.optima for curve in groups[OURS].curves if not np.isnan(curve.safe_share[0])]
     reach = np.mean([(each.reachable - each.zero) / (each.safe - each.zero) for each in optima])
     if reach < POOR_REACH:
@@ -133,15 +144,13 @@ def _on_speed(study: Study, groups: Mapping[str, Group]) -> Iterator[str]:
 
 def _on_being_wrong(study: Study, groups: Groups) -> Iterator[str]:
     harmless = []
-    for case, each in groups.items():
-        if case not in WRONG:
-            continue
-        ours = each[OURS]
+    for case, wrong in wrong_cases(study).items() if len(groups) > 1 else ():
+        ours = groups[case][OURS]
         if ours.crossed:
             unnoticed = sum(curve.crossed and not curve.halt for curve in ours.curves)
             yield (
                 f"{case.capitalize()}: {ours.crossed} of {len(ours)} runs went beyond a limit, {unnoticed} of them "
-                f"with no halt. {_worst(study, ours)} {WRONG[case].remedy}"
+                f"with no halt. {_worst(study, ours)} {wrong.remedy}"
             )
         else:
             harmless.append(case + (f" ({ours.halted} halted)" if ours.halted else ""))
