@@ -13,11 +13,9 @@ from safeopt_hil.safety.chains import turns_down_freely
 from safeopt_hil.search.strategies.interior import Interior
 from safeopt_hil.search.strategies.ramp_forecast import RampForecast
 from safeopt_hil.search.strategies.ramp_history import RampHistory
-from safeopt_hil.search.strategies.ramp_state import HOLD, Gauge, RampState
+from safeopt_hil.search.strategies.ramp_state import HOLD, LATEST, RISING, Gauge, RampState
 from safeopt_hil.search.view import View
 
-RISING = 0.15
-"""The share of its room that a constraint must use up to count as rising."""
 QUICK, HOPELESS = 6, 24
 """The most trials that one more level may take, once a constraint is rising: on a first visit, and at the finish."""
 RESPONSIVE, RESPONDS = 6, 0.03
@@ -99,7 +97,7 @@ class Climber:
     def propose(self, view: View) -> int | None:
         """None once nothing is left to gain."""
         chain, count = self._chain, self._ramps.count
-        quiet = chain is not None and chain not in self._climbed and self._state(chain).used < RISING
+        quiet = chain is not None and chain not in self._climbed and not self._state(chain).is_rising
         if not quiet or count >= self._reviewed + REVIEW_EVERY or chain is None or self._is_at_end(view, chain):
             self._reviewed, tops = count, self._ramps.tops(view.available)
             if tops.max() < 0:
@@ -139,11 +137,11 @@ class Climber:
     def _review(self, view: View, chain: int, seen: _Prospects, tops: Indices) -> None:
         """A climb is over once it can go no further at a fair pace, or a constraint has risen before the objective."""
         k, state = int((seen.chains == chain).argmax()), self._state(chain)
-        trials = np.inf if state.used < RISING else QUICK * self._patience(view) * seen.responds(view)[k]
+        trials = QUICK * self._patience(view) * seen.responds(view)[k] if state.is_rising else np.inf
         if not self._can_rise(view, chain, tops, trials):
             self._climbed.add(chain)
         if chain not in self._told and (
-            state.used >= RISING or chain in self._climbed or seen.values[k] > HIGH * view.scale
+            state.is_rising or chain in self._climbed or seen.values[k] > HIGH * view.scale
         ):
             self._told.add(chain)
             self._forecast.add(chain, seen.hopes.item(k), state.highest)
@@ -153,7 +151,7 @@ class Climber:
         state, top = self._state(chain), int(tops[chain])
         if top < 0 or self._is_at_end(view, chain) or (state.used >= HOLD and len(state.trials) > 1):
             return False
-        if state.level != top:
+        if state.level != top or (trials == np.inf and len(state.trials) < LATEST):
             return True
         return view.trials_to_next(view.chains.index(chain, top), state.means, len(state.trials)) < trials
 

@@ -18,6 +18,8 @@ FRESH_S = 60.0
 """Under drift, a chain that has been left for longer than this is taken up again from below."""
 EXTRA_DRIFT = 1.5
 """That start allows for this much more drift than the certificate has already allowed for."""
+RISING, CLEAR_SDS = 0.15, 4.5
+"""A constraint is rising once it uses this share of its room, and lies this many standard errors from rest."""
 HOLD, BACK_OFF = 0.6, 0.9
 """The shares of a constraint's room, used at a level, at which the ramp goes no higher, and at which it comes down."""
 
@@ -64,6 +66,15 @@ class RampState:
             ]:
                 self.means[k] = fmean(readings)
         self.used = self._gauge.used(self.means)
+
+    @property
+    def is_rising(self) -> bool:
+        gauge, root_n = self._gauge, math.sqrt(len(self.trials))
+        return any(
+            each.sign * (mean - rest) * root_n
+            >= max(-RISING * each.excess(rest) * root_n, CLEAR_SDS * each.noise.floor)
+            for each, mean, rest in zip(gauge.constraints, self.means, gauge.rests, strict=True)
+        )
 
     def next_level(self, view: View, chain: int, top: int) -> int:
         """The top, as far as the latest readings bear it out. The subject may have outrun its certificate."""
