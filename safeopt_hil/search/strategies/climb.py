@@ -76,6 +76,7 @@ class Climber:
         self._preference = _preference(view, axis)
         self._states: dict[int, RampState] = {}
         self._climbed: set[int] = set()
+        self._finished: set[int] = set()
         self._told: set[int] = set()
         self._chain: int | None = None
         self._most_for_finish = FINISH_SHARE * view.room.whole
@@ -126,6 +127,8 @@ class Climber:
         spare = np.inf if worthless else view.room.whole - finish
         if (new := self._most_promising(view, tops, seen, float(seen.values[k]), spare)) is not None:
             return new
+        if seen.values[k] < HIGH * view.scale and (again := self._unfinished(view, seen, tops, returns, spare)) >= 0:
+            return again
         is_back = leader == current and self._state(leader).level >= min(tops[leader], self._state(leader).highest)
         if view.confined or not is_back:
             return leader
@@ -133,6 +136,16 @@ class Climber:
         is_cut_short = self._most_promising(view, tops, seen, float(seen.values[k]), np.inf) is not None
         uses_every_trial = is_cut_short and view.room.whole == view.budget
         return leader if uses_every_trial or (can_rise and (still_rising or is_cut_short)) else None
+
+    def _unfinished(self, view: View, seen: _Prospects, tops: Indices, returns: Floats, spare: float) -> int:
+        """With time to spare and no large response yet: a chain that was given up and can still rise, or −1."""
+        for k in np.lexsort((-seen.hopes, seen.chains != self._chain)).tolist():
+            chain = int(seen.chains[k])
+            if chain not in self._finished and returns[k] < spare:
+                if self._can_rise(view, chain, tops, HOPELESS * self._patience(view)):
+                    return chain
+                self._finished.add(chain)
+        return -1
 
     def _review(self, view: View, chain: int, seen: _Prospects, tops: Indices) -> None:
         """A climb is over once it can go no further at a fair pace, or a constraint has risen before the objective."""
