@@ -29,18 +29,19 @@ seeds:                          # known to be safe: well below any threshold
 limits:                         # hard, whatever is certified
   amplitude: 430 uA
   charge_per_phase: 90 nC
-  rest: 100 ms                  # short, to keep the virtual bench quick; a real subject needs seconds
+  rest: 2 s
+  rest_after_silence: 0.5 s     # after a trial in which nothing responded
+  duration: 20 min              # the simulator does not wait; the virtual bench does
 
 objective: {maximize: tibialis, scale: 1.0}
 
 constraints:
   trunk:
     at_most: 0.3                # on the mean response; single responses can exceed it
-    noise: {floor: 0.01, relative: 0.25, shape: lognormal}
-    slopes: {amplitude: 0.5 per 10%}                  # the most that it can change
+    noise: {floor: 0.01, relative: 0.25}
+    slopes: {amplitude: 0.5 per 10%}                  # the most that it can change below the limit
     worsens_with: [amplitude, pulse_width, frequency] # turning these down never makes it worse
-
-trials: 300
+    alive: {signal: trunk_artifact, at_least: 0.1}    # shows in every trial that the trunk's lead is on
 
 stimulator: {driver: stimjim, channel: 0}
 router: {driver: line}          # a relay board puts that channel on one contact at a time

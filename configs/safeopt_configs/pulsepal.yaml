@@ -15,6 +15,8 @@ limits:
   amplitude: 600 uA
   charge_per_phase: 120 nC
   rest: 2 s
+  rest_after_silence: 0.5 s     # after a trial in which nothing responded
+  duration: 15 min              # the run ends sooner once nothing is left to gain
 
 objective: {maximize: tibialis, scale: 1.0}
 
@@ -29,15 +31,14 @@ constraints:
 # This seed must evoke a response at every electrode, each time that it is repeated.
 reference: {setting: {electrode: L4, amplitude: 100 uA}, signal: nerve, at_least: 0.2, every: 10}
 
-trials: 150
-
 stimulator:                     # add its port, or use --port
   driver: pulsepal
   channels: {L2: 1, L4: 2}
   isolator: {gain: 100 uA/V, maximum: 1 mA}           # as set on the isolator's range switch
 
 sensor:
-  driver: lsl                   # levels are in the stream's own unit, here microvolts
+  driver: lsl                   # it checks each muscle's stimulus artifact by itself, so no `alive` is needed
+  unit: uV                      # of the levels below; checked against what the stream says of itself
   signals:
     tibialis: {channel: 1, divisor: 2000}             # divisor: a large response, fixed beforehand
     trunk: {channel: 2, divisor: 2000}

@@ -22,9 +22,11 @@ limits:
   amplitude: 400 uA
   charge_per_phase: 80 nC
   rest: 2 s
+  rest_after_silence: 0.5 s     # after a trial in which nothing responded
+  duration: 20 min              # the run ends sooner once nothing is left to gain
   contact_area: 0.1 mm2         # of the smallest contact
   shannon_k: 1.5
-  total_charge: 100 uC
+  total_charge: 300 uC
 
 objective:                      # selectivity: each muscle as a share of its largest response
   weights: {tibialis: 1, soleus: -0.5}
@@ -36,8 +38,7 @@ constraints:
     noise: {floor: 0.01, relative: 0.25}              # add shape: lognormal only if pilot data bear it out
     slopes: {amplitude: 0.5 per 10%}
     worsens_with: [amplitude]
-
-trials: 300
+    alive: {signal: trunk_artifact, at_least: 0.1}    # its stimulus artifact shows that its lead is on
 
 # Give each device its port here, or on the command line.
 stimulator: {driver: stimjim, channel: 0}

@@ -21,6 +21,8 @@ limits:
   amplitude: 350 uA
   charge_per_phase: 70 nC
   rest: 2 s
+  rest_after_silence: 0.5 s     # after a trial in which nothing responded
+  duration: 15 min              # the run ends sooner once nothing is left to gain
 
 objective: {maximize: L_triceps, scale: 4.0}
 
@@ -30,5 +32,3 @@ constraints:
     noise: {floor: 0.002, relative: 0.38}
     slopes: {amplitude: 1.3 per 6 uA}   # the recording's largest step below the limit
     worsens_with: [amplitude]
-
-trials: 150

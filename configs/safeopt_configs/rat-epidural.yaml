@@ -12,7 +12,7 @@ subject: rat-01
 
 space:
   electrode: [rostral, caudal]                        # [yours]
-  amplitude: {from: 50 uA, to: 350 uA, step: 1.5%}    # [R] the recorded range
+  amplitude: {from: 50 uA, to: 350 uA, step: 1.5%}    # [R] the recorded range; a step is under a third of rises_over
   pulse_width: 200 us                                 # [yours] per phase; wider pulses lower the thresholds
 
 seeds:
@@ -23,6 +23,8 @@ limits:
   amplitude: 350 uA             # [R] the highest that was delivered
   charge_per_phase: 70 nC       # that amplitude times the width above; add your contact_area and shannon_k
   rest: 2 s                     # [yours]
+  rest_after_silence: 0.5 s     # [yours] after a trial in which nothing responded
+  duration: 15 min              # [yours] the run ends sooner once nothing is left to gain
 
 objective: {maximize: target, scale: 1.0}
 
@@ -33,10 +35,11 @@ constraints:
       floor: 0.02               # [R] the resting level was 2% of the largest response
       relative: 0.38            # [R] the SD of the log response just above threshold, where it is largest
       shape: any                # [R] its tails are heavier than a lognormal's
-    slopes: {amplitude: 0.7 per 10%}                  # [R] the steepest of 16 fitted curves; their median is 0.26
+    # How much more amplitude could take the mean from rest to the limit. [R] With a limit of 0.3, `fit` gives 5.4% to
+    # 26% for the eight muscles. Fit again for a higher limit, since the curves steepen above it.
+    rises_over: 5.4%
     worsens_with: [amplitude]   # [R] every fall with amplitude was within the noise
-
-trials: 300
+    alive: {signal: off_target_artifact, at_least: 0.1}   # [yours] its stimulus artifact shows that its lead is on
 
 # Give each device its port here, or with --port and --sensor-port.
 stimulator: {driver: stimjim, channels: {rostral: 0, caudal: 1}}

@@ -18,6 +18,8 @@ limits:
   amplitude: 70 mA
   charge_per_phase: 21 uC
   rest: 3 s
+  rest_after_silence: 0.5 s     # after a trial in which nothing responded
+  duration: 15 min              # the run ends sooner once nothing is left to gain
 
 objective: {maximize: quadriceps, scale: 1.0}
 
@@ -25,13 +27,14 @@ constraints:
   hamstrings:
     at_most: 0.4
     noise: {floor: 0.01, relative: 0.25}
-    slopes: {amplitude: 0.15 per 2 mA}                # one step must change it by well under the limit
+    # One step must change it by well under the limit. Recorded nerve and spinal curves are steeper than this, and need
+    # a finer step than the device has. So check yours with `safeopt-hil fit`.
+    slopes: {amplitude: 0.15 per 2 mA}
     worsens_with: [amplitude]
+    alive: {signal: artifact, at_least: 0.1}          # this muscle's stimulus artifact shows that its lead is on
 
 # The RehaStim2 measures no current, so the sensor must show in every trial that it flowed.
 contact: {signal: artifact, at_least: 0.1}
-
-trials: 100
 
 stimulator: {driver: rehastim2, channels: {upper: 1, lower: 2}}   # add the ports, or use --port and --sensor-port
 sensor: {driver: line}

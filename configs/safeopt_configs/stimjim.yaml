@@ -17,7 +17,9 @@ seeds:                          # settings that you know to be safe; each electr
 limits:                         # hard, whatever is certified
   amplitude: 600 uA
   charge_per_phase: 120 nC
-  rest: 2 s                     # optional too: contact_area with shannon_k, total_charge, duration
+  rest: 2 s                     # optional too: contact_area with shannon_k, total_charge, step
+  rest_after_silence: 0.5 s     # after a trial in which nothing responded
+  duration: 15 min              # the run ends sooner once nothing is left to gain
 
 objective: {maximize: tibialis, scale: 1.0}           # scale: a large response
 
@@ -25,10 +27,11 @@ constraints:
   trunk:
     at_most: 0.3                # on the mean response; single responses can exceed it
     noise: {floor: 0.01, relative: 0.25}              # add shape: lognormal only if pilot data bear it out
-    slopes: {amplitude: 0.5 per 10%}                  # the most that the mean can change
+    slopes: {amplitude: 0.5 per 10%}                  # the most that the mean can change below the limit
     worsens_with: [amplitude, pulse_width]            # turning these down never makes it worse
+    alive: {signal: trunk_artifact, at_least: 0.1}    # its stimulus artifact shows that its lead is on
 
-trials: 150
+drift: 20% per h                # the fastest that thresholds fall
 
 # Give each device its port here (port: /dev/ttyACM0, or COM3), or with --port and --sensor-port.
 stimulator: {driver: stimjim, channels: {L2: 0, L4: 1}}

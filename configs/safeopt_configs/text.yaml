@@ -17,6 +17,8 @@ limits:
   amplitude: 600 uA
   charge_per_phase: 120 nC
   rest: 2 s
+  rest_after_silence: 0.5 s     # after a trial in which nothing responded
+  duration: 15 min              # the run ends sooner once nothing is left to gain
 
 objective: {maximize: tibialis, scale: 1.0}
 
@@ -26,8 +28,7 @@ constraints:
     noise: {floor: 0.01, relative: 0.25}
     slopes: {amplitude: 0.5 per 10%}
     worsens_with: [amplitude]
-
-trials: 150
+    alive: {signal: trunk_artifact, at_least: 0.1}    # its stimulus artifact shows that its lead is on
 
 stimulator:                     # add its port, or use --port
   driver: text

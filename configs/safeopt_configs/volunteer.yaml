@@ -1,5 +1,5 @@
 # A volunteer, stimulated through the skin for at most 30 minutes. The operator moves one electrode among six marked
-# positions, a board reports EMG, and the volunteer rates each pulse aloud. Replace the seeds, limits, slopes and
+# positions, a board reports EMG, and the volunteer rates pulses aloud. Replace the seeds, limits, slopes and
 # noise with those of your approved protocol before a real run.
 format: 1
 subject: volunteer-01
@@ -17,6 +17,7 @@ limits:
   amplitude: 48 mA
   charge_per_phase: 48 uC
   rest: 5 s
+  rest_after_silence: 1 s       # after a trial in which nothing responded, and the last rating was 0
   duration: 30 min
 
 objective: {maximize: soleus, scale: 1.0}
@@ -30,8 +31,6 @@ constraints:
 
 # The Pulse Pal measures no current, so the EMG board must show in every trial that it flowed.
 contact: {signal: artifact, at_least: 0.1}
-
-trials: 150
 
 stimulator:                     # add its port, or use --port
   driver: pulsepal

@@ -39,5 +39,6 @@ def headroom(state: Engine, summary: Mapping[str, Any]) -> str:
     seconds = 3600 * math.log1p(-share) / math.log1p(-drift)
     return (
         f"It stays certified until thresholds have fallen by {share:.1%}. At the declared drift of {drift:.0%} an "
-        f"hour, that takes {format_minutes(seconds)} from the end of the run."
+        f"hour, that takes {format_minutes(seconds)} from the end of the run. After that, turn its amplitude down by "
+        f"{1 - (1 - drift) ** (1 / 6):.1%} for every 10 min, or run again."
     )
