@@ -33,9 +33,14 @@ def _key(signal: str) -> str:
     return json.dumps(signal, ensure_ascii=not signal.isprintable())
 
 
+def grid_step(fit: SignalFit) -> float:
+    """The share by which the grid's amplitudes should rise."""
+    return math.expm1(min((fit.limit - fit.rest) / STEPS_TO_LIMIT / fit.slope.rate, TEN_PERCENT))
+
+
 def _at_the_limit(fit: SignalFit) -> list[str]:
     """What the limit and its slope mean for a study, a sentence each."""
-    step = math.expm1(min((fit.limit - fit.rest) / STEPS_TO_LIMIT / fit.slope.rate, TEN_PERCENT))
+    step = grid_step(fit)
     return [
         f"The slope holds below this limit; for a higher one, fit again. It equals rises_over: {fit.rises_over:.1%}.",
         f"Use amplitude steps of about {100 * step:.2g}%.",
