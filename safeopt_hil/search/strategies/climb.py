@@ -90,7 +90,10 @@ class Climber:
             self._interior.see(trial)
             if trial.number:
                 self._gauge.see(trial)
-                self._state(view.chains.number(trial.index)).see(trial, view.chains.level(trial.index))
+                state, level = self._state(view.chains.number(trial.index)), view.chains.level(trial.index)
+                is_check = (check := view.study.reference) is not None and level == view.chains.level(check.index)
+                if not (is_check and level < state.level):  # a reference check does not send the climb back down
+                    state.see(trial, level)
         for chain in {view.chains.number(trial.index) for trial in new or () if not trial.number}:
             self._learn_from_guides(view, chain, self._ramps.guides[chain])
         return new is not None
