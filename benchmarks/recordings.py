@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from statistics import stdev
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -53,7 +54,9 @@ def keep(rows: Rows, folder: Path, **wanted: str) -> tuple[Path, Rows]:
     return path, kept
 
 
-def study(amplitudes_ua: list[float], target: str, scale: float, side: str, fit: SignalFit, text: str) -> dict[str, Any]:
+def study(
+    amplitudes_ua: list[float], target: str, scale: float, side: str, fit: SignalFit, text: str
+) -> dict[str, Any]:
     """The side effect is declared as `fit` prints it, on the grid that it suggests, with the default noise shape."""
     low, high = f"{np.ceil(min(amplitudes_ua)):.0f} uA", f"{np.floor(max(amplitudes_ua)):.0f} uA"
     declared = yaml.safe_load(text)["constraints"][side]
@@ -99,12 +102,16 @@ def rat_cases(path: Path, folder: Path) -> Iterator[Case]:
 
 
 def replay(case: Case, seed: int) -> dict[str, Curve]:
-    whole = load_study(case.study)
+    """The noise floor is the one figure that is not the pilot's: a lab reads it off `monitor`, on the day."""
+    ((side, declared),) = case.study["constraints"].items()
+    subject = Recording(load_study(case.study), case.table, seed)
+    noise = declared["noise"] | {"floor": stdev(subject.at_rest()[side] for _ in range(100))}
+    whole = load_study(case.study | {"constraints": {side: declared | {"noise": noise}}})
 
     def run(method: Any, seconds: float | None = None) -> Curve:
         assert whole.limits is not None
         given = replace(whole, limits=replace(whole.limits, duration_s=seconds)) if seconds else whole
-        return simulate(given, Recording(given, case.table, seed), method, seed)
+        return simulate(given, subject, method, seed)
 
     ramp = run(careful_ramp)
     return {

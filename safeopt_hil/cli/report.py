@@ -1,5 +1,6 @@
 """`safeopt-hil report`."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -21,6 +22,14 @@ def command(folders: tuple[Path, ...], pdf: bool, out: Path | None) -> None:
 
     Several runs are also compared, in comparison.html in the last folder.
     """
+    gc.disable()  # all that is read is kept to the end, and searching it for garbage takes a seventh of the time
+    try:
+        _write(folders, pdf, out)
+    finally:
+        gc.enable()
+
+
+def _write(folders: tuple[Path, ...], pdf: bool, out: Path | None) -> None:
     from safeopt_hil.analysis.report.comparison import Comparison
     from safeopt_hil.analysis.report.documents import Report
     from safeopt_hil.cli.console import echo

@@ -1,13 +1,13 @@
 """Writes an HTML page and the files of its figures."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import quantities
@@ -18,7 +18,15 @@ FIGURES = "figures"
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.filters.update(number=quantities.number, count=count, date=quantities.format_date)
+
+
+def _cells(row: Iterable[object]) -> Markup:
+    """A loop in the template would take three times as long over a run's thousands of trials."""
+    texts = (f"{cell:.6g}" if isinstance(cell, float) else "" if cell is None else escape(cell) for cell in row)
+    return Markup(f"<td>{'</td><td>'.join(texts)}</td>")
+
+
+_TEMPLATES.filters.update(number=quantities.number, count=count, date=quantities.format_date, cells=_cells)
 
 
 def _inline(svg: bytes) -> Markup:
