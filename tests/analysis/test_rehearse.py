@@ -7,10 +7,11 @@ from click.testing import CliRunner
 
 import safeopt_configs
 from safeopt_hil import StudyError
+from safeopt_hil.analysis.baselines import gp_certificate
 from safeopt_hil.analysis.rehearsal import rehearse
-from safeopt_hil.analysis.rehearsal.cases import DECLARED, OURS, WRONG
+from safeopt_hil.analysis.rehearsal.cases import AUTOMATIC, DECLARED, OURS, RAMP, wrong_cases
 from safeopt_hil.cli import main
-from tests.analysis.studies import SIDE, small
+from tests.analysis.studies import LIMITS, SIDE, small
 
 
 def invoke(*arguments):
@@ -38,7 +39,7 @@ def test_the_command_writes_its_results_and_never_over_others(study_file, tmp_pa
     assert {path.name for path in folder.glob("*.p??")} == {"shares.png", "shares.pdf", "wrong.png", "wrong.pdf"}
     with (folder / "runs.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == 2 * (4 + 2 * len(WRONG))
+    assert len(rows) == 2 * (4 + 2 * len(wrong_cases(small())))
     assert {(row["seed"], row["trials"]) for row in rows if row["case"] == DECLARED} == {("5", "20"), ("6", "20")}
     refused = invoke("--out", "rehearsal")
     assert (refused.exit_code, "Rehearsing" in refused.output) == (2, False)
@@ -50,6 +51,7 @@ def test_the_command_writes_its_results_and_never_over_others(study_file, tmp_pa
     [
         (["--subjects", 0], "--subjects"),
         (["--trials", 10**6], "--trials"),
+        (["--minutes", 5], "a study with limits"),
         (["--seed", -1], "--seed"),
         (["--recording", "absent.csv"], "absent.csv"),
         (["--out", "study.yaml/results"], "not a folder"),
@@ -77,11 +79,46 @@ def test_a_true_study_is_safe_and_a_wrong_one_is_shown_to_fail():
     rehearsal = rehearse(small(), 4, jobs=1)
     assert (rehearsal.ours.crossed, rehearsal.ours.halted, rehearsal.ours.stalled) == (0, 0, 0)
     assert rehearsal.groups[DECLARED]["10% ramp"].crossed > 0
-    assert (crossed := rehearsal.groups["all-or-none, human"][OURS].crossed) > 0
-    assert f"All-or-none, human: {crossed} of 4 runs went beyond a limit" in words(rehearsal)
+    assert (crossed := rehearsal.groups["blind sensor"][OURS].crossed) > 0
+    assert f"Blind sensor: {crossed} of 4 runs went beyond a limit" in words(rehearsal)
+    assert "Give side an alive signal" in words(rehearsal)
     assert "risk under 53%" in words(rehearsal)
-    courses = {tuple(np.concatenate([run.values for run in case[OURS].curves])) for case in rehearsal.groups.values()}
-    assert len(courses) == 1 + len(WRONG)
+
+
+def timed(**keys):
+    limits = LIMITS | {"rest_after_silence": "0.2 s", "duration": "1 min"}
+    side = SIDE | {"alive": {"signal": "artifact", "at_least": 0.1}}
+    return small(limits=limits, constraints={"side": side}, **({"trials": 1000} | keys))
+
+
+def test_each_wrong_case_is_another_subject_and_a_blind_sensor_with_alive_halts():
+    rehearsal = rehearse(timed(drift="10% per h"), 1, minutes=2, jobs=1)
+    assert {"correlated noise", "drift of 10% an hour", "drift of 20% an hour", "jump of 20%"} <= set(rehearsal.groups)
+    courses = {tuple(case[OURS].curves[0].excess.ravel()) for case in rehearsal.groups.values()}
+    assert len(courses) == len(rehearsal.groups) == 10
+    blind = rehearsal.groups["blind sensor"][OURS]
+    assert (blind.crossed, blind.halted) == (0, 1)
+
+
+def test_every_method_gets_the_same_minutes_and_only_the_hand_ramp_waits_whole_rests(tmp_path):
+    rehearsal = rehearse(timed(), 2, wrong=False, jobs=1)
+    gaps = {name: np.diff(group.curves[0].times) for name, group in rehearsal.groups[DECLARED].items()}
+    assert gaps[RAMP].min() > 2
+    assert all(gaps[name].min() < 0.5 and gaps[name].max() > 2 for name in (OURS, AUTOMATIC))
+    assert all(55 < rehearsal.groups[DECLARED][name].curves[0].times[-1] <= 60 for name in (RAMP, AUTOMATIC))
+    assert "Up to 1 min of safeopt-goal" in words(rehearsal)
+    assert "the automatic ramp's" in words(rehearsal)
+    assert (rehearsal.save(tmp_path) / "shares.csv").read_text(encoding="utf-8").startswith("case,method,minutes,")
+
+
+def test_if_the_trials_end_our_run_the_ramp_gets_the_time_that_it_took():
+    groups = rehearse(timed(trials=20), 1, wrong=False, jobs=1).groups[DECLARED]
+    assert 0 <= groups[OURS].curves[0].times[-1] - groups[RAMP].curves[0].times[-1] < 2.2
+
+
+def test_the_gp_baseline_has_no_limit_on_a_step():
+    limits = gp_certificate(timed()).study.limits
+    assert (limits.step, limits.rest_after_silence_s, limits.amplitude_ua) == (None, None, 400)
 
 
 def test_an_unsafe_study_is_called_unsafe():

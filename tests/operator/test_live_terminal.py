@@ -76,8 +76,8 @@ def test_a_vetoed_dose_is_never_delivered(tmp_path):
         terminal.type("q")
         assert terminal.status() == 130
         state = read_run(tmp_path / "run")
-        assert len(state.supervisor.snapshot().vetoed) == 1
-        assert set(state.supervisor.snapshot().vetoed).isdisjoint(row.index for row in state.rows)
+        assert len(state.search.safe_set.snapshot.vetoed) == 1
+        assert set(state.search.safe_set.snapshot.vetoed).isdisjoint(row.index for row in state.rows)
         assert len(bench.trains) == len(state.rows) > 0
 
 

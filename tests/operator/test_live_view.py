@@ -1,8 +1,10 @@
 """What the view shows, at any size, and the plain lines."""
 
 import io
+import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import given
@@ -17,7 +19,7 @@ from safeopt_hil.cli.terminal.layout import Layout, ViewState
 from safeopt_hil.cli.terminal.picture import take_picture
 from safeopt_hil.runs.folder import read_run
 from tests.operator.studies import STUDY, write_study
-from tests.runs.rigs import records
+from tests.runs.rigs import records, small_study
 
 NAMES = ["[red]E0", "電極1", *(f"E{number}" for number in range(2, 40))]
 
@@ -27,12 +29,12 @@ def state(tmp_path_factory):
     study = {key: value for key, value in STUDY.items() if key not in ("stimulator", "sensor")}
     study["space"] = STUDY["space"] | {"electrode": NAMES}
     study["limits"] = STUDY["limits"] | {"total_charge": "1 mC", "duration": "30 min"}
-    return run_study(load_study(study), device="sim", trials=30, out=tmp_path_factory.mktemp("view") / "run").state
+    return run_study(load_study(study), device="sim", trials=90, out=tmp_path_factory.mktemp("view") / "run").state
 
 
 @pytest.fixture(scope="module")
 def picture(state):
-    return replace(take_picture(state, state.rows[-1].index), budget=150)
+    return replace(take_picture(state, state.rows[-1].index), budget=210)
 
 
 def frame(view, width=120, height=60, encoding="utf-8"):
@@ -55,7 +57,7 @@ def test_each_ceiling_is_its_electrodes_highest_certified_amplitude(state, pictu
 
 
 def test_it_shows_the_next_setting_its_witness_the_readings_the_best_and_the_charge(state, picture):
-    shown, row, best = text(ViewState(picture)), state.rows[-1], state.study.space.setting(state.search.best())
+    shown, row, best = text(ViewState(picture)), state.rows[-1], state.study.space.setting(picture.verdict.best)
     assert "Next      {electrode}, {amplitude} uA, {pulse_width} us".format(**row.intent.setting) in shown
     assert f"trunk at most 0.3: {state.witnesses(row.index)[0].words[:15]}" in shown
     assert f"{row.readings['trunk']:.3g}" in shown
@@ -76,6 +78,21 @@ def test_the_time_left_is_the_trials_or_the_duration_limit_whichever_ends_first(
     picture = replace(picture, backend="serial", pace_s=5.0, session_s=600.0)
     assert picture.time_left() == "about 10 min left"
     assert picture.time_left(since_s=900) == "5 min left of the 30 min allowed"
+
+
+def test_the_time_left_counts_short_rests_as_well_as_whole_ones(lab, out):
+    state = lab.run(small_study({"rest": "5 s", "rest_after_silence": "0.5 s"}), trials=30, out=out).state
+    gaps = np.diff([row.intent.t for row in state.rows])
+    assert gaps.min() < 1 < 5 < gaps.max()
+    assert take_picture(state, None).pace_s == pytest.approx(gaps.mean())
+
+
+def test_a_timed_run_counts_its_progress_in_minutes(tmp_path):
+    limits = STUDY["limits"] | {"rest": "2 s", "rest_after_silence": "0.5 s", "duration": "1 min"}
+    arguments = ["run", write_study(tmp_path, limits=limits), "--device", "sim", "--out", str(tmp_path / "run")]
+    lines = [line for line in CliRunner().invoke(main, arguments).stdout.splitlines() if line.startswith("After ")]
+    assert len(lines) >= 8
+    assert re.fullmatch(r"After \d+ trials: .*; 5\d s left of the 60 s allowed; no clear response yet", lines[0])
 
 
 @given(width=st.integers(1, 200), height=st.integers(1, 70), encoding=st.sampled_from(["utf-8", "ascii"]))
@@ -137,9 +154,9 @@ def test_off_a_terminal_each_trial_is_plain_lines(tmp_path):
 def test_piped_answers_approve_and_veto_and_their_end_is_a_fault(tmp_path):
     result = run(tmp_path, "--device", "sim", "--confirm", typed="maybe\nY\nno\n")
     state = read_run(tmp_path / "run")
-    assert (result.exit_code, len(state.supervisor.snapshot().vetoed)) == (4, 1)
+    assert (result.exit_code, len(state.search.safe_set.snapshot.vetoed)) == (4, 1)
     assert state.rows
-    assert set(state.supervisor.snapshot().vetoed).isdisjoint(row.index for row in state.rows)
+    assert set(state.search.safe_set.snapshot.vetoed).isdisjoint(row.index for row in state.rows)
     assert "input ended" in result.stderr
     assert "Vetoed" in result.stdout
 

@@ -1,10 +1,14 @@
 """Each check must pass a subject that obeys the study, and catch one that does not."""
 
 import random
+import re
 
 import pytest
 
+import safeopt_configs
+from safeopt_hil import run_study
 from safeopt_hil.analysis.report.documents import Report
+from tests.report.pages import Page
 from tests.runs.rigs import small_study, study_dict
 
 
@@ -20,7 +24,7 @@ def checked(lab, out, monkeypatch):
     """The checks, after a run in which trunk is `mean(amplitude, trial)` with this noise."""
     monkeypatch.setattr("safeopt_hil.search.state.load_strategy", lambda name: Cycle())
 
-    def check(mean, floor=0.01, relative=0.1):
+    def check(mean, floor=0.01, relative=0.1, declared_floor=0.01):
         rng = random.Random(1)
 
         def read(trial, readings):
@@ -28,7 +32,8 @@ def checked(lab, out, monkeypatch):
             return readings | {"trunk": level * rng.gauss(1, relative) + rng.gauss(0, floor)}
 
         lab.sensor.hooks["read"] = read
-        trunk = study_dict()["constraints"]["trunk"] | {"noise": {"floor": 0.01, "relative": 0.1}, "stop_at": 5}
+        lab.sensor.hooks["rest"] = lambda readings: readings | {"trunk": readings["trunk"] * declared_floor / 0.01}
+        trunk = study_dict()["constraints"]["trunk"] | {"noise": {"floor": declared_floor, "relative": 0.1}, "stop_at": 5}
         seeds = [{"electrode": "all", "amplitude": f"{ua} uA"} for ua in (100, 105, 110)]
         lab.run(small_study(constraints={"trunk": trunk}, seeds=seeds), trials=240, out=out)
         return {each.assumption.removesuffix(" (trunk)"): each for each in Report(out).checks}
@@ -58,7 +63,7 @@ def test_an_obedient_subject_is_consistent_and_its_figures_are_found(checked):
         ({"mean": lambda ua, trial: 0.2, "relative": 0.15}, "noise"),
         ({"mean": lambda ua, trial: 0.008 * (ua - 100)}, "slope along amplitude"),
         ({"mean": lambda ua, trial: 0.003 * (110 - ua)}, "worsening with amplitude"),
-        ({"mean": lambda ua, trial: trial / 16000}, "no drift"),
+        ({"mean": lambda ua, trial: trial / 6000}, "drift"),
     ],
 )
 def test_a_broken_assumption_is_named_and_no_other(checked, subject, broken):
@@ -67,6 +72,23 @@ def test_a_broken_assumption_is_named_and_no_other(checked, subject, broken):
 
 def test_readings_that_improve_are_no_drift_towards_the_limit(checked):
     assert contradicted(checked(lambda ua, trial: (240 - trial) / 16000)) == set()
+
+
+def test_drift_within_the_declared_rate_is_consistent(checked):
+    assert contradicted(checked(lambda ua, trial: trial / 45000, floor=0.002, declared_floor=0.002)) == set()
+
+
+def test_a_steep_rise_past_the_limit_does_not_contradict_the_slope(checked):
+    checks = checked(lambda ua, trial: {100: 0.28, 105: 0.295, 110: 0.36}[ua], relative=0.01)
+    assert checks["slope along amplitude"].verdict != "contradicted"
+
+
+def test_ratings_that_were_not_asked_for_are_left_out(out):
+    run_study(safeopt_configs.path("volunteer"), device="sim", trials=60, out=out, report=False)
+    report = Report(out)
+    assert 0 < len(report.found.readings["discomfort"].values) < len(report.found.valid)
+    assert "contradicted" not in {check.verdict for check in report.checks}
+    assert not re.search(r"\bnan\b", Page(report.write()).text)
 
 
 def test_a_seed_past_the_limit_is_named(checked):

@@ -17,8 +17,8 @@ from tests.runs.rigs import raising, records, rewrite, small_study, study_dict
 
 CLAIM = (
     "A limit is on the mean response; single responses can exceed it. A risk of 0.01 bounds the chance, over the whole "
-    "run, that an unsafe setting is certified, given safe seeds, true slopes, independent noise as declared, no drift "
-    "and real delivery."
+    "run, that an unsafe setting is certified, given safe seeds, true slopes below the limit, noise as declared, "
+    "thresholds that fall by at most 20% an hour, sensors that see and real delivery."
 )
 
 
@@ -33,7 +33,7 @@ def text_of(folder):
 def test_a_run_writes_its_result_with_the_truth_beside_it(simulated):
     text, best = text_of(simulated.folder), simulated.summary["best"]
     assert f"{best['electrode']}, {best['amplitude']} µA, 200 µs, 50 Hz, 2 pulses" in text
-    assert f"60 trials delivered {simulated.summary['certified']} certified, of 122" in text
+    assert f"{simulated.summary['trials']} trials delivered {simulated.summary['certified']} certified, of 122" in text
     assert f"safeopt-hil {version('safeopt-hil')}" in text
     assert text.count(CLAIM) == 2
     truth = float(re.search(r"Simulator's truth: (\d+(\.\d+)?)", text)[1])
@@ -49,6 +49,12 @@ def test_the_page_refers_to_nothing_outside_itself(simulated):
         "#"
     }
     assert "://" not in (simulated.folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_methods_state_the_short_rests_the_step_and_the_duration(lab, out):
+    lab.run(small_study({"rest_after_silence": "0.2 s", "step": "10%", "duration": "2 min"}, drift=0), out=out)
+    for said in ("1 s between trains, or 0.2 s after", "more than 10%, or one step", "limited to 2 min", ", no drift,"):
+        assert said in Report(out).methods
 
 
 def test_a_real_run_names_its_device_and_shows_no_truth(lab, out):
@@ -84,7 +90,7 @@ def test_a_fault_with_no_confirmed_stop_is_told(lab, out):
 def test_a_run_with_no_trials_recommends_nothing(lab, out):
     lab.router.hooks["select"] = lambda *_: lab.host.abort.set()
     assert lab.run(small_study(), out=out, report=True).summary["trials"] == 0
-    for said in ("Interrupted.", "No recommendation There is no valid reading.", "No setting was recommended."):
+    for said in ("Interrupted.", "Nothing found. There is no valid reading.", "No setting was recommended"):
         assert said in text_of(out)
 
 
@@ -99,7 +105,7 @@ def test_void_trials_are_told_and_support_nothing(lab, out):
     lab.run(small_study(), out=out, report=True)
     report = Report(out)
     assert report.summary["invalid"] > 0
-    assert 0.9 not in report.found.readings("leg")
+    assert 0.9 not in report.found.readings["leg"].values
     assert "Invalid or void" in text_of(out)
     assert report.checks[-1].verdict == "contradicted"
 

@@ -9,6 +9,7 @@ import safeopt_configs
 from safeopt_hil import Comparison, InputError, Report, read_run, run_study
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import electrode_map
+from safeopt_hil.engine.verdict import verdict
 from tests.report.pages import Page, texts
 from tests.runs.rigs import study_dict
 
@@ -41,7 +42,8 @@ def test_growth_and_best_are_those_of_the_run_at_each_trial(simulated, report):
     def look(state):
         if state.last.type == "result":
             sizes.append(state.search.safe_set.certified.sum())
-            bests.append(state.search.view.bounds["leg"].mean[state.search.best()])
+            if (best := verdict(state).best) is not None:
+                bests.append(state.search.view.bounds["leg"].mean[best])
 
     read_run(simulated.folder, look)
     assert list(report.plot_growth().axes[0].lines[0].get_ydata()[:-1]) == sizes
@@ -53,7 +55,7 @@ def test_the_table_has_the_rows_of_trials_csv(simulated, report):
     with (simulated.folder / "trials.csv").open(encoding="utf-8", newline="") as file:
         assert [{key: str(cell) for key, cell in row.items()} for row in report.trials()] == list(csv.DictReader(file))
     rows = Comparison([report, report]).trials()
-    assert (len(rows), len({row["run"] for row in rows})) == (120, 2)
+    assert (len(rows), len({row["run"] for row in rows})) == (2 * simulated.summary["trials"], 2)
 
 
 def test_figures_show_in_a_notebook_and_leave_the_users_settings_alone(hostile):

@@ -47,7 +47,7 @@ def test_every_shipped_study_checks_and_grows_its_safe_set(cli, name):
 def test_the_demo_is_large():
     study = load_study(safeopt_configs.path("demo"))
     assert study.space.allowed.sum() >= 10_000
-    assert (sum(length > 1 for length in study.space.shape), study.trials) == (4, 300)
+    assert (sum(length > 1 for length in study.space.shape), study.constraints[0].noise.shape) == (4, "any")
 
 
 def test_the_schema_is_current():

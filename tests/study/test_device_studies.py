@@ -29,7 +29,7 @@ def test_the_whole_file():
         "pulses": 4,
     }
     assert [study.space.setting(seed)["amplitude"] for seed in study.seeds] == [100] * 4
-    assert study.limits == Limits(600, 120_000, 2)
+    assert study.limits == Limits(600, 120_000, 2, step=0.25)
     (trunk,) = study.constraints
     assert trunk.slopes["amplitude"].rate == pytest.approx(0.5 / math.log(1.1))
     assert trunk.stop_at == pytest.approx(0.3 + 4 * math.hypot(0.01, 0.075))

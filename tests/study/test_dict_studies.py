@@ -104,7 +104,7 @@ def grid(*counts):
         ({"space": {"x": range(10**12)}}, "limit of 2,500,000 values"),
         ({"space": {f"x{k}": 0 for k in range(25)}}, "25 axes"),
         ({"seeds": [{}] * 10_001}, "10,001 entries"),
-        ({"trials": 5001}, "5,001 trials is more than the limit of 5,000"),
+        ({"trials": 20_001}, "20,001 trials is more than the limit of 20,000"),
         (
             {"space": grid(100_000) | {"y": 0}, "seeds": {"x": 0}, "trials": 5000},
             r"4,\d{3} MB of memory for the models",

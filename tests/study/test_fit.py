@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from safeopt_hil import InputError
 from safeopt_hil.analysis.fit import fit_pilot
 from safeopt_hil.analysis.fit.curves import curves_of
 from safeopt_hil.cli import main
+from safeopt_hil.search.feasibility import silent_climb
 from safeopt_hil.study.loader import parse_study
 from safeopt_hil.study.tables import read_trials
 from tests.study.pilots import logistic, ramp, write_pilot
@@ -42,6 +44,24 @@ def test_figures_are_cautious_and_not_useless(tmp_path, curve, seed, slope, rela
     assert 0.009 <= fit.noise.floor <= 0.02
     assert fit.worsens_with_amplitude
     assert not fit.thin
+
+
+def test_the_cost_of_a_limit_is_the_climb_that_check_gives(tmp_path):
+    def printed(limit):
+        return fit_pilot(write_pilot(tmp_path / "pilot.csv", 1, repeats=1), limits=limit).yaml()
+
+    def cost(limit):
+        return re.search(r"\((\d+) trials\), with rest_after_silence", " ".join(printed(limit).replace("#", "").split()))
+
+    step = re.search(r"steps of about (\S+%)", printed(0.3))[1]
+    study = parse_study(
+        f"space: {{amplitude: {{from: 5 mA, to: 10 mA, step: {step}}}, pulse_width: 200 us}}\nseeds: {{amplitude: 5 mA}}\n"
+        "limits: {amplitude: 10 mA, charge_per_phase: 2 uC, rest: 5 s, rest_after_silence: 0.5 s}\n"
+        f"objective: trunk\n{printed(0.3)}"
+    )
+    assert int(cost(0.3)[1]) == pytest.approx(silent_climb(study).trials, rel=0.25)
+    assert int(cost(0.6)[1]) < int(cost(0.3)[1])
+    assert "No run could climb under this limit" in printed(0.012)
 
 
 def test_a_second_steeper_rise_counts_only_below_the_limit(tmp_path):
