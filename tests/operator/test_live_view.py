@@ -29,7 +29,9 @@ def state(tmp_path_factory):
     study = {key: value for key, value in STUDY.items() if key not in ("stimulator", "sensor")}
     study["space"] = STUDY["space"] | {"electrode": NAMES}
     study["limits"] = STUDY["limits"] | {"total_charge": "1 mC", "duration": "30 min"}
-    return run_study(load_study(study), device="sim", trials=90, out=tmp_path_factory.mktemp("view") / "run").state
+    return run_study(
+        load_study(study), device="sim", seed=2, trials=90, out=tmp_path_factory.mktemp("view") / "run"
+    ).state
 
 
 @pytest.fixture(scope="module")

@@ -33,7 +33,10 @@ def checked(lab, out, monkeypatch):
 
         lab.sensor.hooks["read"] = read
         lab.sensor.hooks["rest"] = lambda readings: readings | {"trunk": readings["trunk"] * declared_floor / 0.01}
-        trunk = study_dict()["constraints"]["trunk"] | {"noise": {"floor": declared_floor, "relative": 0.1}, "stop_at": 5}
+        trunk = study_dict()["constraints"]["trunk"] | {
+            "noise": {"floor": declared_floor, "relative": 0.1},
+            "stop_at": 5,
+        }
         seeds = [{"electrode": "all", "amplitude": f"{ua} uA"} for ua in (100, 105, 110)]
         lab.run(small_study(constraints={"trunk": trunk}, seeds=seeds), trials=240, out=out)
         return {each.assumption.removesuffix(" (trunk)"): each for each in Report(out).checks}
@@ -84,7 +87,7 @@ def test_a_steep_rise_past_the_limit_does_not_contradict_the_slope(checked):
 
 
 def test_ratings_that_were_not_asked_for_are_left_out(out):
-    run_study(safeopt_configs.path("volunteer"), device="sim", trials=60, out=out, report=False)
+    run_study(safeopt_configs.path("human-transcutaneous"), device="sim", trials=60, out=out, report=False)
     report = Report(out)
     assert 0 < len(report.found.readings["discomfort"].values) < len(report.found.valid)
     assert "contradicted" not in {check.verdict for check in report.checks}

@@ -137,7 +137,7 @@ def test_weights_and_several_constraints_in_both_directions(out):
 
 
 def test_a_moved_electrode_shows_its_range_as_certified_earlier(out):
-    run_study(safeopt_configs.path("volunteer"), device="sim", trials=70, out=out, report=False)
+    run_study(safeopt_configs.path("volunteer"), device="sim", trials=150, out=out, report=False)
     report = Report(out)
     assert {"Certified earlier", "Amplitude (mA)"} <= texts(report.plot_curves())
     assert (

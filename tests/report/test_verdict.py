@@ -98,8 +98,8 @@ def test_r3_no_valid_reading_is_shown_as_nothing_found(lab, out, shown):
 
 
 def test_r4_last_readings_past_the_limit_are_shown_in_doubt(lab, out, shown):
-    lab.sensor.hooks["read"] = lambda trial, readings: readings | {"trunk": 0.33 + trial / 1e4} if trial > 76 else None
-    outcome = lab.run(small_study(trials=80), out=out, report=True)
+    lab.sensor.hooks["read"] = lambda trial, readings: readings | {"trunk": 0.34 + trial / 1e4} if trial > 37 else None
+    outcome = lab.run(small_study(trials=40), out=out, report=True)
     assert outcome.summary["ended"] == "budget"
     require_no_result(texts := shown(outcome), "In doubt")
     assert "Use no setting of this run" in texts[0]

@@ -89,7 +89,7 @@ def test_optional_sections():
         "risk: 0.5%\nvalid_for: 45 min\nreference: {signal: nerve, at_least: 1, every: 5,"
         " setting: {electrode: l4, amplitude: 0.1 mA, pulse_width: 200 us}}",
     )
-    assert study.limits == Limits(600, 120_000, 2, 0.06, 1.5, 1e9, 1800)
+    assert study.limits == Limits(600, 120_000, 2, 0.06, 1.5, 1e9, 1800, step=0.25)
     assert (study.risk, study.valid_for_s, study.reference.index) == (0.005, 2700, study.seeds[-1])
     assert (train_for(study, 0).gap_us, train_for(study, 0).polarity) == (50, "anodic")
 

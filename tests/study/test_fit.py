@@ -51,7 +51,9 @@ def test_the_cost_of_a_limit_is_the_climb_that_check_gives(tmp_path):
         return fit_pilot(write_pilot(tmp_path / "pilot.csv", 1, repeats=1), limits=limit).yaml()
 
     def cost(limit):
-        return re.search(r"\((\d+) trials\), with rest_after_silence", " ".join(printed(limit).replace("#", "").split()))
+        return re.search(
+            r"\((\d+) trials\), with rest_after_silence", " ".join(printed(limit).replace("#", "").split())
+        )
 
     step = re.search(r"steps of about (\S+%)", printed(0.3))[1]
     study = parse_study(
@@ -61,7 +63,7 @@ def test_the_cost_of_a_limit_is_the_climb_that_check_gives(tmp_path):
     )
     assert int(cost(0.3)[1]) == pytest.approx(silent_climb(study).trials, rel=0.25)
     assert int(cost(0.6)[1]) < int(cost(0.3)[1])
-    assert "No run could climb under this limit" in printed(0.012)
+    assert "No run could climb under this limit" in printed(0.004)
 
 
 def test_a_second_steeper_rise_counts_only_below_the_limit(tmp_path):

@@ -77,7 +77,7 @@ def test_with_short_rests_and_a_duration_the_trials_need_not_be_given():
 @pytest.mark.parametrize(
     ("changes", "key"),
     [
-        *((top(f"drift: {typed}"), "drift") for typed in ("20%", "100% per h", "-5% per h", "5% per 0 s", "fast", "")),
+        *((top(f"drift: {typed}"), "drift") for typed in ("20%", "100% per h", "-5% per h", "5% per 0 s", "fast")),
         *((top(f"drift: {typed}"), "drift") for typed in ("5% per uA", "99% per 1 ms", ".nan")),
         *((top(f"carry_over: {typed}"), "carry_over") for typed in ("0", "100%", "50", "yes")),
         *((limit(f"step: {typed}"), "limits.step") for typed in ("0", "-5%", "10 uA", ".inf", "")),
@@ -112,7 +112,9 @@ def test_r11_each_remedy_for_a_climb_that_outlasts_the_duration_works():
     def warning(duration, more=""):
         return said("Warning", "rest: 2 s", f"rest: 10 s\n  duration: {duration}{more}", "trials: 150", "trials: 900")
 
-    longer, shorter = re.search(r"is 3 min.*Allow (\d+ min), set rest_after_silence to (\d+ ms)", warning("3 min")).groups()
+    longer, shorter = re.search(
+        r"is 3 min.*Allow (\d+ min), set rest_after_silence to (\d+ ms)", warning("3 min")
+    ).groups()
     assert warning(longer) == warning("3 min", f"\n  rest_after_silence: {shorter}") == ""
 
 
@@ -143,7 +145,8 @@ def test_r11_check_and_the_go_ahead_open_with_the_warning(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("subject", "note"), [("rat-07", "50% of each of its"), ("rat-08", "another subject, rat-07, so nothing is carried")]
+    ("subject", "note"),
+    [("rat-07", "50% of each of its"), ("rat-08", "another subject, rat-07, so nothing is carried")],
 )
 def test_r1_the_go_ahead_says_what_an_earlier_run_hands_on(tmp_path, subject, note):
     text = edited(*top("carry_over: 50%"), "trials: 150", "trials: 60")

@@ -123,7 +123,8 @@ def fit_pilot(
     known = [*wanted, *(limits if isinstance(limits, Mapping) else ()), *(name for run in runs for name in run.signals)]
     tables = [read_trials(path, columns, known) for path in paths]
     _require_columns(tables, columns or ())
-    gathered = _curves_by_signal(tables, wanted)
+    checks = {name for run in runs for name in run.needed(False) if name not in (*run.signals, *wanted)}
+    gathered = {name: curves for name, curves in _curves_by_signal(tables, wanted).items() if name not in checks}
     limit_of = _limits(list(gathered), {} if limits is None else limits, runs)
     fits = {name: fit for name, curves in gathered.items() if (fit := fit_signal(name, curves, limit_of.get(name)))}
     # If one muscle's responses sometimes fail, the same subject's other muscles may too, so no shape is assumed.

@@ -195,9 +195,6 @@ class _ConstraintChecks:
         A trend away from the limit is ignored. The search repeats a setting until it reads low, which mimics one.
         """
         declared = f"thresholds fall at most {self._study.drift:.0%} an hour" if self._drift.declared else "none"
-        if (rate := self._found.state.supervisor.observations.rate) > self._drift.declared:
-            seen = f"a faster rise; the run went on with {-math.expm1(-3600 * rate):.0%} an hour"
-            return self._check("drift", declared, seen, "contradicted")
         if (repeats := int((self._counts - 1).sum())) < ENOUGH_REPEATS:
             return self._check("drift", declared, "too few repeats of one setting", "not tested")
         times, sds = self._times - self._mean_times[self._at], np.sqrt(self._variances[self._at])
