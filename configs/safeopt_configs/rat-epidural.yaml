@@ -12,7 +12,7 @@ subject: rat-01
 
 space:
   electrode: [rostral, caudal]                        # [yours]
-  amplitude: {from: 50 uA, to: 350 uA, step: 1.5%}    # [R] the recorded range; a step is under a third of rises_over
+  amplitude: {from: 50 uA, to: 350 uA, step: 1%}      # [R] the recorded range; a step is well under rises_over
   pulse_width: 200 us                                 # [yours] per phase; wider pulses lower the thresholds
 
 seeds:

@@ -2,12 +2,15 @@
 
 import random
 import re
+from dataclasses import replace
 
 import pytest
 
 import safeopt_configs
-from safeopt_hil import run_study
+from safeopt_hil import Optimizer, load_study
 from safeopt_hil.analysis.report.documents import Report
+from safeopt_hil.analysis.simulation import simulate
+from safeopt_simulators.spinal import SpinalCord
 from tests.report.pages import Page
 from tests.runs.rigs import small_study, study_dict
 
@@ -87,7 +90,9 @@ def test_a_steep_rise_past_the_limit_does_not_contradict_the_slope(checked):
 
 
 def test_ratings_that_were_not_asked_for_are_left_out(out):
-    run_study(safeopt_configs.path("human-transcutaneous"), device="sim", trials=60, out=out, report=False)
+    study = load_study(safeopt_configs.path("human-transcutaneous"))
+    with Optimizer(study, journal=out) as optimizer:
+        simulate(replace(study, trials=60), SpinalCord(study), lambda study, seed: optimizer)
     report = Report(out)
     assert 0 < len(report.found.readings["discomfort"].values) < len(report.found.valid)
     assert "contradicted" not in {check.verdict for check in report.checks}

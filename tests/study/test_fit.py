@@ -57,7 +57,8 @@ def test_the_cost_of_a_limit_is_the_climb_that_check_gives(tmp_path):
 
     step = re.search(r"steps of about (\S+%)", printed(0.3))[1]
     study = parse_study(
-        f"space: {{amplitude: {{from: 5 mA, to: 10 mA, step: {step}}}, pulse_width: 200 us}}\nseeds: {{amplitude: 5 mA}}\n"
+        f"space: {{amplitude: {{from: 5 mA, to: 10 mA, step: {step}}}, pulse_width: 200 us}}\n"
+        "seeds: {amplitude: 5 mA}\n"
         "limits: {amplitude: 10 mA, charge_per_phase: 2 uC, rest: 5 s, rest_after_silence: 0.5 s}\n"
         f"objective: trunk\n{printed(0.3)}"
     )

@@ -197,8 +197,9 @@ class _ConstraintChecks:
         declared = f"thresholds fall at most {self._study.drift:.0%} an hour" if self._drift.declared else "none"
         if (repeats := int((self._counts - 1).sum())) < ENOUGH_REPEATS:
             return self._check("drift", declared, "too few repeats of one setting", "not tested")
-        times, sds = self._times - self._mean_times[self._at], np.sqrt(self._variances[self._at])
-        scaled = self._constraint.sign * (self._values - self._means[self._at]) / sds
+        times: Floats = self._times - self._mean_times[self._at]
+        sds: Floats = np.sqrt(self._variances[self._at])
+        scaled: Floats = self._constraint.sign * (self._values - self._means[self._at]) / sds
         error = math.sqrt((times @ times) * max(scaled @ scaled / repeats, 1.0)) or 1.0
         failed = float((scaled - self._drift_per_s[self._at] * times / sds) @ times) > CLEAR_SE * error
         seen = f"{'a' if failed else 'no'} faster trend towards the limit in {repeats:,} repeats"
