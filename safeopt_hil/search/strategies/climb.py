@@ -13,11 +13,9 @@ from safeopt_hil.safety.chains import turns_down_freely
 from safeopt_hil.search.strategies.interior import Interior
 from safeopt_hil.search.strategies.ramp_forecast import RampForecast
 from safeopt_hil.search.strategies.ramp_history import RampHistory
-from safeopt_hil.search.strategies.ramp_state import HOLD, Gauge, RampState
+from safeopt_hil.search.strategies.ramp_state import HOLD, LATEST, RISING, Gauge, RampState
 from safeopt_hil.search.view import View
 
-RISING = 0.15
-"""The share of its room that a constraint must use up to count as rising."""
 QUICK, HOPELESS = 6, 24
 """The most trials that one more level may take, once a constraint is rising: on a first visit, and at the finish."""
 RESPONSIVE, RESPONDS = 6, 0.03
@@ -78,6 +76,7 @@ class Climber:
         self._preference = _preference(view, axis)
         self._states: dict[int, RampState] = {}
         self._climbed: set[int] = set()
+        self._finished: set[int] = set()
         self._told: set[int] = set()
         self._chain: int | None = None
         self._most_for_finish = FINISH_SHARE * view.room.whole
@@ -91,7 +90,10 @@ class Climber:
             self._interior.see(trial)
             if trial.number:
                 self._gauge.see(trial)
-                self._state(view.chains.number(trial.index)).see(trial, view.chains.level(trial.index))
+                state, level = self._state(view.chains.number(trial.index)), view.chains.level(trial.index)
+                is_check = (check := view.study.reference) is not None and level == view.chains.level(check.index)
+                if not (is_check and level < state.level):  # a reference check does not send the climb back down
+                    state.see(trial, level)
         for chain in {view.chains.number(trial.index) for trial in new or () if not trial.number}:
             self._learn_from_guides(view, chain, self._ramps.guides[chain])
         return new is not None
@@ -99,7 +101,7 @@ class Climber:
     def propose(self, view: View) -> int | None:
         """None once nothing is left to gain."""
         chain, count = self._chain, self._ramps.count
-        quiet = chain is not None and chain not in self._climbed and self._state(chain).used < RISING
+        quiet = chain is not None and chain not in self._climbed and not self._state(chain).is_rising
         if not quiet or count >= self._reviewed + REVIEW_EVERY or chain is None or self._is_at_end(view, chain):
             self._reviewed, tops = count, self._ramps.tops(view.available)
             if tops.max() < 0:
@@ -128,6 +130,8 @@ class Climber:
         spare = np.inf if worthless else view.room.whole - finish
         if (new := self._most_promising(view, tops, seen, float(seen.values[k]), spare)) is not None:
             return new
+        if seen.values[k] < HIGH * view.scale and (again := self._unfinished(view, seen, tops, returns, spare)) >= 0:
+            return again
         is_back = leader == current and self._state(leader).level >= min(tops[leader], self._state(leader).highest)
         if view.confined or not is_back:
             return leader
@@ -136,14 +140,24 @@ class Climber:
         uses_every_trial = is_cut_short and view.room.whole == view.budget
         return leader if uses_every_trial or (can_rise and (still_rising or is_cut_short)) else None
 
+    def _unfinished(self, view: View, seen: _Prospects, tops: Indices, returns: Floats, spare: float) -> int:
+        """With time to spare and no large response yet: a chain that was given up and can still rise, or −1."""
+        for k in np.lexsort((-seen.hopes, seen.chains != self._chain)).tolist():
+            chain = int(seen.chains[k])
+            if chain not in self._finished and returns[k] < spare:
+                if self._can_rise(view, chain, tops, HOPELESS * self._patience(view)):
+                    return chain
+                self._finished.add(chain)
+        return -1
+
     def _review(self, view: View, chain: int, seen: _Prospects, tops: Indices) -> None:
         """A climb is over once it can go no further at a fair pace, or a constraint has risen before the objective."""
         k, state = int((seen.chains == chain).argmax()), self._state(chain)
-        trials = np.inf if state.used < RISING else QUICK * self._patience(view) * seen.responds(view)[k]
+        trials = QUICK * self._patience(view) * seen.responds(view)[k] if state.is_rising else np.inf
         if not self._can_rise(view, chain, tops, trials):
             self._climbed.add(chain)
         if chain not in self._told and (
-            state.used >= RISING or chain in self._climbed or seen.values[k] > HIGH * view.scale
+            state.is_rising or chain in self._climbed or seen.values[k] > HIGH * view.scale
         ):
             self._told.add(chain)
             self._forecast.add(chain, seen.hopes.item(k), state.highest)
@@ -153,7 +167,7 @@ class Climber:
         state, top = self._state(chain), int(tops[chain])
         if top < 0 or self._is_at_end(view, chain) or (state.used >= HOLD and len(state.trials) > 1):
             return False
-        if state.level != top:
+        if state.level != top or (trials == np.inf and len(state.trials) < LATEST):
             return True
         return view.trials_to_next(view.chains.index(chain, top), state.means, len(state.trials)) < trials
 
