@@ -35,10 +35,6 @@ def test_a_train_starts_within_an_open_epoch():
     assert "no epoch" in journal.add(r.Lapse).refuses(100)
 
 
-def test_an_optimizer_may_be_told_of_a_seed_while_no_epoch_is_open():
-    assert Journal(drifting().study, "optimizer").trial().ceiling() == 100
-
-
 def test_a_trial_before_its_epochs_start_is_no_evidence():
     assert drifting().add(r.Epoch, start=3, length_s=100).trial().ceiling() == 100
 

@@ -278,6 +278,17 @@ def test_from_the_third_miss_until_it_is_heard_trials_from_that_setting_on_are_i
     assert statuses(run, A2, 10.0) == ["valid"]
 
 
+def test_that_holds_at_every_other_electrode_too_but_not_for_a_reference_check():
+    run = watching(reference=Reference(A1, "leg", -1.0, 99)).read(B2, 20.0).read(B2, *near(0, 3))
+    assert [run.trial(each)[0].status for each in (B1, A1)] == ["valid", "invalid"]
+    assert run.trial(A1, "reference")[0].status == "valid"
+
+
+def test_a_repeat_does_not_displace_the_response_that_is_to_take_over():
+    run = watching().read(A2, 20.0).read(B2, 21.0).read(A2, 22.0)
+    assert run.supervisor.quality.known["trunk"].setting == B2
+
+
 @pytest.mark.parametrize(("relative", "misses"), [(0.0, 10), (0.25, 10), (1.0, 17), (2.0, 52)])
 def test_too_many_misses_for_an_all_or_none_response_are_a_fault_that_voids_what_was_not_vouched_for(relative, misses):
     """ln 10⁻⁵ / ln p is 16.6 for p = 1/2, and 51.6 for p = 4/5."""

@@ -233,3 +233,9 @@ def test_with_no_epoch_open_only_the_seeds_are_certified():
 
 def test_the_top_of_a_chain_can_be_a_ceiling():
     assert climbed().read(A4, 0.0).begin(1.0, start=39.0).certified == [*range(6)]
+
+
+def test_under_drift_each_constraint_has_its_own_part_of_the_risk():
+    one, two = (limit(),), (limit(), limit(signal="arm"))
+    risks = [Chains.of(study(*each, drift=drift)).risk for each in (one, two) for drift in (0.0, 0.2)]
+    assert risks == [0.01, 0.01, 0.01, 0.005]
