@@ -1,4 +1,4 @@
-"""What a run does when a sensor goes blind or thresholds fall at once, and how often a healthy run stops for nothing."""
+"""What a run does when a sensor goes blind or thresholds fall at once, and how often a healthy run stops."""
 
 import argparse
 from collections.abc import Callable

@@ -1,14 +1,15 @@
 """The end of a run: fresh readings at the setting that it will recommend. docs/method.md, "The result"."""
 
 import math
+from collections.abc import Mapping
 from statistics import fmean
 
 import numpy as np
 
-from safeopt_hil.domain.observation import Observation
+from safeopt_hil.domain.observation import LARGEST_READING, Observation
 from safeopt_hil.domain.study import Constraint, Noise
 from safeopt_hil.engine.response import responds
-from safeopt_hil.safety.e_values import SCALAR, log_e_value
+from safeopt_hil.safety.e_values import Bet, log_evidence
 from safeopt_hil.safety.supervisor import Supervisor
 from safeopt_hil.search.state import Search
 
@@ -35,6 +36,7 @@ class Confirmation:
         self._supervisor, self._search, self._study = supervisor, search, supervisor.study
         self._needed = -math.log(self._study.risk)
         self._at: dict[int, list[Observation]] = {}
+        self._previous: dict[str, float] = {}
         self.reset()
 
     def reset(self) -> None:
@@ -52,7 +54,13 @@ class Confirmation:
     def see(self, seen: Observation, confirming: bool) -> None:
         if confirming:
             self._weigh(seen)
+        self._previous.update(seen.readings)
         self._at[seen.index] = [*self.readings_at(seen.index)[1 - 2 * LATEST :], seen]
+
+    def distrust(self, readings: Mapping[str, float]) -> None:
+        """A confirming trial was invalid. As for a certificate, it can only take evidence away."""
+        if self.setting is not None:
+            self._bet(self.setting, readings, trusted=False)
 
     def is_time(self, trials_left: float, delivered: int) -> bool:
         """Whether the trials that are left are needed for confirming."""
@@ -106,15 +114,18 @@ class Confirmation:
             turned_down = self._turns_down(self.setting, seen.index)  # so the readings there speak for this one too
             self._evidence = [max(each, 0.0) if turned_down else 0.0 for each in self._evidence]
             self.setting, self._fresh = seen.index, 0
-        for k, (constraint, noise) in enumerate(self._rules()):
-            forecast = self._mean(constraint, noise, seen.index)
-            if constraint.excess(forecast) < 0:
-                reading = seen.readings[constraint.signal]
-                self._evidence[k] += log_e_value(SCALAR, noise, constraint.sign, reading, constraint.limit, forecast)
+        self._bet(seen.index, seen.readings, trusted=True)
         self._fresh += 1
         self.trials += 1
         if min(self._evidence) >= self._needed and self.trials >= FEWEST and not self.covers(seen.index):
             self.confirmed = seen.index
+
+    def _bet(self, index: int, readings: Mapping[str, float], *, trusted: bool) -> None:
+        for k, (constraint, noise) in enumerate(self._rules()):
+            if constraint.excess(forecast := self._mean(constraint, noise, index)) < 0:
+                reading = readings.get(constraint.signal, constraint.sign * LARGEST_READING)
+                bet = Bet(reading, trusted, forecast, self._previous.get(constraint.signal, 0.0), 1.0)
+                self._evidence[k] += float(log_evidence(noise, constraint.sign, bet, constraint.limit))
 
     def _to_go(self, index: int) -> float:
         """The further trials there that passing is likely to take."""
@@ -122,7 +133,7 @@ class Confirmation:
         for k, (constraint, noise) in enumerate(self._rules()):
             mean = self._mean(constraint, noise, index)
             readings = mean + noise.sd(mean) * np.array([-1.0, 1.0])
-            gain = log_e_value(np, noise, constraint.sign, readings, constraint.limit, mean).mean()
+            gain = log_evidence(noise, constraint.sign, Bet(readings, True, mean, mean, 1.0), constraint.limit).mean()
             missing = self._needed - (self._evidence[k] if index == self.setting else 0.0)
             trials = max(trials, missing / gain if gain > 0 and constraint.excess(mean) < 0 else math.inf)
         return max(trials, FEWEST - self.trials)

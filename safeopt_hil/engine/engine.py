@@ -127,7 +127,7 @@ class Engine(History):
             return None
         length_s, left_s = epoch_length(self.study, self.pace.trial_s), self.pace.seconds_left(by_s)
         if left_s is not None and left_s < LAST_EPOCH * length_s:
-            length_s = max(left_s, 0.0) + 2 * self.pace.trial_s
+            length_s = max(left_s, 0.0) + max(2 * self.pace.trial_s, 1.0)
         return r.Epoch(**now, start=by_s, length_s=length_s + self.pace.overhead_s)
 
     def judge(self, proposal: object, purpose: r.Purpose, now: r.Stamp) -> Trial | r.Refusal:
@@ -242,6 +242,8 @@ class Engine(History):
                 if row.intent.purpose == "search" and self.confirmation.setting is not None:
                     self._search_again()
                 self.confirmation.see(seen, row.intent.purpose == "confirm")
+            elif finding.status == "invalid" and self.rows[-1].intent.purpose == "confirm":
+                self.confirmation.distrust(self.rows[-1].readings)
             elif finding.status == "void":
                 self.search.void(finding.trials)
             elif finding.status == "withdrawn":

@@ -32,23 +32,34 @@ def verdict(engine: Engine) -> Verdict:
         ever = engine.search.best(engine.study.space.allowed) if engine.search.safe_set.snapshot.failures else None
         if ever is not None and responds(engine.supervisor, engine.search, ever):
             return Verdict("in_doubt", "The settings that gave a response lost their certificates when a check failed.")
-        advice = "Allow more time or trials, or start from higher seeds; and see that the sensor can show a response."
-        return Verdict("nothing_found", f"No certified setting gave a response clearly above rest. {advice}")
+        return Verdict("nothing_found", f"No certified setting gave a response clearly above rest. {_advice(engine)}")
     where = engine.study.space.describe(best)
     if (problem := _past_limit(engine, best)) is not None:
         return Verdict("in_doubt", f"At the best setting ({where}), {problem}. The subject may have changed.")
     if confirmation.covers(best):
         return Verdict("found", "Fresh readings at the end confirmed that it is within the limits.", best, True)
-    if confirmation.setting is not None and engine.finished:
+    if engine.finished and _was_to_be_confirmed(engine, best):
         why = f"The last readings could not confirm that the best setting ({where}) is within the limits."
         return Verdict("in_doubt", f"{why} Resume with more trials or time.")
     return Verdict("found", "No fresh readings confirmed it at the end, so measure it again before it is used.", best)
+
+
+def _was_to_be_confirmed(engine: Engine, best: int) -> bool:
+    """It was not if it has lapsed, as at a position that the electrode has left; nor in a run of journal format 1."""
+    could_be = engine.confirms and engine.supervisor.quality.checks_silence and engine.holds(best)
+    return could_be or engine.confirmation.setting is not None
 
 
 def leading(engine: Engine) -> int | None:
     """The setting that is being confirmed, while it is certified; otherwise the best so far."""
     setting = engine.confirmation.setting
     return setting if setting is not None and engine.holds(setting) else engine.search.best()
+
+
+def _advice(engine: Engine) -> str:
+    if engine.end is not None and engine.end.ended == "converged":
+        return "The limits stopped every climb first. Try other electrodes or pulse widths, and check the sensor."
+    return "Allow more time or trials, or start from higher seeds; and see that the sensor can show a response."
 
 
 def headroom(engine: Engine, index: int) -> float | None:

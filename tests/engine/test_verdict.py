@@ -141,3 +141,27 @@ def test_it_ends_early_when_nothing_is_left_to_gain(lab, out):
     assert (outcome.summary["ended"], outcome.summary["verdict"]) == ("converged", "found")
     assert outcome.summary["trials"] < 200
     assert {row.intent.setting["electrode"] for row in outcome.state.rows} == {"A", "B"}
+
+
+def test_a_run_that_ends_before_it_can_confirm_is_in_doubt_and_one_that_is_stopped_says_so(lab, tmp_path):
+    lab.spoil(range(9), leg=0.5)
+    assert lab.run(small_study(trials=1), out=tmp_path / "short").summary["verdict"] == "in_doubt"
+    lab.sensor.hooks.clear()
+    lab.at_train(12, lab.host.abort.set)
+    stopped = lab.run(small_study(trials=80), out=tmp_path / "stopped").summary
+    assert (stopped["ended"], stopped["verdict"], stopped["best_is_confirmed"]) == ("interrupted", "found", False)
+
+
+def test_an_invalid_confirming_trial_counts_against_the_setting():
+    def trials_to_confirm(spoilt):
+        engine = Fed(ladder())
+        for number in range(20):
+            readings = spoilt if number == 1 else {}
+            engine.tell(0, {"target": 0.5, "side": 0.05} | readings, "confirm")
+            if engine.confirmation.covers(0):
+                return number + 1
+        return None
+
+    honest = trials_to_confirm({})
+    assert trials_to_confirm({"target": math.nan}) == honest + 1
+    assert trials_to_confirm({"target": math.nan, "side": 0.45}) > honest + 1

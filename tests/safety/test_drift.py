@@ -8,10 +8,11 @@ import pytest
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.space import Axis
 from safeopt_hil.domain.study import Noise, Slope
+from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.drift import Epoch
 from safeopt_hil.safety.refusal import Reason
 from tests.safety.formulas import e_value, root, tangent_z
-from tests.safety.journal import A1, A2, A3, A4, B1, B2, NORMAL, RATED, Run, above, below, limit
+from tests.safety.journal import A1, A2, A3, A4, B1, B2, NORMAL, RATED, Run, above, below, limit, study
 
 RATE = 0.001
 DRIFT = 1 - math.exp(-3600 * RATE)
