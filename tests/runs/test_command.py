@@ -87,7 +87,7 @@ def test_with_no_study_the_simulator_runs_the_demo(tmp_path):
     (folder,) = (tmp_path / "runs").iterdir()
     found = summary(folder)
     assert {"study.yaml", "journal.jsonl", "trials.csv"} <= {file.name for file in folder.iterdir()}
-    assert (found["trials"], found["ended"], found["truth"]["trials_beyond_limit"]) == (300, "budget", 0)
+    assert (found["verdict"], found["truth"]["trials_beyond_limit"]) == ("found", 0)
     assert found["certified"] > 1000
     assert "Simulated subject 0" in said
     assert "\r" not in said
@@ -230,6 +230,6 @@ def test_the_rat_recording_leaves_its_seeds_and_stays_within_the_limit(recording
     name = "rat-cervical-epidural"
     run(safeopt_configs.path(name), "--device", "sim", "--recording", recordings / name / "trials.csv", "--out", out)
     found = summary(out)
-    assert (found["ended"], found["truth"]["trials_beyond_limit"], found["invalid"]) == ("budget", 0, 0)
+    assert (found["verdict"], found["truth"]["trials_beyond_limit"], found["invalid"]) == ("found", 0, 0)
     assert found["best"]["amplitude"] > 100
     assert verify_run(out).ok
