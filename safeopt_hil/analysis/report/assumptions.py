@@ -200,7 +200,7 @@ class _ConstraintChecks:
         times: Floats = self._times - self._mean_times[self._at]
         sds: Floats = np.sqrt(self._variances[self._at])
         scaled: Floats = self._constraint.sign * (self._values - self._means[self._at]) / sds
-        error = math.sqrt((times @ times) * max(scaled @ scaled / repeats, 1.0)) or 1.0
+        error = math.sqrt((times @ times) * max(float(scaled @ scaled) / repeats, 1.0)) or 1.0
         failed = float((scaled - self._drift_per_s[self._at] * times / sds) @ times) > CLEAR_SE * error
         seen = f"{'a' if failed else 'no'} faster trend towards the limit in {repeats:,} repeats"
         return self._check("drift", declared, seen, _verdict(failed))
