@@ -122,7 +122,8 @@ def test_a_recommendation_that_was_never_tried_says_so(lab, out, simulated):
     """A model that expects much everywhere is most hopeful where a poor reading has not reached."""
     study = small_study(model={"leg": {"mean": 5, "sd": 0.1, "lengthscales": {"amplitude": "5 uA"}}})
     lab.spoil([1], leg=0.5)
-    lab.run(study, out=out, trials=1, report=True)
+    lab.router.hooks["select"] = lambda trial, electrode: lab.host.abort.set() if trial == 2 else None
+    lab.run(study, out=out, report=True)
     assert "Never tried." in text_of(out)
     assert "Never tried." not in text_of(simulated.folder)
 
