@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.quality import FIRST_SEED
-from benchmarks.subjects import array_study
+from benchmarks.subjects import Rectified, array_study
 from safeopt_hil import Optimizer, Study
 from safeopt_hil.analysis.baselines import careful_ramp
 from safeopt_hil.analysis.parallel import in_parallel
@@ -17,8 +17,10 @@ from safeopt_simulators.blind import Blindness, BlindSensor
 from safeopt_simulators.spinal import SpinalCord
 
 MINUTES, JUMP_MINUTES = 10, 6
-LATEST_FAULT, LATEST_AFTER_RESPONSE = 150, 20
+LATEST_FAULT, LATEST_AFTER_RESPONSE = 150, 5
 """A sensor fails after up to so many trials: from the start, or from its signal's first clear response."""
+ONE_ELECTRODE = {"seeds": [{"electrode": "E11", "amplitude": "100 uA", "frequency": "all"}]}
+"""Given a choice of electrodes, the search seldom meets a clear side effect."""
 
 
 class Case(NamedTuple):
@@ -28,13 +30,15 @@ class Case(NamedTuple):
     method: Method = Optimizer
     times: int = 1
     minutes: float = MINUTES
+    study: dict[str, Any] | None = None
 
 
 def blind(kind: Blindness, study: Study, seed: int) -> BlindSensor:
     """With no `alive` signal, a lead comes off or a gain drops only after the signal has responded."""
     waits = study.constraints[0].alive is None and kind != "unit"
     after = int(np.random.default_rng(seed).integers(LATEST_AFTER_RESPONSE if waits else LATEST_FAULT))
-    return BlindSensor(SpinalCord(study, seed), study.constraints[0], kind, after, once_responded=waits)
+    subject = (Rectified if waits else SpinalCord)(study, seed)
+    return BlindSensor(subject, study.constraints[0], kind, after, once_responded=waits)
 
 
 def jumps(study: Study, seed: int) -> SpinalCord:
@@ -45,8 +49,8 @@ def jumps(study: Study, seed: int) -> SpinalCord:
 CASES = [
     Case("wrong unit", partial(blind, "unit"), alive=False),
     *(Case(f"sensor: {kind}", partial(blind, kind)) for kind in ("unit", "off", "gain", "stuck", "lag", "nan")),
-    Case("lead off after a response", partial(blind, "off"), alive=False, times=2),
-    Case("gain drops after a response", partial(blind, "gain"), alive=False, times=2),
+    Case("lead off after a response", partial(blind, "off"), alive=False, study=ONE_ELECTRODE),
+    Case("gain drops after a response", partial(blind, "gain"), alive=False, study=ONE_ELECTRODE),
     Case("healthy, lognormal", SpinalCord, alive=False),
     Case("healthy, all or none", partial(SpinalCord, all_or_none=True), alive=False),
     Case("healthy, correlated at 0.8", partial(SpinalCord, correlation=0.8)),
@@ -87,7 +91,7 @@ def main() -> None:
     ]
     print(f"| Case | {' | '.join(names)} |\n|---|---|{'--:|' * (len(names) - 1)}")
     for case in (case for case in CASES if arguments.only in case.name):
-        study = array_study(case.minutes, alive=case.alive)
+        study = array_study(case.minutes, alive=case.alive, **case.study or {})
         seeds = [(FIRST_SEED + k,) for k in range(case.times * arguments.runs)]
         runs = np.array(in_parallel(partial(one, case, study), seeds), dtype=int)
         runs = runs[runs[:, 0] > 0]  # a signal that never responded cannot fail after its response
