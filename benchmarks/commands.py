@@ -24,6 +24,7 @@ import numpy as np
 import yaml
 
 import safeopt_configs
+from benchmarks.long_runs import write_long_study
 from benchmarks.scaling_studies import Case, build
 from safeopt_hil import Optimizer, Report, Study, load_study, read_run, run_study, verify_run
 from safeopt_simulators.spinal import SpinalCord
@@ -60,10 +61,10 @@ def ask_and_tell(study: Study, seed: int) -> None:
         optimizer.tell(setting, subject.sample(setting))
 
 
-def on_a_run(seed: int, trials: int, large: bool) -> Iterator[Job]:
-    """A run of the demo, and then what is done with its folder. The resume delivers one more trial."""
-    run = ["run", DEMO, "--device=sim", f"--seed={seed}", f"--trials={trials}", "--out=out"]
-    given, target_s = f"{trials:,} trials, {load_study(DEMO).space.size:,} settings", None if large else 3.0
+def on_a_run(study: str, seed: int, trials: int, large: bool) -> Iterator[Job]:
+    """A run, and then what is done with its folder. The resume delivers one more trial."""
+    run = ["run", study, "--device=sim", f"--seed={seed}", f"--trials={trials}", "--out=out"]
+    given, target_s = f"{trials:,} trials, {load_study(study).space.size:,} settings", None if large else 3.0
     yield Job("run --device sim", given, run, None if large else 5.0, large)
     kept = Path("out").rename(f"run-{trials}")
     if (delivered := len(read_run(kept).rows)) != trials:
@@ -89,19 +90,20 @@ def jobs(seed: int, trials: int) -> Iterator[Job]:
         given = f"{load_study(path).space.size:,} settings"
         yield Job("check", given, ["check", path], 1.0)
         yield Job("load_study()", given, lambda path=path: load_study(path))
-    yield from on_a_run(seed, trials, large=False)
+    yield from on_a_run(DEMO, seed, trials, large=False)
     given = f"{trials:,} trials, {load_study(DEMO).space.size:,} settings"
     options = {"device": "sim", "seed": seed, "trials": trials, "out": "out"}
     yield Job("run_study(report=False)", given, lambda: run_study(DEMO, **options, report=False))
     study = load_study(yaml.safe_load(Path(DEMO).read_text(encoding="utf-8")) | {"trials": trials})
     yield Job("Optimizer.ask() and tell()", given, lambda: ask_and_tell(study, seed))
-    yield from on_a_run(seed, 10 * trials, large=True)
+    write_long_study(Path("long.yaml"))
+    yield from on_a_run("long.yaml", seed, 10 * trials, large=True)
     for rows in (2 * trials, 100 * trials):
         write_pilot("pilot.csv", seed, rows)
         yield Job("fit", f"{rows:,} rows, 16 electrodes, 3 signals", ["fit", "pilot.csv"], large=True)
-    for subjects in (1, 20):
+    for subjects in (1, 5):
         words = ["rehearse", ARRAY, f"--subjects={subjects}", f"--seed={seed}", f"--trials={trials}", "--out=out"]
-        yield Job("rehearse", f"{subjects} × 6 cases, {trials:,} trials", words, large=True)
+        yield Job("rehearse", f"{subjects} × 10 cases, {trials:,} trials", words, large=True)
     functions = max(trials // 3, 2)
     words = ["paper", "synthetic", f"--functions={functions}", f"--seed={1000 * seed}", "--out=out"]
     yield Job("paper synthetic", f"{functions} functions", words, 60.0, large=True)

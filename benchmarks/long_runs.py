@@ -17,6 +17,12 @@ import yaml
 from benchmarks.subjects import array_study
 
 
+def write_long_study(path: Path) -> None:
+    study = yaml.safe_load(array_study(100_000, strategy="ramp", valid_for="100 h").text)
+    study["space"]["frequency"] = {"from": "10 Hz", "to": "80 Hz", "count": 20}
+    path.write_text(yaml.safe_dump(study, sort_keys=False), encoding="utf-8")
+
+
 def command(*words: str) -> tuple[float, float, float]:
     """Wall seconds, processor seconds and peak megabytes. Not on Windows."""
     start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -34,12 +40,10 @@ def main() -> None:
     parser.add_argument("--trials", type=int, nargs="+", default=[500, 5000, 20_000])
     parser.add_argument("--seed", default="7")
     options = parser.parse_args()
-    study = yaml.safe_load(array_study(100_000, strategy="ramp", valid_for="100 h").text)
-    study["space"]["frequency"] = {"from": "10 Hz", "to": "80 Hz", "count": 20}
     print("| Trials | `run`, processor (s) | Peak memory (MB) | `report` (s) | `verify` (s) | `run --resume` (s) |")
     print("| ---: " * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        (path := Path(scratch, "study.yaml")).write_text(yaml.safe_dump(study, sort_keys=False), encoding="utf-8")
+        write_long_study(path := Path(scratch, "study.yaml"))
         for trials in options.trials:
             out = str(Path(scratch, "run"))
             run = "run", str(path), "--device=sim", f"--seed={options.seed}", f"--trials={trials}", f"--out={out}"
