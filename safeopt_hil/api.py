@@ -140,7 +140,7 @@ def _write_up(outcome: Outcome, journal: Journal, report: bool) -> Outcome:
         problems.append(
             f"Cannot write the tables in {path} ({error.strerror}). --resume makes them again from the journal."
         )
-    return replace(outcome, no_report=_report(path)) if report else outcome
+    return replace(outcome, no_report=_report(outcome, journal)) if report else outcome
 
 
 def _backend(device: str | None, port: str | None, own: OwnDevices) -> r.Backend | None:
@@ -155,12 +155,12 @@ def _backend(device: str | None, port: str | None, own: OwnDevices) -> r.Backend
     return "virtual" if port == backends.VIRTUAL else "serial" if device else None
 
 
-def _report(path: Path) -> str | None:
+def _report(outcome: Outcome, journal: Journal) -> str | None:
     """Why the report could not be written, if so. That must never hide how the run ended."""
     try:
         from safeopt_hil.analysis.report.documents import Report
 
-        Report(path).write()
+        Report(outcome.folder, opened=(outcome.state.study, journal.records)).write()
     except Exception as error:
         return str(error) if isinstance(error, OSError | InputError) else repr(error)
     return None

@@ -1,5 +1,6 @@
 """A run folder, read back once, with everything that the page and the plots need of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -14,6 +15,7 @@ from safeopt_hil.analysis.report.quantities import number
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.space import Floats, Indices, Mask
+from safeopt_hil.domain.study import Study
 from safeopt_hil.engine.engine import Engine, replay
 from safeopt_hil.engine.verdict import verdict
 from safeopt_hil.runs.backends import subject_of
@@ -23,6 +25,8 @@ from safeopt_simulators.reachable import safe
 
 MOST_STEPS = 100
 """Each look at the search costs a pass over D, and a plot shows no finer detail than this."""
+Opened = tuple[Study, Sequence[r.Record]]
+"""A run's study and its journal's records."""
 
 
 class Estimate(NamedTuple):
@@ -69,10 +73,10 @@ class Findings:
         colour: Of what is certified. Green is kept for a run that found something.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, opened: Opened | None = None) -> None:
         self.folder = folder
         self.name = folder.resolve().name
-        self.study, records = open_run(folder)
+        self.study, records = opened or open_run(folder)
         if self.study.limits is None:
             raise InputError(f"A report describes trains, and the study of {folder} has none. Read its trials.csv.")
         self.steps: list[Step] = []
