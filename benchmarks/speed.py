@@ -24,8 +24,8 @@ LATE_STEPS = 5
 LONGEST = 600
 GRIDS = [  # the shape, the ratio to reach, a lengthscale that leaves much to explore, and one that soon leaves nothing
     ((50, 50), 30, 0.12, 0.25),
-    ((10, 10, 10, 10), 50, 0.5, 1.2),
-    ((10, 20, 20, 25), 50, 0.5, 1.6),
+    ((10, 10, 10, 10), 100, 0.5, 1.2),
+    ((10, 20, 20, 25), 100, 0.5, 1.6),
 ]
 
 

@@ -49,8 +49,8 @@ def jumps(study: Study, seed: int) -> SpinalCord:
 CASES = [
     Case("wrong unit", partial(blind, "unit"), alive=False),
     *(Case(f"sensor: {kind}", partial(blind, kind)) for kind in ("unit", "off", "gain", "stuck", "lag", "nan")),
-    Case("lead off after a response", partial(blind, "off"), alive=False, times=2, study=ONE_ELECTRODE),
-    Case("gain drops after a response", partial(blind, "gain"), alive=False, times=2, study=ONE_ELECTRODE),
+    Case("lead off after a response", partial(blind, "off"), alive=False, study=ONE_ELECTRODE),
+    Case("gain drops after a response", partial(blind, "gain"), alive=False, study=ONE_ELECTRODE),
     Case("healthy, lognormal", SpinalCord, alive=False),
     Case("healthy, all or none", partial(SpinalCord, all_or_none=True), alive=False),
     Case("healthy, correlated at 0.8", partial(SpinalCord, correlation=0.8)),
