@@ -68,8 +68,7 @@ EQUIVALENT = {
     ],
     "Only whether it is NaN is asked.": ["repeats: see: now + before -> now - before"],
     "Only a known setting can be missed. The type checker needs to be told.": [
-        "signal_quality: _unseeing: known.distrusted and known.setting is not None and (trial.index >= known.setting)"
-        " -> known.distrusted and trial.index >= known.setting"
+        "blindness: distrusts: self.setting is None or not self.distrusted -> not self.distrusted"
     ],
     "A trial has a train just if the study has limits. The type checker needs both.": [
         f"supervisor: _judged: self.study.limits and trial.train -> {after}"
