@@ -14,6 +14,8 @@ from safeopt_hil.model.gp import GaussianProcess, blocks
 from safeopt_hil.model.kernels import GridKernel
 from safeopt_hil.study.priors import Prior, declared_scale, modelled, prior_for
 
+SCALE_STEP = 4.0
+"""A scale that is not declared is a power of this, so it may be that many times the largest reading."""
 BACKLOG = 96
 """The most waiting readings that are prepared for together, as when a long run is replayed."""
 EXACT_TRIALS, EXACT_ROWS = 1000, 64
@@ -127,13 +129,13 @@ class Beliefs:
         return float(self._study.objective.value(readings) if name == self.names[0] else readings.get(name, math.nan))
 
     def scale(self, name: str) -> float:
-        """A large value of the signal. With none declared, the power of 4 at or above the largest reading."""
+        """A large value of the signal. With none declared, the power of SCALE_STEP at or above the largest reading."""
         if (declared := self._declared[name]) is not None:
             return declared
         seen, largest = self._largest.get(name, (0, 0.0))
         largest = max([largest, *(abs(self.value(name, each.readings)) for each in self.observations[seen:])])
         self._largest[name] = len(self.observations), largest
-        return 4.0 ** math.ceil(math.log(min(max(largest, 1e-100), 1e100), 4)) if largest else 1.0
+        return SCALE_STEP ** math.ceil(math.log(min(max(largest, 1e-100), 1e100), SCALE_STEP)) if largest else 1.0
 
     def __getitem__(self, name: str) -> Belief:
         scale = self.scale(name)

@@ -9,6 +9,7 @@ import numpy as np
 
 from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.space import Floats, Indices, Mask
+from safeopt_hil.model.beliefs import SCALE_STEP
 from safeopt_hil.safety.chains import turns_down_freely
 from safeopt_hil.search.strategies.interior import Interior
 from safeopt_hil.search.strategies.ramp_forecast import RampForecast
@@ -130,7 +131,8 @@ class Climber:
         spare = np.inf if worthless else view.room.whole - finish
         if (new := self._most_promising(view, tops, seen, float(seen.values[k]), spare)) is not None:
             return new
-        if seen.values[k] < HIGH * view.scale and (again := self._unfinished(view, seen, tops, returns, spare)) >= 0:
+        large = HIGH * view.scale / (1 if view.study.objective.scale else SCALE_STEP)
+        if seen.values[k] < large and (again := self._unfinished(view, seen, tops, returns, spare)) >= 0:
             return again
         is_back = leader == current and self._state(leader).level >= min(tops[leader], self._state(leader).highest)
         if view.confined or not is_back:
