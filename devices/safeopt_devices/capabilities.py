@@ -32,7 +32,12 @@ class Steps:
 
 @dataclass(frozen=True)
 class Capabilities:
-    """`default_gap_us` serves a study that names no gap."""
+    """Each range is that of the `Train` field of its name. Left out, a waveform is one that the device cannot make.
+
+    Attributes:
+        default_gap_us: Serves a study that names no gap.
+        contacts: The most channels between which one train's current can be shared.
+    """
 
     channels: Steps
     amplitude_ua: Steps
@@ -43,19 +48,46 @@ class Capabilities:
     measures_current: bool
     default_gap_us: int = 0
     polarities: tuple[Polarity, ...] = ("cathodic", "anodic")
+    monophasic: bool = False
+    asymmetry: Steps | None = None
+    burst: Steps | None = None
+    carrier_us: Steps | None = None
+    ramp: Steps | None = None
+    contacts: int = 0
 
     def require(self, train: Train, device: str) -> None:
         """Raise TrainError, with the nearest values that would work, unless every field can be produced exactly."""
-        for what, value, unit, steps in (
+        self.require_waveform(train, device)
+        fields = [
             ("channel", train.channel, "", self.channels),
+            *(("channel", each.channel, "", self.channels) for each in train.contacts),
             ("amplitude", train.amplitude_ua, " uA", self.amplitude_ua),
             ("pulse width", train.width_us, " us", self.width_us),
-            ("gap", train.gap_us, " us", self.gap_us),
+            ("gap", train.gap_us, " us", None if train.monophasic else self.gap_us),
             ("period", train.period_us, " us", self.period_us),
             ("pulse count", train.pulses, "", self.pulses),
-        ):
-            if value not in steps:
+            ("asymmetry", train.asymmetry, "", self.asymmetry if train.asymmetry > 1 else None),
+            ("a burst of", train.burst, " pulses", self.burst if train.burst > 1 else None),
+            ("carrier period", train.carrier_us, " us", self.carrier_us if train.burst > 1 else None),
+            ("a ramp of", train.ramp, " pulses", self.ramp if train.ramp else None),
+        ]
+        for what, value, unit, steps in fields:
+            if steps is not None and value not in steps:
                 nearest = " or ".join(f"{near}{unit}" for near in steps.around(value))
                 raise TrainError(f"The {device} cannot do {what} {value}{unit}. Nothing was sent. Use {nearest}.")
         if train.polarity not in self.polarities:
             raise TrainError(f"The {device} has no {train.polarity} polarity. Use {self.polarities[0]}.")
+
+    def require_waveform(self, train: Train, device: str) -> None:
+        """Raise TrainError if the train is of a kind that has not been declared."""
+        for what, is_asked, is_declared in (
+            ("monophasic pulses", train.monophasic, self.monophasic),
+            ("asymmetric pulses", train.asymmetry > 1, self.asymmetry),
+            ("bursts on a carrier", train.burst > 1, self.burst and self.carrier_us),
+            ("ramps", train.ramp, self.ramp),
+            (f"a train over {len(train.contacts)} contacts", train.contacts, len(train.contacts) <= self.contacts),
+        ):
+            if is_asked and not is_declared:
+                raise TrainError(
+                    f"The {device} cannot make {what}. Nothing was sent. Use another waveform or stimulator."
+                )

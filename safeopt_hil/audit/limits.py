@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from safeopt_devices.errors import TrainError
 from safeopt_hil.domain.records import Intent
-from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.stimulus import train_for, train_record
 from safeopt_hil.domain.study import Study
 
 ROUNDING_S = 1e-6
@@ -33,8 +33,9 @@ def require_within_limits(study: Study, usage: Usage, index: int, intent: Intent
     if (limits := study.limits) is None:
         return
     train = train_for(study, index)
-    for name in vars(train) | intent.train:
-        if (sent := intent.train.get(name)) != (meant := vars(train).get(name)):
+    record = train_record(train)
+    for name in record | intent.train:
+        if (sent := intent.train.get(name)) != (meant := record.get(name)):
             raise TrainError(f"the train sent had {name} {sent}, and its setting means {meant}.")
     phase_pc, after = train.amplitude_ua * train.width_us, usage_after(study, usage, index, intent)
     for name, amount, limit, unit in [

@@ -1,17 +1,18 @@
 """The one place that turns a setting into a train, and the one formula for a train's dose."""
 
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from functools import lru_cache
 from typing import cast
 
 from safeopt_devices.errors import TrainError
 from safeopt_devices.protocols import Polarity, Train
-from safeopt_hil.domain.records import Purpose
+from safeopt_hil.domain.records import Purpose, Values
 from safeopt_hil.domain.space import Value
 from safeopt_hil.domain.study import Study
 
 LONE_PULSE_PERIOD_US = 25_000
 """Devices want a period even for one pulse. A study with no frequency gets the next one above this that they have."""
+_PLAIN = {each.name: each.default for each in fields(Train) if each.default is not MISSING and each.name != "polarity"}
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,14 @@ def train_for(study: Study, index: int) -> Train:
         pulses=pulses,
         polarity=cast(Polarity, setting.get("polarity", "cathodic")),
     )
+
+
+def train_record(train: Train) -> Values:
+    """A train as the journal keeps it. Its waveform is only named where it is not plain and biphasic."""
+    record = {name: value for name, value in vars(train).items() if value != _PLAIN.get(name)}
+    if train.contacts:
+        record["contacts"] = " ".join(f"{each.channel}:{each.percent}" for each in train.contacts)
+    return record
 
 
 def charge_pc(train: Train) -> int:

@@ -196,6 +196,7 @@ class Study(Frozen):
         drift: The largest share by which thresholds fall in an hour.
         carry_over: The share of an earlier run's ceilings, in the same subject, that becomes seeds.
         carried: The seeds that came so.
+        units: By signal, the unit of its readings and of its figures here, if the study names one.
     """
 
     space: Space
@@ -212,6 +213,7 @@ class Study(Frozen):
     drift: float = 0.0
     carry_over: float | None = None
     carried: tuple[int, ...] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
     models: Mapping[str, ModelSpec] = field(default_factory=dict)
     limits: Limits | None = None
     stimulator: StimulatorConfig | None = None

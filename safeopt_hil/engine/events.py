@@ -10,7 +10,7 @@ from safeopt_devices.protocols import Delivery
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import SettingError
 from safeopt_hil.domain.space import Space
-from safeopt_hil.domain.stimulus import Trial
+from safeopt_hil.domain.stimulus import Trial, train_record
 from safeopt_hil.domain.study import Schedule, Study
 from safeopt_hil.safety.refusal import Reason, Refused
 from safeopt_hil.safety.witness import Witness
@@ -49,7 +49,7 @@ def intent(space: Space, trial: Trial, witnesses: Iterable[Witness], wall: float
         trial=trial.number,
         purpose=trial.purpose,
         setting=space.setting(trial.index),
-        train=vars(trial.train) if trial.train else {},
+        train=train_record(trial.train) if trial.train else {},
         witnesses=[_grounds(witness) for witness in witnesses],
         rated=trial.rated,
     )

@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from safeopt_hil.audit import verify
 from safeopt_hil.domain import records as r
-from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.stimulus import train_for, train_record
 from tests.runs.rigs import small_study, study_dict
 
 OPENING = {"software": "0", "trials": 99, "devices": {}, "ports": {}}
@@ -42,7 +42,7 @@ class Journal:
     def intent(self, level=100, electrode="A", purpose="search", after_s=2, rated=True):
         self.trials += 1
         setting = {"electrode": electrode, "amplitude": level} if self.study.limits else {"x": level}
-        train = vars(train_for(self.study, self.study.space.index(setting))) if self.study.limits else {}
+        train = train_record(train_for(self.study, self.study.space.index(setting))) if self.study.limits else {}
         fields = {"purpose": purpose, "setting": setting, "train": train, "witnesses": [], "rated": rated}
         return self.add(r.Intent, after_s, trial=self.trials, **fields)
 

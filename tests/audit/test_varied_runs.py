@@ -2,7 +2,7 @@ import pytest
 
 from safeopt_hil.audit import verify
 from safeopt_hil.domain import records as r
-from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.stimulus import train_for, train_record
 from safeopt_hil.runs.folder import open_run
 from tests.audit.varied_runs import optimizer_run, varied_run
 
@@ -47,7 +47,7 @@ def test_a_train_that_the_run_refused_fails(runs, reason, words):
     for study, records in runs:
         for at in [at for at, each in enumerate(records) if getattr(each, "reason", "") == reason][::15]:
             refusal, trial = records[at], delivered(records[:at]) + 1
-            train = vars(train_for(study, study.space.index(refusal.setting)))
+            train = train_record(train_for(study, study.space.index(refusal.setting)))
             rested = {"t": refusal.t + 4.1, "wall": refusal.wall + 4.1}
             forged = r.Intent(
                 **rested, trial=trial, purpose="search", setting=refusal.setting, train=train, witnesses=[]

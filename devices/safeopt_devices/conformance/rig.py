@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import pytest
 
@@ -121,7 +122,7 @@ class Rig:
         can = self.config.capabilities()
         wanted = {"channel": can.channels.high, "amplitude_ua": 1230, "width_us": 150, "gap_us": 100}
         wanted |= {"period_us": 25_000, "pulses": 3} | near
-        values = {name: self.steps(name).around(value)[-1] for name, value in wanted.items()}
+        values: dict[str, Any] = {name: self.steps(name).around(value)[-1] for name, value in wanted.items()}
         return Train(**values, polarity=can.polarities[0])
 
     def steps(self, field: str) -> Steps:

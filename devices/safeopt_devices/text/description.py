@@ -122,8 +122,12 @@ class Description(StimulatorConfig):
     def capabilities(self) -> Capabilities:
         steps = self.ranges.by_field()
         return Capabilities(
-            channels=steps.pop("channel"),
-            **steps,
+            channels=steps["channel"],
+            amplitude_ua=steps["amplitude_ua"],
+            width_us=steps["width_us"],
+            gap_us=steps["gap_us"],
+            period_us=steps["period_us"],
+            pulses=steps["pulses"],
             measures_current=bool(names_in(self.done) & MEASURED.keys()),
             default_gap_us=steps["gap_us"].low,
             polarities=tuple(self.polarities),
