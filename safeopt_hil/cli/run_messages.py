@@ -15,7 +15,7 @@ from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.formatting import for_terminal
 from safeopt_hil.domain.records import Device, Note
 from safeopt_hil.runs.consent import NO_STATED_RISK
-from safeopt_hil.runs.folder import REPORT
+from safeopt_hil.runs.folder import REPORT, TRIALS
 from safeopt_hil.runs.plan import Plan
 
 
@@ -71,6 +71,7 @@ def _summary(outcome: Outcome) -> list[str]:
     summary, state, why = outcome.summary, outcome.state, outcome.no_report
     ended, troubled = summary["ended"], summary["ended"] in ("halted", "fault")
     took = format_minutes(state.usage.session_s(state.last.t))
+    table = summary.get("trials_file", "")
     rows = [
         ("Result", f"{verdict_text.headline(summary)}. {verdict_text.explanation(state, summary)}"),
         *_best(outcome),
@@ -81,6 +82,7 @@ def _summary(outcome: Outcome) -> list[str]:
         ("Certified", f"{summary['certified']:,} of {summary['settings']:,} settings, from {len(state.study.seeds):,}"),
         *_truth(outcome),
         ("Folder", str(outcome.folder)),
+        ("Table", table and f"{outcome.folder / table}, since another program holds {TRIALS} open"),
         ("Report", f"not written ({why}); try `safeopt-hil report`" if why else str(outcome.folder / REPORT)),
     ]
     if ended in ("halted", "fault", "interrupted"):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -14,11 +15,21 @@ SUPERSEDED = "superseded.txt"
 """Left in a folder whose record was damaged in mid-run. It says where the whole record went."""
 
 
+def sync(descriptor: int) -> None:
+    """Put what was written on disk. On macOS, `fsync` leaves it in the drive's own cache."""
+    os.fsync(descriptor)
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # a network drive has no such call
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
 def write_synced(path: Path, mode: Literal["xb", "ab"], data: bytes) -> None:
     with path.open(mode) as file:
         file.write(data)
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
 
 
 def sync_names(folder: Path) -> None:
@@ -26,6 +37,6 @@ def sync_names(folder: Path) -> None:
     if sys.platform != "win32":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)

@@ -153,16 +153,20 @@ def as_run(study: Study, header: Header, trials: int) -> Study:
     return replace(with_ceilings(study, header.ceilings), trials=trials)
 
 
-def replace_file(path: Path, data: bytes) -> None:
+def replace_file(path: Path, data: bytes) -> Path:
     """For the files that are made from the journal. A reader sees the old one or the new one, never a part.
 
-    A table of trials that holds anything which the new one lacks is kept under another name.
+    A table of trials that holds anything which the new one lacks is kept under another name. On Windows a file that
+    a spreadsheet holds open cannot be replaced, so the new one then goes beside it. Returns where it went.
     """
     if path.name == TRIALS and path.is_file() and table_holds_more(old := path.read_bytes(), data):
         write_synced(free_name(str(path.with_name("trials-earlier")), path.suffix), "xb", old)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         write_synced(draft, "xb", data)
-        draft.replace(path)
+        try:
+            return draft.replace(path)
+        except PermissionError:
+            return draft.replace(free_name(str(path.with_name(f"{path.stem}-latest")), path.suffix))
     finally:
         draft.unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from safeopt_hil.domain.errors import JournalError
 from safeopt_hil.domain.records import FORMAT, Header, Intent, Record
+from safeopt_hil.runs.files import sync
 from safeopt_hil.runs.record_copy import RecordCopy
 
 MAX_LINE_BYTES = 1_000_000
@@ -160,7 +161,7 @@ class Journal:
         while data:
             data = data[os.write(self._file.fileno(), data) :]
         if self.synced:
-            os.fsync(self._file.fileno())
+            sync(self._file.fileno())
         self._ragged = False
 
     def _lock(self) -> None:

@@ -82,7 +82,8 @@ def write_outputs(folder: Path, state: Engine, summary: dict[str, Any]) -> None:
     headers, rows = trial_table(state)
     table = io.StringIO()
     csv.writer(table).writerows([map(_inert, headers), *(map(_inert, row) for row in rows)])
-    replace_file(folder / TRIALS, table.getvalue().encode())
+    if (written := replace_file(folder / TRIALS, table.getvalue().encode())).name != TRIALS:
+        summary["trials_file"] = written.name
     replace_file(folder / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
 
 

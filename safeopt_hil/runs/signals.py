@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from safeopt_hil.runs.console_close import holding_off_close
+
 _ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 _BACKGROUND = ("SIGTTIN", "SIGTTOU")
 """These suspend a background job that uses its terminal."""
@@ -18,6 +20,7 @@ def stop_on_signals(abort: threading.Event, *, may_suspend: bool = False) -> Ite
     """Within this, a signal that would end or suspend the process sets `abort`. Yields the numbers of those caught.
 
     Only the main thread can catch signals, so in any other this does nothing. `nohup` is respected.
+    On Windows, closing the console sets `abort` too, in any thread.
     `may_suspend` leaves Ctrl-Z alone, for a command that holds no stimulator.
     """
     caught: list[int] = []
@@ -36,7 +39,8 @@ def stop_on_signals(abort: threading.Event, *, may_suspend: bool = False) -> Ite
             if number is not None and (name not in _MAY_STAY_IGNORED or signal.getsignal(number) is not signal.SIG_IGN):
                 before[number] = signal.signal(number, flag)
     try:
-        yield caught
+        with holding_off_close(abort.set):
+            yield caught
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
