@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any
@@ -28,25 +29,29 @@ _SPELLED_OUT = {r"sec(ond)?s?$": "s", r"min(ute)?s?$": "min", r"(hr|hour)s?$": "
 _FACTORS = {unit: {name.lower(): Decimal(factor) for name, factor in each.items()} for unit, each in UNITS.items()}
 
 
+def spelling(unit: str) -> str:
+    """A unit in the spelling of `_FACTORS`."""
+    unit = unit.translate(_LOOKALIKES).lower()
+    for written, symbol in _SPELLED_OUT.items() if unit else ():
+        unit = re.sub(written, symbol, unit)
+    return unit
+
+
 def _split(value: object) -> tuple[str, str] | None:
     """The number, and what follows it in the spelling of `_FACTORS`."""
     text = str(value)
     match = re.fullmatch(rf"({_NUMBER})(.*)", text.translate(_LOOKALIKES).strip()) if len(text) <= 100 else None
-    if match is None:
-        return None
-    rest = match[2].lower()
-    for spelling, symbol in _SPELLED_OUT.items() if rest else ():
-        rest = re.sub(spelling, symbol, rest)
-    return match[1], rest
+    return match and (match[1], spelling(match[2]))
 
 
-def _parse(value: object, factors: dict[str, Decimal], wanted: str) -> float:
+def parse_scaled(value: object, size_of: Callable[[str], Decimal | None], wanted: str) -> float:
+    """The number times the size of the unit that follows it. Raises ValueError, which says what was `wanted`."""
     number, unit = _split(value) or ("", None)
-    if unit not in factors:
+    if unit is None or (size := size_of(unit)) is None:
         raise ValueError(f"{value!r:.60} is not {wanted}" if value != "" else f"it is empty, and must be {wanted}")
     if re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", number):
         raise ValueError(f"{number} is ambiguous: write {number.replace(',', '')} or {number.replace(',', '.')}")
-    result = float(Decimal(number.replace(",", ".")) * factors[unit])
+    result = float(Decimal(number.replace(",", ".")) * size)
     if abs(result) > LARGEST or 0 < abs(result) < 1 / LARGEST:
         raise ValueError(f"{value!r} is too {'large' if abs(result) > 1 else 'small'}")
     return result
@@ -54,7 +59,7 @@ def _parse(value: object, factors: dict[str, Decimal], wanted: str) -> float:
 
 def parse_number(value: object) -> float:
     """A finite number, with a decimal point or comma. Raises ValueError."""
-    return _parse(value, {"": Decimal(1)}, "a finite number")
+    return parse_scaled(value, {"": Decimal(1)}.get, "a finite number")
 
 
 def parse_whole(value: object) -> int:
@@ -65,16 +70,21 @@ def parse_whole(value: object) -> int:
 
 def parse_share(value: object) -> float:
     """0.25, or 25%."""
-    return _parse(value, {"": Decimal(1), "%": Decimal("0.01")}, "a finite number or a percentage")
+    return parse_scaled(value, {"": Decimal(1), "%": Decimal("0.01")}.get, "a finite number or a percentage")
 
 
 def parse_quantity(value: object, unit: str) -> float:
     """A quantity such as "1.5 mA", in `unit`, a key of UNITS. Raises ValueError."""
-    return _parse(value, _FACTORS[unit], f"a number with its unit ({', '.join(UNITS[unit])})")
+    return parse_scaled(value, _FACTORS[unit].get, f"a number with its unit ({', '.join(UNITS[unit])})")
+
+
+def typed_unit(value: object) -> str:
+    """What follows the number, if anything does."""
+    return (_split(value) or ("", ""))[1]
 
 
 def is_percentage(value: object) -> bool:
-    return (parts := _split(value)) is not None and parts[1] == "%"
+    return typed_unit(value) == "%"
 
 
 def unit_of(value: object) -> str | None:

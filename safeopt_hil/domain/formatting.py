@@ -23,6 +23,12 @@ def amount(value: float, units: tuple[str, ...]) -> str:
     return f"{value / 1000**power:.5g} {units[power]}"
 
 
+def level(value: float, unit: str = "", digits: int = 3) -> str:
+    """A value of a signal, with the signal's unit if it has one. From 1,000 up it is whole, as in 1234 uV."""
+    number = f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+    return f"{number} {unit}".rstrip()
+
+
 def current(current_ua: float) -> str:
     return amount(current_ua, ("uA", "mA"))
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import yaml
 
 from safeopt_devices.config import RouterConfig, SensorConfig, StimulatorConfig
+from safeopt_hil.domain.formatting import level
 from safeopt_hil.domain.frozen import Frozen
 from safeopt_hil.domain.space import Indices, Space
 
@@ -75,13 +76,14 @@ class Constraint(Frozen):
     slopes: Mapping[str, Slope] = field(default_factory=dict)
     worsens_with: frozenset[str] = frozenset()
     alive: Alive | None = None
+    unit: str = ""
 
     def excess(self, value: Any) -> Any:
         """How far past the limit a value lies, or each of an array; negative inside it."""
         return self.sign * (value - self.limit)
 
     def __str__(self) -> str:
-        return f"{self.signal} {'at most' if self.sign > 0 else 'at least'} {self.limit:g}"
+        return f"{self.signal} {'at most' if self.sign > 0 else 'at least'} {self.limit:g} {self.unit}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -243,6 +245,16 @@ class Study(Frozen):
     def rated(self) -> frozenset[str]:
         """The signals that a person gives."""
         return frozenset(name for each in self.sensors if each.rated for name in each.signal_names() or self.signals)
+
+    def unit(self, signal: str) -> str:
+        """Empty if it has none. The objective, by its name, has the unit that all its signals share."""
+        terms = self.objective.weights if signal == self.objective.name else [signal]
+        shared = {self.units.get(each, "") for each in terms}
+        return shared.pop() if len(shared) == 1 else ""
+
+    def level(self, signal: str, value: float, digits: int = 3) -> str:
+        """A value of this signal as people read it, such as "0.6 mV"."""
+        return level(value, self.unit(signal), digits)
 
     def needed(self, in_reference: bool) -> tuple[str, ...]:
         """The signals without which a trial is invalid: `signals`, and those of the checks that it must pass."""

@@ -10,7 +10,7 @@ from typing import Any
 from safeopt_hil.domain.errors import InputError, StudyError
 from safeopt_hil.domain.space import Space
 from safeopt_hil.domain.study import STRATEGIES, Study
-from safeopt_hil.study import rig, signals, size, source
+from safeopt_hil.study import figures, rig, signals, size, source
 from safeopt_hil.study.axes import build_axes
 from safeopt_hil.study.priors import bytes_needed, check_priors
 from safeopt_hil.study.problems import Problem, at, choose
@@ -70,6 +70,8 @@ def _strategy(typed: str) -> str:
 
 def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
     file = validate(StudyFile, data)
+    units = figures.build_units(file)
+    file = figures.in_signal_units(file, units)
     with at("trials"):
         size.require_at_most(file.trials, size.TRIALS, "trials", "Use fewer.")
     if file.limits is None and (file.stimulator or file.router):
@@ -97,7 +99,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         space=space,
         seeds=seeds,
         objective=objective,
-        constraints=signals.build_constraints(file, space, models),
+        constraints=signals.build_constraints(file, space, models, units),
         subject=file.subject,
         trials=size.TRIALS if timed and "trials" not in file.model_fields_set else file.trials,
         strategy=_strategy(file.strategy) if "strategy" in file.model_fields_set else file.strategy,
@@ -117,7 +119,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         reference=build_reference(file.reference, space, seeds) if file.reference else None,
         _source=origin,
     )
-    study = signals.with_sensors(study)
+    study = figures.under_study_names(signals.with_sensors(study), units)
     rig.check_signal_names(study)
     with at("trials"):
         remedy = "Use fewer trials, fewer signals or a shorter axis."

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
@@ -57,8 +58,23 @@ def _one_or_more(item: Any) -> BeforeValidator:
     return BeforeValidator(as_list, item | list[item])
 
 
+@dataclass(frozen=True)
+class Level:
+    """Marks a level of a signal, typed with or without a unit. `figures.with_figures` turns it into a number."""
+
+    signed: bool = True
+    may_be_zero: bool = True
+
+    def checked(self, value: float) -> float:
+        if (value < 0 and not self.signed) or (value == 0 and not self.may_be_zero):
+            raise ValueError(f"it must be greater than {'or equal to ' if self.may_be_zero else ''}0, not {value:g}")
+        return value
+
+
 Typed = Annotated[Any, WithJsonSchema(_SCALAR)]
 TypedOrList = Annotated[Any, WithJsonSchema(_SCALARS)]
+Figure = Annotated[Typed, Level()]
+PositiveFigure = Annotated[Typed, Level(signed=False, may_be_zero=False)]
 Share = Annotated[float, BeforeValidator(parse_share), WithJsonSchema(_SCALAR)]
 Hourly = Annotated[float, BeforeValidator(_hourly), WithJsonSchema(_SCALAR)]
 Positive = Annotated[Number, Field(gt=0)]
@@ -116,16 +132,22 @@ class LimitsPart(Part):
     step: Share = Field(0.25, gt=0, description="The most above an electrode's highest amplitude so far.")
 
 
+class SignalPart(Part):
+    """What a signal's readings are."""
+
+    unit: str = Field(description="The unit of its readings, such as mV. Its figures may be typed in any like unit.")
+
+
 class NoisePart(Part):
     """The scatter of single readings about their mean."""
 
-    floor: Number = Field(0.0, ge=0, description="The standard deviation with no response.")
+    floor: Annotated[Typed, Level(signed=False)] = Field(None, description="The SD at rest. Left out, it is measured.")
     relative: Share = Field(0.0, ge=0, le=100, description="The standard deviation as a share of the mean.")
     shape: Shape = "any"
     correlation: Share = Field(0.8, ge=0, lt=1, description="The most between one response's size and the next.")
 
 
-NoiseOrFloor = Annotated[NoisePart, _shorthand(lambda floor: {"floor": floor}, NoisePart, float)]
+NoiseOrFloor = Annotated[NoisePart, _shorthand(lambda floor: {"floor": floor}, NoisePart, Typed)]
 
 
 class ObjectivePart(Part):
@@ -134,7 +156,7 @@ class ObjectivePart(Part):
     maximize: Name | None = None
     minimize: Name | None = None
     weights: dict[Name, Number] | None = Field(None, description="Maximise this weighted sum of signals.")
-    scale: Positive | None = Field(None, description="A large response.")
+    scale: PositiveFigure = Field(None, description="A large response.")
     noise: NoiseOrFloor | None = None
 
 
@@ -143,21 +165,21 @@ class AlivePart(Part):
 
     holds_limits = True
     signal: Name
-    at_least: Positive
+    at_least: PositiveFigure
 
 
 class ConstraintPart(Part):
     """A limit on the mean of one signal."""
 
     holds_limits = True
-    at_most: Number | None = None
-    at_least: Number | None = None
+    at_most: Figure = None
+    at_least: Figure = None
     noise: NoiseOrFloor | None = None
     slopes: dict[str, Typed] = Field({}, description="By axis, the most it can change: 0.5 per 10%, 0.1 per 10 uA.")
     rises_over: Typed = Field(None, description="In place of an amplitude slope: from rest to the limit, as in 10%.")
     alive: AlivePart | None = None
     worsens_with: Annotated[list[str], _one_or_more(str)] = Field([], description="Turning these down never harms.")
-    stop_at: Number | None = Field(None, description="One reading past this halts the run.")
+    stop_at: Figure = Field(None, description="One reading past this halts the run.")
 
 
 class SchedulePart(Part):
@@ -174,9 +196,9 @@ class ModelPart(Part):
     lengthscales: Annotated[
         dict[str, TypedOrList], _shorthand(lambda each: {"": each}, dict[str, TypedOrList], float)
     ] = Field({}, description="By axis: an amount, a percentage, or one for each feature.")
-    mean: Number | None = None
-    sd: Positive | None = None
-    noise: Positive | None = Field(None, description="A standard deviation.")
+    mean: Figure = None
+    sd: PositiveFigure = None
+    noise: PositiveFigure = Field(None, description="A standard deviation.")
     sigmas: Annotated[Any, BeforeValidator(lambda value: value, float | SchedulePart)] = None
 
 
@@ -185,8 +207,8 @@ class ContactPart(Part):
 
     holds_limits = True
     signal: Name
-    at_least: Number | None = None
-    at_most: Number | None = None
+    at_least: Figure = None
+    at_most: Figure = None
 
 
 class ReferencePart(Part):
@@ -194,7 +216,7 @@ class ReferencePart(Part):
 
     setting: dict[str, Typed]
     signal: Name
-    at_least: Number
+    at_least: Figure
     every: Whole = Field(10, ge=2, description="Trials from one reference to the next.")
 
 
@@ -210,6 +232,9 @@ class StudyFile(Part):
         Field(min_length=1, description="The axes. An entry with one value is a fixed parameter.")
     )
     seeds: Annotated[list[Seed], _one_or_more(Seed)] = Field(min_length=1, description="Settings known to be safe.")
+    signals: dict[Name, Annotated[SignalPart, _shorthand(lambda unit: {"unit": unit}, SignalPart, str)]] = Field(
+        {}, description="By signal."
+    )
     limits: LimitsPart | None = None
     objective: Annotated[ObjectivePart, _shorthand(lambda signal: {"maximize": signal}, ObjectivePart, str)]
     constraints: dict[Name, ConstraintPart] = Field(min_length=1, description="By signal.")

@@ -11,6 +11,7 @@ from safeopt_hil.domain.space import Axis, Space
 from safeopt_hil.domain.study import Alive, Constraint, ModelSpec, Noise, Objective, Schedule, Slope, Study
 from safeopt_hil.study import size
 from safeopt_hil.study.axes import amount
+from safeopt_hil.study.figures import Units, parse_figure, unit_for
 from safeopt_hil.study.problems import Keys, Problem, at, choose, spelled
 from safeopt_hil.study.schema import ConstraintPart, ModelPart, NoisePart, ObjectivePart, SchedulePart, StudyFile
 from safeopt_hil.study.seeds import by_axis
@@ -27,7 +28,7 @@ ANY_ARTIFACT = 1e-30
 def _noise(part: NoisePart, keys: Keys) -> Noise:
     if not (part.floor or part.relative):
         raise Problem(keys, "no reading is free of noise. Give a floor or a relative part above zero")
-    return Noise(part.floor, part.relative, part.shape, part.correlation)
+    return Noise(part.floor or 0.0, part.relative, part.shape, part.correlation)
 
 
 def build_objective(part: ObjectivePart) -> Objective:
@@ -51,10 +52,10 @@ def _span(typed: Any, axis: Axis) -> tuple[float, bool]:
     return math.log1p(span) if log else span, log
 
 
-def _slope(typed: Any, axis: Axis) -> Slope:
+def _slope(typed: Any, axis: Axis, signal: str, units: Units) -> Slope:
     change, *per = re.split(r"per|/", str(typed)[:200], maxsplit=1, flags=re.IGNORECASE)
     try:
-        rate = parse_number(change)
+        rate = parse_figure(change, signal, units)
     except ValueError as error:
         raise ValueError(f"{error}. Write a slope as 0.5 per 10%, as 0.1 per 10 uA, or as a number per unit") from None
     if rate < 0:
@@ -76,7 +77,9 @@ def _rise(part: ConstraintPart, space: Space) -> Slope:
     return Slope(part.at_most / span, log)
 
 
-def _constraints(signal: str, part: ConstraintPart, space: Space, gp_noise: float | None) -> list[Constraint]:
+def _constraints(
+    signal: str, part: ConstraintPart, space: Space, gp_noise: float | None, units: Units
+) -> list[Constraint]:
     keys = ("constraints", signal)
     sides: list[tuple[float | None, Literal[1, -1]]] = [(part.at_most, 1), (part.at_least, -1)]
     limits = [(limit, sign) for limit, sign in sides if limit is not None]
@@ -93,7 +96,7 @@ def _constraints(signal: str, part: ConstraintPart, space: Space, gp_noise: floa
     slopes = {}
     for name, typed in by_axis(part.slopes, space, (*keys, "slopes")).items():
         with at(*keys, "slopes", name):
-            slopes[name] = _slope(typed, space.axis(name))
+            slopes[name] = _slope(typed, space.axis(name), signal, units)
     if part.rises_over is not None:
         with at(*keys, "rises_over"):
             slopes["amplitude"] = _rise(part, space)
@@ -104,8 +107,9 @@ def _constraints(signal: str, part: ConstraintPart, space: Space, gp_noise: floa
     alive = Alive(part.alive.signal, part.alive.at_least) if part.alive else None
     if alive and alive.signal == signal:
         raise Problem((*keys, "alive"), "a silent signal cannot vouch for itself. Name its stimulus artifact")
+    unit = unit_for(signal, units)
     made = [
-        Constraint(signal, limit, sign, noise, limit + sign * STOP_SDS * noise.sd(limit), slopes, worsens, alive)
+        Constraint(signal, limit, sign, noise, limit + sign * STOP_SDS * noise.sd(limit), slopes, worsens, alive, unit)
         for limit, sign in limits
     ]
     if part.stop_at is not None:
@@ -118,11 +122,13 @@ def _constraints(signal: str, part: ConstraintPart, space: Space, gp_noise: floa
     return made
 
 
-def build_constraints(file: StudyFile, space: Space, models: dict[str, ModelSpec]) -> tuple[Constraint, ...]:
+def build_constraints(
+    file: StudyFile, space: Space, models: dict[str, ModelSpec], units: Units
+) -> tuple[Constraint, ...]:
     made = []
     for signal, part in file.constraints.items():
         gp_noise = None if file.certificate == "measured" else models.get(signal, ModelSpec()).noise
-        made += _constraints(signal, part, space, gp_noise)
+        made += _constraints(signal, part, space, gp_noise, units)
     return tuple(made)
 
 
