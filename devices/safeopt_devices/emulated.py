@@ -1,9 +1,13 @@
 """The base of every device's emulator, and a port that leads straight to one on a virtual clock."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, Protocol, TypeVar
 
 from safeopt_devices.clock import Clock
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,43 @@ class Emulator(ABC):
         data = bytes(self.outbox)
         self.outbox.clear()
         return data
+
+
+class CallFailed(Exception):
+    """A call did not get to the device and back. The stand-in reports that as the maker's library would."""
+
+    def __init__(self, why: Literal["timeout", "damaged", "gone"]) -> None:
+        super().__init__(why)
+        self.why = why
+
+
+class Cable(Protocol):
+    """What lies between a library's stand-in and its emulator. Time passes and faults strike here."""
+
+    def call(self, request: object, act: Callable[[], Value]) -> Value:
+        """Bring the emulator up to now, and give `act()`. `request` says what was asked. May raise CallFailed."""
+
+    def sleep(self, seconds: float) -> None:
+        """Let time pass, for a call that blocks. Never from within `act`."""
+
+
+class LibraryEmulator(Emulator):
+    """A device that is reached through its maker's library, and not through a port.
+
+    Attributes:
+        library: The name by which its driver asks `Host.load_library`.
+        address: What a study gives as its `port`, such as a serial number.
+    """
+
+    library: str
+    address: str
+
+    @abstractmethod
+    def stand_in(self, cable: Cable) -> object:
+        """What loading the library gives, afresh each time. It touches this emulator only within `cable.call`."""
+
+    def receive(self, data: bytes) -> None:
+        raise TypeError(f"This device takes no bytes: it is reached through {self.library}.")
 
 
 class MemoryPort:

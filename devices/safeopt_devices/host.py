@@ -1,4 +1,4 @@
-"""What the program lends to a driver: time, ports, the operator and the stop flag."""
+"""What the program lends to a driver: time, ports, makers' libraries, the operator and the stop flag."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from safeopt_devices.clock import Clock, SystemClock
 from safeopt_devices.errors import Interrupted
+from safeopt_devices.library import load_library
 from safeopt_devices.port import Port, PortSettings
 from safeopt_devices.serial_port import open_serial
 
@@ -35,6 +36,8 @@ class Host:
     keepalive: Callable[[], None] = lambda: None
     shared: dict[str, Any] = field(default_factory=dict)
     """Where drivers of one kind find each other, under the driver's name, to share a connection."""
+    load_library: Callable[[str], Any] = load_library
+    """A maker's DLL or Python package, by name. On the virtual bench it is an emulator's stand-in."""
 
     def idle(self) -> None:
         """Check the stop flag and feed the watchdog. Every wait outside the stimulator's driver calls this."""

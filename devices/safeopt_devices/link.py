@@ -1,13 +1,13 @@
 """Exchanges with one device: one deadline for a whole reply, a bounded buffer, and only stops after a fault."""
 
 from collections.abc import Callable
-from typing import Literal, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 from safeopt_devices.advice import advice_on, is_legible
 from safeopt_devices.clock import Clock
 from safeopt_devices.errors import DeviceError, LinkError, ProtocolError
 from safeopt_devices.host import POLL_S, Host
-from safeopt_devices.port import Port, PortSettings
+from safeopt_devices.port import Parity, Port, PortSettings
 
 MAX_REPLY_BYTES = 16384
 SHOWN_BYTES = 160
@@ -172,7 +172,7 @@ class Link:
         return bool(chunk)
 
 
-def connect(host: Host, device: str, url: str | None, baud: int, parity: Literal["N", "E"] = "N") -> Link:
+def connect(host: Host, device: str, url: str | None, baud: int, parity: Parity = "N") -> Link:
     """Open a link to `device`, a name such as "StimJim"."""
     if url is None:
         raise LinkError(f"The {device} has no port. Add `port:` to its section; `safeopt-hil ports` lists the ports.")

@@ -7,6 +7,7 @@ from safeopt_devices.errors import LinkError
 
 READ_BYTES = 4096
 WRITE_TIMEOUT_S = 0.5
+Parity = Literal["N", "E", "O"]
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class PortSettings:
 
     url: str
     baud: int = 115200
-    parity: Literal["N", "E"] = "N"
+    parity: Parity = "N"
 
 
 class Port(Protocol):

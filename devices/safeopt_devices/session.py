@@ -2,19 +2,31 @@
 
 from abc import ABC, abstractmethod
 from threading import Event
-from typing import Literal
+from typing import Generic, Protocol, TypeVar
 
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import Host
 from safeopt_devices.link import Link, connect
+from safeopt_devices.port import Parity
 from safeopt_devices.protocols import Train
 
 
-class Session:
+class Connection(Protocol):
+    """A `Link` to a port, or `Calls` into a library."""
+
+    fault: DeviceError | None
+
+    def close(self) -> None: ...
+
+
+Line = TypeVar("Line", bound=Connection)
+
+
+class Session(Generic[Line]):
     """A driver's link and state. It refuses calls in the wrong order, and lets a programmed train fire only once."""
 
     def __init__(self, device: str) -> None:
-        self.link: Link | None = None
+        self.link: Line | None = None
         self.ready = False
         """Whether the device is open and known to be at rest. The driver sets it after an open, a train or a stop."""
         self.train: Train | None = None
@@ -25,12 +37,12 @@ class Session:
         if self.link is not None:
             raise DeviceError(f"The {self.device} is already open. Close it first.")
 
-    def to_program(self) -> Link:
+    def to_program(self) -> Line:
         """Forgets the earlier train, so that it cannot fire in place of one that is then refused."""
         self.train = None
         return self._at_rest("program")
 
-    def to_fire(self, abort: Event) -> tuple[Link, Train]:
+    def to_fire(self, abort: Event) -> tuple[Line, Train]:
         """Hands over the programmed train and forgets it, so that it cannot fire twice."""
         link = self._at_rest("fire")
         train, self.train = self.train, None
@@ -45,7 +57,7 @@ class Session:
         if link is not None:
             link.close()
 
-    def _at_rest(self, action: str) -> Link:
+    def _at_rest(self, action: str) -> Line:
         if self.link is None:
             raise DeviceError(f"Cannot {action} the {self.device}: open it first.")
         if self.link.fault is not None:
@@ -60,7 +72,7 @@ class SerialStimulator(ABC):
 
     def __init__(self, host: Host, device: str, port: str | None, baud: int) -> None:
         self._host, self._port, self._baud = host, port, baud
-        self._session = Session(device)
+        self._session: Session[Link] = Session(device)
 
     def keepalive(self) -> None:
         if self._session.link is not None and self._session.ready:
@@ -86,7 +98,7 @@ class SerialStimulator(ABC):
         """Between trains, notice a pulled cable, a restart or another program on the port."""
         link.expect_silence()
 
-    def _connect(self, parity: Literal["N", "E"] = "N") -> Link:
+    def _connect(self, parity: Parity = "N") -> Link:
         self._session.require_closed()
         link = self._session.link = connect(self._host, self._session.device, self._port, self._baud, parity)
         return link

@@ -35,6 +35,11 @@ def serve(
         raise InputError(f"The fault {kind} needs the run and the bench in one process. Use it from Python.")
     subject = simulated_subject(loaded, seed, recording)
     bench = Bench(loaded, subject, faults=parsed, seed=seed)
+    if link := next(iter(bench.libraries), None):
+        raise InputError(
+            f"The {link} is reached through its maker's library, and has no port that another process could open. "
+            "Use `safeopt-hil run STUDY --device serial --port virtual`."
+        )
     events: queue.SimpleQueue[SeenTrain | Strike] = queue.SimpleQueue()
     bench.on_strike = bench.preparation.on_train = events.put
     stop, rated, trains = threading.Event(), rating_scales(bench.study), 0

@@ -23,9 +23,10 @@ from safeopt_hil.domain.study import Study
 from safeopt_simulators.blind import GAIN, UNIT
 from safeopt_simulators.delivered_trains import SeenTrain
 from safeopt_simulators.faults import BLINDING_FAULTS, KINDS, SENSOR_FAULTS, Fault, parse_fault
-from safeopt_simulators.firmware.base import Emulator
+from safeopt_simulators.firmware.base import Emulator, LibraryEmulator
 from safeopt_simulators.firmware.line import LineEmulator
 from safeopt_simulators.layout import Layout
+from safeopt_simulators.library_cable import LibraryCable
 from safeopt_simulators.preparation import Preparation, Response
 from safeopt_simulators.server import serve
 from safeopt_simulators.subject import Subject
@@ -58,6 +59,9 @@ class Bench:
     Attributes:
         study: The study with every device's port filled in.
         ports: By link: "stimulator", "sensor", "sensor2" and so on, and "router" if that has a port of its own.
+            For a device behind a maker's library, it is the address by which the library knows the device.
+        libraries: By link, the emulators that stand in for a maker's library. Only `host` leads to them.
+        on_call: Called with the link and the request, before each call from such a library to its device.
         emulator: The stimulator's emulator.
         struck: The faults that have taken effect, in order. `on_strike` is called with each.
         waiting: The faults whose trial has not come yet.
@@ -69,6 +73,7 @@ class Bench:
         self.clock: VirtualClock | _RealClock = VirtualClock()
         self.struck: list[Strike] = []
         self.on_strike: Callable[[Strike], None] = lambda strike: None
+        self.on_call: Callable[[str, object], None] = lambda link, request: None
         self.lock = threading.RLock()
         self._rng = random.Random(f"bench {seed}")
         self._origin_s = 0.0
@@ -87,6 +92,9 @@ class Bench:
             for link, (signals, relays) in layout.boards(subject.signals).items()
         }
         devices = {"stimulator": self.emulator, **self._boards}
+        if (router := layout.study.router) and layout.carrier("router") == "router" and "router" not in devices:
+            devices["router"] = registry.find("emulator", router.driver)(router, preparation.connect)
+        self.libraries = {link: device for link, device in devices.items() if isinstance(device, LibraryEmulator)}
         self.wires = {link: Wire(device, self._rng, self._strike) for link, device in devices.items()}
         self._set_ports({link: f"virtual-{link}" for link in self.wires})
         self.waiting: list[Fault] = []
@@ -114,7 +122,7 @@ class Bench:
 
     def host(self) -> Host:
         """What a run needs to reach this bench: its clock, its ports, and an operator who answers for the subject."""
-        host = Host(self.clock, operator=_Operator(self))
+        host = Host(self.clock, operator=_Operator(self), load_library=self._load_library)
         if isinstance(self.clock, VirtualClock):
             host.open_port = self._open_port
         return host
@@ -130,8 +138,9 @@ class Bench:
         self.sync()
         virtual, ports = self.clock, self.ports
         self._switch_clock(_RealClock())
+        on_ports = {link: wire for link, wire in self.wires.items() if link not in self.libraries}
         try:
-            with serve(self.wires, self.lock, self.sync, sockets=sockets) as served:
+            with serve(on_ports, self.lock, self.sync, sockets=sockets) as served:
                 self._set_ports(served)
                 yield self
         finally:
@@ -212,8 +221,9 @@ class Bench:
         self.on_strike(self.struck[-1])
 
     def _set_ports(self, ports: Mapping[str, str]) -> None:
-        self.ports = dict(ports)
-        self.study = self.layout.with_ports(ports)
+        addresses = {link: device.address for link, device in self.libraries.items()}
+        self.ports = {link: addresses.get(link) or ports[link] for link in self.wires}
+        self.study = self.layout.with_ports(self.ports)
 
     def _switch_clock(self, clock: "VirtualClock | _RealClock") -> None:
         self.clock, self._origin_s = clock, clock.now() - self._now_us / 1e6
@@ -225,6 +235,18 @@ class Bench:
             raise LinkError(f"Cannot open {settings.url}: there is no such port on the virtual bench.")
         wire.transmit()
         return _BenchPort(self, wire, self.clock, settings.url)
+
+    def _load_library(self, name: str) -> object:
+        """Never the real library, so that no run on the bench can reach a real device."""
+        for link, device in self.libraries.items():
+            if device.library == name:
+                on_call = partial(self._tell_of_call, link)
+                cable = LibraryCable(self.wires[link], self._rng, self.lock, self.sync, self.clock.sleep, on_call)
+                return device.stand_in(cable)
+        raise LinkError(f"Cannot load {name}: there is no such library on the virtual bench.")
+
+    def _tell_of_call(self, link: str, request: object) -> None:
+        self.on_call(link, request)
 
     def _sensor(self, config: SensorConfig, host: Host) -> Sensor:
         if not isinstance(config, LslConfig):

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from safeopt_simulators.faults import BYTE_FAULTS, Direction, Fault
@@ -49,6 +49,13 @@ class Wire(Emulator):
     def receive(self, data: bytes) -> None:
         self._transfer("command", data)
 
+    def strike_call(self, direction: Direction, detail: str) -> list[str]:
+        """Count one way of a library's call as a message, and give the kinds of byte fault that strike it."""
+        faults = list(self._due(direction))
+        for fault in faults:
+            self._on_fault(fault, detail)
+        return [fault.kind for fault in faults]
+
     def advance(self, until_us: int) -> None:
         self.now_us = until_us
         self.device.advance(until_us)
@@ -74,15 +81,20 @@ class Wire(Emulator):
         if self.device.outbox:
             self._transfer("reply", self.device.transmit())
 
-    def _transfer(self, direction: Direction, data: bytes) -> None:
+    def _due(self, direction: Direction) -> Iterator[Fault]:
+        """Count a message, and give the byte faults that are armed for it. A device's fault follows shortly."""
         self._messages[direction] += 1
-        pieces = [(0, data)]
         for entry in [entry for entry in self._armed if entry[:2] == (self._messages[direction], direction)]:
             self._armed.remove(entry)
-            fault = entry[2]
-            if fault.kind not in BYTE_FAULTS:
+            if (fault := entry[2]).kind in BYTE_FAULTS:
+                yield fault
+            else:
                 self._at(self.now_us + round(10 ** self._rng.uniform(*FAILURE_LOG10_US)), partial(self._fail, fault))
-            elif whole := b"".join(piece for _, piece in pieces):
+
+    def _transfer(self, direction: Direction, data: bytes) -> None:
+        pieces = [(0, data)]
+        for fault in self._due(direction):
+            if whole := b"".join(piece for _, piece in pieces):
                 pieces = _damage(fault.kind, whole, self._rng)
                 self._on_fault(fault, f"{whole!r:.80} became {[piece for _, piece in pieces]!r:.120}")
         for delay_us, piece in pieces:

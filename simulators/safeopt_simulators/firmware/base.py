@@ -1,5 +1,5 @@
-"""The two names that every emulator needs. `safeopt_devices` defines them, for its conformance suite uses them too."""
+"""The names that emulators need. `safeopt_devices` defines them, for its conformance suite uses them too."""
 
-from safeopt_devices.emulated import Emulator, Pulse
+from safeopt_devices.emulated import Cable, CallFailed, Emulator, LibraryEmulator, Pulse
 
-__all__ = ["Emulator", "Pulse"]
+__all__ = ["Cable", "CallFailed", "Emulator", "LibraryEmulator", "Pulse"]
