@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from safeopt_hil.runs.folder import read_run as read_run
     from safeopt_hil.runs.observer import Observer as Observer
     from safeopt_hil.runs.optimizer import Optimizer as Optimizer
+    from safeopt_hil.runs.sweeps import read_sweeps as read_sweeps
     from safeopt_hil.runs.verify import verify_run as verify_run
     from safeopt_hil.study.loader import load_study as load_study
 
@@ -27,6 +28,7 @@ _HOMES = {
     "load_study": "study.loader",
     "run_study": "api",
     "read_run": "runs.folder",
+    "read_sweeps": "runs.sweeps",
     "verify_run": "runs.verify",
     "Observer": "runs.observer",
     "Report": "analysis.report.documents",

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -61,6 +61,10 @@ class SensorConfig(Section):
     def alive_signals(self) -> Mapping[str, str]:
         """By signal, the name of a further reading that is above 0 only if the signal could see that trial's train."""
         return {}
+
+    def with_units(self, units: Mapping[str, str]) -> Self:
+        """This sensor, giving its signals in these units, by signal. Raises ValueError if it cannot."""
+        return self
 
     @abstractmethod
     def build(self, host: Host) -> Sensor:

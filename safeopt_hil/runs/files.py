@@ -11,6 +11,7 @@ JOURNAL = "journal.jsonl"
 TRIALS = "trials.csv"
 SUMMARY = "summary.json"
 REPORT = "report.html"
+SWEEPS = "sweeps"
 SUPERSEDED = "superseded.txt"
 """Left in a folder whose record was damaged in mid-run. It says where the whole record went."""
 

@@ -1,7 +1,7 @@
 """The engine on devices: deliver through the interlock, journal, show; and stop the output whatever happens."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from safeopt_devices.clock import VirtualClock
 from safeopt_devices.errors import DeviceError, Interrupted
@@ -18,6 +18,7 @@ from safeopt_hil.runs.highest_dose import HighestDoses
 from safeopt_hil.runs.journal import Journal, WriteError
 from safeopt_hil.runs.observer import Observer
 from safeopt_hil.runs.run_clock import RunClock, rest_spacing_s
+from safeopt_hil.runs.sweeps import SweepKeeper
 from safeopt_hil.runs.worker import Worker
 from safeopt_hil.safety.interlock import Firing, Interlock, Rig
 from safeopt_hil.safety.refusal import Reason, Refused
@@ -38,6 +39,7 @@ class Loop:
         self.interlock = Interlock(state.supervisor, rig, host, self)
         self._journal: Journal
         self._highest = HighestDoses(state.study.space)
+        self._sweeps = SweepKeeper(rig.sensors)
         self._unanswered: Firing | None = None
         self._unshown: list[r.Record] = []
         self._confirm = self._paused = False
@@ -78,10 +80,13 @@ class Loop:
             if isinstance(step, AtRest):
                 self._record(self._at_rest(step.readings))
             else:
-                self._record(self._attempt(step) if isinstance(step, Trial) else step)
+                self._record(record := self._attempt(step) if isinstance(step, Trial) else step)
+                if isinstance(record, r.Result):
+                    self._sweeps.collect(record.trial)
         return ending
 
     def _next(self) -> Step:
+        self._sweeps.write(self._journal.path.parent)
         self._show()
         return self.state.next(self.stamp())
 
@@ -139,6 +144,8 @@ class Loop:
             self.state = replay(self.state.study, list(self._journal.records))
         with _noting(problems):
             self._answer(problems)
+        with _noting(problems):
+            self._sweeps.write(self._journal.path.parent)
         ended, reason = ending
         if (halt := self.state.halt) is not None:
             problems += [each for each in (self.state.fault, reason if ended == "fault" else None) if each]
@@ -176,6 +183,8 @@ class Loop:
             except WriteError:
                 problems.append(f"{unsaved_readings(owed.number)}: {result.readings}.")
                 self.state.apply(result)
+            with suppress(Exception):  # the sensor may never have been read
+                self._sweeps.collect(owed.number)
 
 
 def explain(error: BaseException) -> str:

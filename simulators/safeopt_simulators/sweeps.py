@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safeopt_devices.clock import Clock
+from safeopt_devices.emg.levels import VOLTS
 from safeopt_devices.emg.metrics import samples_in
 from safeopt_devices.emg.settings import Metric
-from safeopt_devices.lsl.description import VOLTS
 from safeopt_devices.lsl.inlet import BUFFER_S, CHUNK, Stream
 from safeopt_devices.lsl.settings import LslSettings
 from safeopt_devices.protocols import Train
@@ -89,12 +89,13 @@ class FakeAmplifier:
         self._labels = _channel_labels([config.timing.channel, *map(config.channel_of, config.signals)])
         self._noise_sd = np.zeros(len(self._labels))
         self._waves: dict[str, Floats] = {}
-        for signal, muscle in config.signals.items():
+        for signal in config.signals:
             first, last = (self._sample(us / 1e6) for us in config.window_us(signal))
-            shape = muscle.divisor * wave(max(last - first - 2, 5), config.metric, self.rate_hz)
+            shape = config.divisor(signal) * wave(max(last - first - 2, 5), config.metric, self.rate_hz)
             self._waves[signal] = np.concatenate([np.zeros(first + 1), shape])
             column = self._signal_column(signal)
-            self._noise_sd[column] = max(NOISE_SHARE * np.ptp(shape), LEAST_NOISE * config.clips_at, config.flat_below)
+            large = np.ptp(shape) if config.signals[signal].divisor else config.large_response(signal)
+            self._noise_sd[column] = max(NOISE_SHARE * large, LEAST_NOISE * config.clips_at, config.flat_below)
         self._emg = sorted({self._signal_column(signal) for signal in config.signals})
         self._next = self._sample(clock.now())
         self._trains: deque[tuple[float, Train, Mapping[str, float]]] = deque()

@@ -55,3 +55,8 @@ def first_above(trace: Floats, width: int, level: float) -> int | None:
     """The first sample at which the swing passes `level`, if any does."""
     above = np.flatnonzero(swings(trace, width) > level)
     return int(above[0]) + width - 1 if len(above) else None
+
+
+def sharpest(trace: Floats) -> int:
+    """The sample that differs most from the one before it."""
+    return int(swings(trace, 2).argmax()) + 1 if len(trace) > 1 else 0

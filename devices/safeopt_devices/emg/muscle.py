@@ -9,6 +9,7 @@ from safeopt_devices.emg.metrics import Floats, Indices, Unmeasurable
 from safeopt_devices.emg.settings import EmgSettings
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.protocols import Train
+from safeopt_devices.sweeps import Sweeps, kept_pulses
 
 BASELINE_S = 0.02
 """The stretch before the first pulse whose mean is a channel's zero."""
@@ -16,6 +17,8 @@ FOLLOW_S = 0.15
 """How long after the last window a late artifact or response is looked for."""
 EARLY_S, LATE_S = 0.001, 0.002
 """An artifact is at its pulse if it shows between this long before the pulse's start and this long after its end."""
+KEPT_BEFORE_S, KEPT_WINDOWS = 0.01, 1.5
+"""A sweep is kept from this long before its pulse, until this many times the end of its window."""
 
 LEAST_NOISE_OF_FULL_SCALE = 1e-6
 LEAST_NOISE_OF_RESPONSE = 1e-5
@@ -36,7 +39,7 @@ class MuscleReader:
 
     def __init__(self, config: EmgSettings, signal: str, rate_hz: float) -> None:
         self._config, self._signal, self._rate_hz = config, signal, rate_hz
-        self._divisor = config.signals[signal].divisor
+        self._divisor, self._large_response = config.divisor(signal), config.large_response(signal)
         self._quiet = events.quiet_samples(rate_hz)
         self._stray_latencies: deque[float] = deque(maxlen=STRAYS_FOR_A_FAULT)
         self.delay = round(config.delay_us(signal) / 1e6 * rate_hz)
@@ -54,7 +57,7 @@ class MuscleReader:
         if not len(rest):
             return
         noise, level = float(np.ptp(rest)), float(np.abs(rest).max())
-        least = max(LEAST_NOISE_OF_FULL_SCALE * clips_at, LEAST_NOISE_OF_RESPONSE * self._large_response())
+        least = max(LEAST_NOISE_OF_FULL_SCALE * clips_at, LEAST_NOISE_OF_RESPONSE * self._large_response)
         if 0 < noise < least or level > BEYOND_FULL_SCALE * clips_at:
             raise DeviceError(
                 f"At rest the samples of {self._signal} span {noise:.2g} and reach {level:.2g}, far too "
@@ -66,6 +69,21 @@ class MuscleReader:
         """(pulses, samples): the window after each pulse."""
         last = int((np.diff(starts) - 1).min(initial=self.last))  # rounding must not let the next artifact in
         return metrics.sweeps(trace, starts, self.first, last)
+
+    def kept(self, trace: Floats, starts: Indices | None, unit: str) -> Sweeps:
+        """The samples around each pulse or, if the pulses were not found, around the sharpest deflection."""
+        before = self._samples(KEPT_BEFORE_S)
+        offsets = np.arange(-before, round(KEPT_WINDOWS * self.last) + 1)
+        at = np.array([events.sharpest(trace)]) if starts is None else starts[kept_pulses(len(starts))]
+        wanted = at[:, None] + offsets
+        came = (wanted >= 0) & (wanted < len(trace))
+        samples = np.full(wanted.shape, np.nan)
+        samples[came] = trace[wanted[came]]
+        rate_hz = self._rate_hz
+        if starts is None:
+            return Sweeps(samples, rate_hz, unit, -before / rate_hz, pulses_s=())
+        window_s = self.first / rate_hz, self.last / rate_hz
+        return Sweeps(samples, rate_hz, unit, -before / rate_hz, window_s, tuple((at - at[0]) / rate_hz))
 
     def size(self, trace: Floats, starts: Indices, cut: Floats) -> float:
         """The metric of these sweeps, in the signal's unit."""
@@ -81,10 +99,11 @@ class MuscleReader:
         if not np.isfinite(cut).all():
             raise Unmeasurable("samples are missing from a sweep")
         level = self._clear_level(trace, starts, train)
+        cut = cut[train.ramp :]  # the pulses of a ramp may be too weak to show
         shows = np.ptp(cut, axis=1) > level
         if shows.all():
             return self.size(trace, starts, cut)
-        if not shows[0] and train.amplitude_ua > 0:
+        if not shows[0] and train.amplitude_ua > 0 and not train.ramp:
             around = trace[starts[0] - self._quiet : starts[0] + self._watched + self._samples(FOLLOW_S)]
             if (at := events.first_above(around, cut.shape[1], level)) is not None:
                 raise self._misplaced_artifact((at - self._quiet + self.delay) / self._rate_hz * 1e3)
@@ -114,7 +133,7 @@ class MuscleReader:
         largest = {offset: events.swings(part, width).max(initial=0.0) for offset, part in stretches.items()}
         offset = max(largest, key=largest.__getitem__)
         in_window = float(np.ptp(cut, axis=1).mean())
-        matters = max(STRAY_RATIO * in_window, STRAY_SHARE * self._large_response())
+        matters = max(STRAY_RATIO * in_window, STRAY_SHARE * self._large_response)
         if largest[offset] <= max(matters, self._clear_level(trace, starts, train)):
             return None
         at = events.first_above(stretches[offset], width, largest[offset] / 2)
@@ -129,11 +148,6 @@ class MuscleReader:
         """Samples before and after a pulse's start. It ends short of the window, lest a response pass for one."""
         late = min(self._samples(train.pulse_us / 1e6 + LATE_S), self.first - 1)
         return self._samples(EARLY_S) + 1, max(late, 0)
-
-    def _large_response(self) -> float:
-        """Roughly, the height in the samples' unit of a response that reads 1."""
-        window_ms = (self.last - self.first) / self._rate_hz * 1e3
-        return self._divisor / window_ms if self._config.metric == "area" else self._divisor
 
     def _misplaced_artifact(self, delay_ms: float) -> DeviceError:
         return DeviceError(

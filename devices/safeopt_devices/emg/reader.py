@@ -10,6 +10,7 @@ from safeopt_devices.emg.metrics import Floats, Indices, Unmeasurable
 from safeopt_devices.emg.muscle import BASELINE_S, FOLLOW_S, MuscleReader
 from safeopt_devices.emg.settings import EmgSettings
 from safeopt_devices.protocols import CLIPPED, Train
+from safeopt_devices.sweeps import Sweeps
 
 HOST_LATE_S = 0.02
 """How late a pulse may be, where the host and not the stimulator times the train."""
@@ -19,11 +20,13 @@ class SweepReader:
     """`samples` is always (n, 1 + signals): the timing channel, then the signals in the study's order.
 
     It begins with `lead_in` samples from before the train. A train of None asks for readings at rest.
-    `say` is told why a reading is missing.
+    `say` is told why a reading is missing. A sensor that knows its pulses' times gives them to `read`, and leaves the
+    timing channel at zero.
     """
 
-    def __init__(self, config: EmgSettings, rate_hz: float, say: Callable[[str], None]) -> None:
-        self._config, self._rate_hz, self._say = config, rate_hz, say
+    def __init__(self, config: EmgSettings, rate_hz: float, say: Callable[[str], None], unit: str = "") -> None:
+        self._config, self._rate_hz, self._say, self._unit = config, rate_hz, say, unit
+        self._kept: dict[int, dict[str, Sweeps]] = {}  # the latest trial's alone
         self._muscles = {signal: MuscleReader(config, signal, rate_hz) for signal in config.signals}
         self._artifact_names = config.alive_signals()
 
@@ -57,14 +60,16 @@ class SweepReader:
         period = train.period_us / 1e6 * self._rate_hz
         slack = self._samples(self._config.jitter / 1e6) + 2
         late = slack + self._samples(HOST_LATE_S)
+        # A marker may jump with each cycle of a burst, and an EMG channel also jumps with its response.
+        tail = slack + (self._samples(train.pulse_us / 1e6) if marker else self.window_end(train))
         if marker is None or marker.per == "pulse":
-            tail = slack + (0 if marker else self.window_end(train))  # an EMG channel also jumps with its response
             return metrics.onsets(edges, train.pulses, period, slack, late, tail)
-        first = metrics.onsets(edges, 1, period, slack, late, slack)
+        first = metrics.onsets(edges, 1, period, slack, late, tail)
         return first + np.round(np.arange(train.pulses) * period).astype(np.intp)
 
     def read(self, trial: int, samples: Floats, starts: Indices, train: Train | None) -> dict[str, float]:
         """Each signal and its artifact. DeviceError if an artifact or a response lies away from the pulses."""
+        self._keep(trial, samples, starts, train)
         readings = self._unmeasured(train)
         for (signal, muscle), trace in zip(self._muscles.items(), samples.T[1:], strict=True):
             own_starts = starts + (muscle.delay if train else 0)
@@ -76,10 +81,30 @@ class SweepReader:
                 self._explain(trial, signal, reason)
         return readings
 
-    def no_readings(self, trial: int, train: Train | None, reason: Unmeasurable) -> dict[str, float]:
-        """The readings of a trial whose samples cannot be used at all."""
+    def no_readings(
+        self,
+        trial: int,
+        train: Train | None,
+        reason: Unmeasurable,
+        samples: Floats | None = None,
+        starts: Indices | None = None,
+    ) -> dict[str, float]:
+        """The readings of a trial whose samples cannot be used at all. Give what there is of them, to be kept."""
+        if samples is not None:
+            self._keep(trial, samples, starts, train)
         self._explain(trial, "EMG", reason)
         return self._unmeasured(train)
+
+    def raw_sweeps(self, trial: int) -> dict[str, Sweeps]:
+        """By signal, if that trial was the last to be read."""
+        return self._kept.get(trial, {})
+
+    def _keep(self, trial: int, samples: Floats, starts: Indices | None, train: Train | None) -> None:
+        kept = {}
+        for (signal, muscle), trace in zip(self._muscles.items(), samples.T[1:], strict=True):
+            own_starts = None if starts is None else starts + (muscle.delay if train else 0)
+            kept[signal] = muscle.kept(trace, own_starts, self._unit)
+        self._kept = {trial: kept}
 
     def _response(
         self, trial: int, signal: str, trace: Floats, starts: Indices, train: Train | None
@@ -92,6 +117,7 @@ class SweepReader:
             self._explain(trial, signal, reason)
             return {signal + CLIPPED: muscle.size(trace, starts, cut)}
         if train:
+            cut = cut[train.ramp :]  # the weaker pulses of a ramp would dilute the mean
             muscle.require_response_in_window(trace, starts, train, cut)
         return {signal: muscle.size(trace, starts, cut)}
 

@@ -1,11 +1,11 @@
 """What a stream says of itself, checked against the study. No I/O."""
 
+from safeopt_devices.emg.levels import VOLTS, unit_named
 from safeopt_devices.emg.metrics import NEAR_CLIPPING
 from safeopt_devices.errors import ProtocolError
 from safeopt_devices.lsl.inlet import Stream
-from safeopt_devices.lsl.settings import LslSettings, unit_named
+from safeopt_devices.lsl.settings import LslSettings
 
-VOLTS = {"V": 1.0, "mV": 1e-3, "uV": 1e-6}
 USUAL_FULL_SCALE_V = (0.0005, 0.5)
 """The input ranges of EMG amplifiers. They span a factor of 1000, so a usual `clips_at` fits just one unit."""
 FEWEST_STEPS = 100

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from safeopt_devices.emg.metrics import Floats, Unmeasurable
-from safeopt_devices.emg.reader import SweepReader
+from safeopt_devices.emg.sensor import EmgSensor
 from safeopt_devices.errors import DeviceError, LinkError, TrainError
 from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.lsl.description import checked_columns
@@ -15,11 +15,10 @@ from safeopt_devices.lsl.stamps import MEMORY_S, StampHistory
 from safeopt_devices.protocols import Identity, Train
 
 
-class LslSensor:
+class LslSensor(EmgSensor):
     """Pulses are timed by the stream itself, since amplifiers and USB delay it by an unknown time."""
 
-    _stream: Stream  # these three are set by `open`
-    _reader: SweepReader
+    _stream: Stream  # both are set by `open`
     _history: StampHistory
 
     def __init__(self, config: LslSettings, host: Host, inlet: Inlet | None = None) -> None:
@@ -34,7 +33,9 @@ class LslSensor:
     def open(self) -> Identity:
         self._stream = stream = self._inlet.open()
         self._columns = checked_columns(stream, self._config)
-        self._reader = SweepReader(self._config, stream.rate_hz, self._say)
+        self.start_reader(
+            self._config, self._host, stream.rate_hz, stream.units[self._columns[1]] if stream.units else ""
+        )
         self._history = StampHistory(stream.rate_hz, self._config.jitter / 1e6)
         return Identity("LSL stream", f"{stream.name}, {len(stream.labels)} channels at {stream.rate_hz:g} Hz")
 
@@ -47,7 +48,7 @@ class LslSensor:
         except TrainError as error:
             raise DeviceError(str(error)) from error
         self._skip_backlog()
-        now, lead_in = self._inlet.now(), self._reader.lead_in(train)
+        now, lead_in = self._inlet.now(), self.reader.lead_in(train)
         if not self._gather(lambda rows: len(rows) >= lead_in and rows[-1, 0] >= now, lead_in / self._stream.rate_hz):
             raise LinkError(
                 f"No fresh samples came from the LSL stream within {self._config.timeout:g} s. "
@@ -55,15 +56,16 @@ class LslSensor:
             )
         self._rows = self._rows[-lead_in:]
         self._history.require_nominal_rate(self._stream.name)
-        self._reader.require_scale(self._rows[:, 1:])
+        self.reader.require_scale(self._rows[:, 1:])
         self._armed = (trial, train)
 
     def read(self, trial: int) -> dict[str, float]:
         if self._armed is None or self._armed[0] != trial:
             raise DeviceError(f"The lsl sensor was not armed for trial {trial}. Call arm before each read.")
         train, self._armed = self._armed[1], None
-        reader = self._reader
+        reader = self.reader
         stamps, samples = self._record(train)
+        starts = None
         try:
             starts = reader.pulse_starts(samples, train)
             if (end := int(starts[-1]) + reader.window_end(train)) >= len(samples):
@@ -72,7 +74,7 @@ class LslSensor:
                 begin = int(starts[0]) - reader.lead_in(train)
                 self._history.require_no_loss(stamps[begin:], reader.lead_in(train), end - begin)
         except Unmeasurable as reason:
-            return reader.no_readings(trial, train, reason)
+            return reader.no_readings(trial, train, reason, samples, starts)
         return reader.read(trial, samples, starts, train)
 
     def close(self) -> None:
@@ -80,11 +82,11 @@ class LslSensor:
 
     def _record(self, train: Train | None) -> tuple[Floats, Floats]:
         """The stamps and the samples since the arming, once the train's have all come or the time is up."""
-        now, lead_out = self._inlet.now(), self._reader.lead_out(train)
+        now, lead_out = self._inlet.now(), self.reader.lead_out(train)
 
         def whole(rows: Floats) -> bool:
             try:
-                starts = self._reader.pulse_starts(rows[:, 1:], train)
+                starts = self.reader.pulse_starts(rows[:, 1:], train)
             except Unmeasurable:  # the rest may be on its way
                 return False
             return bool(rows[-1, 0] >= now and starts[-1] + lead_out < len(rows))
@@ -129,7 +131,3 @@ class LslSensor:
         if chunks:
             self._history.add(np.concatenate([chunk[:, 0] for chunk in chunks]))
             self._rows = np.concatenate([self._rows, *chunks])
-
-    def _say(self, text: str) -> None:
-        if self._host.operator is not None:
-            self._host.operator.say(text)
