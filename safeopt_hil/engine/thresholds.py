@@ -1,0 +1,110 @@
+"""A run's thresholds and recruitment curves, whatever its objective: docs/thresholds.md."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from safeopt_devices.emg.settings import ARTIFACT
+from safeopt_devices.protocols import CLIPPED
+from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.space import Setting, Space
+from safeopt_hil.engine.engine import Engine
+from safeopt_hil.engine.history import Row
+from safeopt_hil.model.recruitment import Curve
+from safeopt_hil.model.thresholds import Fit, Readings, Rest, Status, default_level, fit_signal
+
+
+@dataclass(frozen=True, eq=False)
+class Threshold:
+    """The amplitude, in µA, at which one signal's mean reaches `level` on one electrode, and its 95% interval.
+
+    Attributes:
+        amplitude: None, like `lower`, `upper` and `time_s`, unless `status` is "found".
+        time_s: When the trials behind it were made, on average, on the run's clock.
+        others: The values of the other axes that the study varies. Each set of them has a threshold of its own.
+        readings: The valid trials there.
+    """
+
+    electrode: str
+    signal: str
+    status: Status
+    amplitude: float | None
+    lower: float | None
+    upper: float | None
+    time_s: float | None
+    level: float
+    others: Setting
+    readings: Readings = field(repr=False)
+    _fit: Fit = field(repr=False)
+
+    @property
+    def curve(self) -> Curve | None:
+        """The fitted recruitment curve: call it with amplitudes in µA. None with no threshold."""
+        return self._fit.curve
+
+    def entry(self) -> dict[str, Any]:
+        """As summary.json holds it."""
+        names = "electrode", "signal", "amplitude", "lower", "upper", "status", "level", "others", "time_s"
+        tried = self.readings.amplitudes.tolist()
+        return {name: getattr(self, name) for name in names} | {
+            "trials": len(tried),
+            "lowest_tried": tried[0] if tried else None,
+            "highest_tried": tried[-1] if tried else None,
+        }
+
+
+def thresholds_of(state: Engine, levels: Mapping[str, float] | None = None) -> list[Threshold]:
+    """For each electrode in turn, and each signal. `levels` come before the objective's, and those before defaults."""
+    study, space = state.study, state.study.space
+    if "amplitude" not in space.names or not space.axis("amplitude").ordered:
+        return []
+    signals, chains = _responses(state), _chains(space, [row for row in state.rows if row.status == "valid"])
+    for signal, level in (levels or {}).items():
+        if signal not in signals or not math.isfinite(level):
+            raise InputError(f"Cannot find where {signal} reaches {level}. Give a number, for {', '.join(signals)}.")
+    levels = {**getattr(study.objective, "thresholds", {}), **(levels or {})}
+    k = space.names.index("amplitude")
+    amplitudes, stride = space.axes[k].numbers.tolist(), space.strides[k]
+    found: dict[int, list[Threshold]] = {foot: [] for foot in chains}
+    for signal in signals:
+        curves = [
+            Readings.of(
+                (amplitudes[(row.index - foot) // stride], row.readings.get(signal, math.nan), row.intent.t)
+                for row in rows
+            )
+            for foot, rows in chains.items()
+        ]
+        measured = state.supervisor.quality.rest.get(signal)
+        rest = Rest(measured.mean, measured.sd) if measured and measured.readings else Rest.of(curves)
+        level = levels[signal] if signal in levels else default_level(curves, rest)
+        for foot, readings, fit in zip(chains, curves, fit_signal(curves, level, rest), strict=True):
+            others = _others(space, foot) if chains[foot] else {}
+            found[foot].append(Threshold(space.electrode_of(foot), signal, *fit.estimate, level, others, readings, fit))
+    return [each for chain in found.values() for each in chain]
+
+
+def _responses(state: Engine) -> list[str]:
+    """The study's signals and any others that were recorded, but not those that only check the recording."""
+    checks = state.study.needed(in_reference=False)
+    recorded = dict.fromkeys(name for row in state.rows for name in row.readings)
+    extra = (name for name in recorded if name not in checks and not name.endswith((ARTIFACT, CLIPPED)))
+    return [*state.study.signals, *extra]
+
+
+def _chains(space: Space, rows: list[Row]) -> dict[int, list[Row]]:
+    """The trials that differ only in amplitude, by their lowest setting. An untried electrode has one empty list."""
+    k = space.names.index("amplitude")
+    stride, length = space.strides[k], space.shape[k]
+    chains: dict[int, list[Row]] = {}
+    for row in rows:
+        chains.setdefault(row.index - row.index // stride % length * stride, []).append(row)
+    tried, order = set(map(space.electrode_of, chains)), {name: n for n, name in enumerate(space.electrodes)}
+    apart = space.strides[space.names.index("electrode")] if "electrode" in space.names else 0
+    chains |= {n * apart: [] for name, n in order.items() if name not in tried}
+    return dict(sorted(chains.items(), key=lambda item: (order[space.electrode_of(item[0])], item[0])))
+
+
+def _others(space: Space, index: int) -> Setting:
+    setting = space.setting(index)
+    return {a.name: setting[a.name] for a in space.axes if len(a) > 1 and a.name not in ("electrode", "amplitude")}
