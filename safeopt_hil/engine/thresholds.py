@@ -4,10 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from safeopt_devices.emg.settings import ARTIFACT
 from safeopt_devices.protocols import CLIPPED
 from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.records import Record
 from safeopt_hil.domain.space import Setting, Space
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.history import Row
@@ -54,16 +56,28 @@ class Threshold:
         }
 
 
+_LATEST: WeakKeyDictionary[Engine, tuple[Record, list[Threshold]]] = WeakKeyDictionary()
+"""A run's thresholds as of one record. The verdict, the summary, the table and the report all ask for them."""
+
+
 def thresholds_of(state: Engine, levels: Mapping[str, float] | None = None) -> list[Threshold]:
     """For each electrode in turn, and each signal. `levels` come before the objective's, and those before defaults."""
+    if levels:
+        return _fitted(state, levels)
+    if state not in _LATEST or _LATEST[state][0] is not state.last:
+        _LATEST[state] = state.last, _fitted(state, {})
+    return list(_LATEST[state][1])
+
+
+def _fitted(state: Engine, levels: Mapping[str, float]) -> list[Threshold]:
     study, space = state.study, state.study.space
     if "amplitude" not in space.names or not space.axis("amplitude").ordered:
         return []
     signals, chains = _responses(state), _chains(space, [row for row in state.rows if row.status == "valid"])
-    for signal, level in (levels or {}).items():
+    for signal, level in levels.items():
         if signal not in signals or not math.isfinite(level):
             raise InputError(f"Cannot find where {signal} reaches {level}. Give a number, for {', '.join(signals)}.")
-    levels = {**getattr(study.objective, "thresholds", {}), **(levels or {})}
+    levels = {**getattr(study.objective, "thresholds", {}), **levels}
     k = space.names.index("amplitude")
     amplitudes, stride = space.axes[k].numbers.tolist(), space.strides[k]
     found: dict[int, list[Threshold]] = {foot: [] for foot in chains}

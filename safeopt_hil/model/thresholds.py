@@ -79,7 +79,8 @@ class Estimate(NamedTuple):
 def default_level(curves: Sequence[Readings], rest: Rest) -> float:
     """A level for a signal that the study gives none: clearly above rest, and low on its curves."""
     means = (np.convolve(each.values, np.ones(RUN) / RUN, "valid").max() for each in curves if len(each.values) >= RUN)
-    return rest.mean + float(f"{max(LEVEL_SHARE * (max(means, default=0.0) - rest.mean), LEVEL_SDS * rest.sd):.2g}")
+    height = max(LEVEL_SHARE * (max(means, default=0.0) - rest.mean), LEVEL_SDS * rest.sd)
+    return round(rest.mean + float(height), 1 - math.floor(math.log10(height))) if height > 0 else rest.mean
 
 
 class Fit:
@@ -127,8 +128,8 @@ class Fit:
             return Estimate("not_reached")
         if found.chance_below(lowest) > 1 - SURE:
             return Estimate("below_range")
-        middle, lower, upper = map(found.quantile, (0.5, 0.025, 0.975))
-        return Estimate("found", middle, lower, upper, float(self.local.times_s.mean()))
+        middle, lower, upper = (float(f"{found.quantile(each):.5g}") for each in (0.5, 0.025, 0.975))
+        return Estimate("found", middle, lower, upper, round(float(self.local.times_s.mean()), 1))
 
     @cached_property
     def curve(self) -> Curve | None:

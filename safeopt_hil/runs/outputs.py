@@ -1,9 +1,10 @@
-"""trials.csv and summary.json, which are made from the journal and can always be made again."""
+"""trials.csv, thresholds.csv and summary.json, which are made from the journal and can always be made again."""
 
 import csv
 import io
 import json
 from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,10 @@ import numpy as np
 from safeopt_hil.domain.stimulus import charge_pc
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.history import History
+from safeopt_hil.engine.thresholds import thresholds_of
 from safeopt_hil.engine.verdict import headroom, verdict
 from safeopt_hil.runs.folder import SUMMARY, TRIALS, replace_file
+from safeopt_hil.runs.thresholds import THRESHOLDS, threshold_table
 from safeopt_simulators.reachable import safe
 from safeopt_simulators.subject import Subject
 
@@ -66,6 +69,7 @@ def summarise(state: Engine, subject: Subject | None = None) -> dict[str, Any]:
         "invalid": sum(row.status != "valid" for row in state.rows),
         "refusals": dict(Counter(refusal.reason for refusal in state.refusals)),
         "total_charge_nC": state.usage.charge_pc / 1000,
+        "thresholds": [each.entry() for each in thresholds_of(state)],
     }
     if best is not None:
         belief = state.search.beliefs[study.objective.name]
@@ -80,11 +84,17 @@ def summarise(state: Engine, subject: Subject | None = None) -> dict[str, Any]:
 
 def write_outputs(folder: Path, state: Engine, summary: dict[str, Any]) -> None:
     headers, rows = trial_table(state)
-    table = io.StringIO()
-    csv.writer(table).writerows([map(_inert, headers), *(map(_inert, row) for row in rows)])
-    if (written := replace_file(folder / TRIALS, table.getvalue().encode())).name != TRIALS:
+    if (written := write_table(folder / TRIALS, [headers, *rows])).name != TRIALS:
         summary["trials_file"] = written.name
+    write_table(folder / THRESHOLDS, threshold_table(state))
     replace_file(folder / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
+
+
+def write_table(path: Path, rows: Iterable[Iterable[Cell]]) -> Path:
+    """As CSV. Returns where it went."""
+    table = io.StringIO()
+    csv.writer(table).writerows(map(_inert, row) for row in rows)
+    return replace_file(path, table.getvalue().encode())
 
 
 def _inert(cell: Cell) -> Cell:

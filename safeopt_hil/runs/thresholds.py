@@ -1,8 +1,8 @@
 """A run's thresholds from its folder, and thresholds.csv."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from safeopt_hil.domain.space import Space
+from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.thresholds import Threshold, thresholds_of
 from safeopt_hil.runs.folder import read_run
 from safeopt_hil.runs.paths import Place
@@ -30,10 +30,9 @@ def read_thresholds(folder: Place, levels: Mapping[str, float] | None = None) ->
     return thresholds_of(read_run(folder), levels)
 
 
-def threshold_table(
-    space: Space, units: Mapping[str, str], thresholds: Sequence[Threshold]
-) -> list[list[str | float | None]]:
+def threshold_table(state: Engine) -> list[list[str | float | None]]:
     """The headers, and a row for each threshold."""
+    space, units, thresholds = state.study.space, state.study.units, thresholds_of(state)
     axes = [space.axis(name) for name in dict.fromkeys(name for each in thresholds for name in each.others)]
     others = [f"{axis.name}_{axis.unit}" if axis.unit else axis.name for axis in axes]
     rows: list[list[str | float | None]] = [["electrode", "signal", *others, *_FIGURES.values(), "unit", *_CURVE]]
