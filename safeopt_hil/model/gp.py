@@ -64,6 +64,7 @@ class GaussianProcess:
         self._residuals: list[float] = []
         self._effect: Effect | None = None
         self._ahead: dict[int, tuple[float, Floats]] = {}  # see `expect`: the variance explained, and the weights
+        self._largest: dict[int, float] = {}  # see `largest_covariance`
 
     def effect(self, index: int, noise_variance: float) -> Effect:
         """The last one is kept: the setting that has just been tested for expanding is usually the next one read."""
@@ -83,6 +84,9 @@ class GaussianProcess:
         self._residuals.append(residual := (value - self.mean.item(index)) / pivot)
         self.log_det += math.log(pivot * pivot / noise_variance)
         self.count, self._effect = t + 1, None
+        if self._largest:  # the covariance of x and z falls by v(x)·v(z)
+            most = max(change.max(), -change.min())
+            self._largest = {at: bound + abs(change.item(at)) * most for at, bound in self._largest.items()}
         for part in blocks(self.kernel.size):
             v, mean, variance = change[part], self.mean[part], self.variance[part]
             mean += residual * v
@@ -130,7 +134,13 @@ class GaussianProcess:
         """The posterior covariance of one setting with every other."""
         t = self.count
         weights = np.append(-self.whiten(index) @ self._inverse[:t, :t], 1.0)
-        return self.kernel.times(self._slots[:, :t], weights * self._scale, index)
+        covariance = self.kernel.times(self._slots[:, :t], weights * self._scale, index)
+        self._largest[index] = max(covariance.max(), -covariance.min())
+        return covariance
+
+    def largest_covariance(self, index: int) -> float:
+        """A bound on the size of every entry of `covariance_with`: exact just after it, and infinite before."""
+        return self._largest.get(index, math.inf)
 
     def past(self, index: int) -> tuple[Floats, Floats]:
         """One setting's mean and SD after 1, 2, … t readings, worked out afresh without the arrays over D."""

@@ -79,19 +79,21 @@ class GpExpanders:
 
         A candidate needs some least covariance with the target, and most targets have that with none.
         """
-        gp, sd = self._gp, self._sd(candidates)
-        gain, passed = self._gain(candidates, sd), np.zeros(len(candidates), dtype=bool)
-        boldest, quietest = float(np.abs(gain / sd).max()), float(sd.min())
-        widest = gp.variance.max()
+        gp, passed = self._gp, np.zeros(len(candidates), dtype=bool)
+        boldest, quietest, widest = 0.0, math.inf, gp.variance.max()
+        for part in blocks(len(candidates)):
+            sd = self._sd(candidates[part])
+            boldest = max(boldest, float(np.abs(self._gain(candidates[part], sd) / sd).max()))
+            quietest = min(quietest, float(sd.min()))
         for target in targets.tolist():
-            most = math.sqrt(gp.variance[target] * widest)
+            most = min(math.sqrt(gp.variance[target] * widest), gp.largest_covariance(target))
             if self._could_admit(target, most, boldest, quietest):
                 covariance = gp.covariance_with(target)
-                ladder = np.linspace(0, max(covariance.max(), -covariance.min()), RUNGS)
+                ladder = np.linspace(0, gp.largest_covariance(target), RUNGS)
                 if (enough := self._could_admit(target, ladder, boldest, quietest)).any():
-                    covariance = covariance[candidates]
-                    near = (np.abs(covariance) >= ladder[max(enough.argmax() - 1, 0)]).nonzero()[0]
-                    passed[near] |= self._admitted(target, covariance[near] / sd[near], gain[near])
+                    near = (np.abs(covariance) >= ladder[max(enough.argmax() - 1, 0)])[candidates].nonzero()[0]
+                    sd = self._sd(at := candidates[near])
+                    passed[near] |= self._admitted(target, covariance[at] / sd, self._gain(at, sd))
         return passed
 
     def _could_admit(self, target: int, covariance: Any, boldest: float, quietest: float) -> Any:

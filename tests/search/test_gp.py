@@ -154,3 +154,14 @@ def test_o9_a_prior_that_certifies_by_itself_is_refused(certificate):
     with pytest.raises(StudyError, match="by itself"):
         study_of(space, model, certificate, limit=-3)
     assert Optimizer(study_of(space, model, certificate, limit=-1)).view.certified.tolist() == [1, 0, 0, 0, 0]
+
+
+def test_the_bound_on_a_covariance_holds_as_readings_come():
+    study = study_of(GRID, {"kernel": "se", "lengthscales": {"x": 0.3, "e": 0.5, "y": 1.1}, "sd": 2, "noise": 0.05})
+    gp, rng = Beliefs(study)["f"].gp, np.random.default_rng(1)
+    assert gp.largest_covariance(7) == np.inf
+    gp.covariance_with(7)
+    for index in rng.integers(study.space.size, size=60).tolist():
+        gp.add(index, 0.0, 0.01)
+        bound = gp.largest_covariance(7)
+        assert np.abs(gp.covariance_with(7)).max() <= bound + 1e-12 < 5
