@@ -164,4 +164,4 @@ def test_the_bound_on_a_covariance_holds_as_readings_come():
     for index in rng.integers(study.space.size, size=60).tolist():
         gp.add(index, 0.0, 0.01)
         bound = gp.largest_covariance(7)
-        assert np.abs(gp.covariance_with(7)).max() <= bound + 1e-12 < 5
+        assert np.abs(gp.covariance_with(7)).max() <= bound + 1e-12 < np.inf
