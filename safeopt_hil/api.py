@@ -7,12 +7,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from threadpoolctl import threadpool_limits
 
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Router, Sensor, Stimulator
+from safeopt_hil.analysis.report.steps import Noting, Steps
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.study import Study
@@ -21,6 +22,7 @@ from safeopt_hil.runs import backends, earlier, session
 from safeopt_hil.runs.backends import OwnDevices
 from safeopt_hil.runs.consent import Consent, GoAhead
 from safeopt_hil.runs.journal import Journal
+from safeopt_hil.runs.memory import no_garbage_collection
 from safeopt_hil.runs.observer import Observer, approves_everything
 from safeopt_hil.runs.outputs import summarise, write_outputs
 from safeopt_hil.runs.paths import Place
@@ -107,9 +109,11 @@ def run_study(
     )
     observer, consent = observer or Observer(), Consent(go_ahead, attended, accept_no_stated_risk)
     given = study if study is None or isinstance(study, Study) else load_study(study)
+    steps = Steps()
     with stop_on_signals(host.abort) as caught, ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # the algebra is small, and the devices need a core at hand
-        path, plan, journal = session.prepare(stack, given, options, out, resume)
+        with no_garbage_collection():
+            path, plan, journal = session.prepare(stack, given, options, out, resume, steps.replayed)
         if plan.opening.confirm and plan.trials_left and approves_everything(observer):
             raise InputError(
                 "In this run each new highest dose needs approval, and there is nobody to ask. Use `safeopt-hil run`, "
@@ -119,15 +123,18 @@ def run_study(
         if (halt := plan.state.halt) is not None:
             reason = earlier.reason_to_go_on(halt, reason, host)
         connection, subject = session.connect(stack, plan, own, host)
+        observer = cast(Observer, Noting(observer, steps)) if report else observer
         state, journal = session.run(stack, path, plan, journal, connection, reason, observer, consent, caught)
-        outcome = _write_up(Outcome(journal.path.parent, summarise(state, subject), state, subject), journal, report)
+        with no_garbage_collection():
+            outcome = Outcome(journal.path.parent, summarise(state, subject), state, subject)
+            outcome = _write_up(outcome, journal, steps if report else None)
     if caught:
         signal.raise_signal(caught[0])
     return outcome
 
 
-def _write_up(outcome: Outcome, journal: Journal, report: bool) -> Outcome:
-    """Write the tables and the report, but only beside this run's own journal."""
+def _write_up(outcome: Outcome, journal: Journal, steps: Steps | None) -> Outcome:
+    """Write the tables and, given its steps, the report; but only beside this run's own journal."""
     path, problems = outcome.folder, outcome.summary["problems"]
     if journal.damage is not None and journal.damage not in (outcome.summary["reason"], *problems):
         problems.append(journal.damage)
@@ -140,7 +147,7 @@ def _write_up(outcome: Outcome, journal: Journal, report: bool) -> Outcome:
         problems.append(
             f"Cannot write the tables in {path} ({error.strerror}). --resume makes them again from the journal."
         )
-    return replace(outcome, no_report=_report(outcome, journal)) if report else outcome
+    return outcome if steps is None else replace(outcome, no_report=_report(outcome, journal, steps))
 
 
 def _backend(device: str | None, port: str | None, own: OwnDevices) -> r.Backend | None:
@@ -155,12 +162,12 @@ def _backend(device: str | None, port: str | None, own: OwnDevices) -> r.Backend
     return "virtual" if port == backends.VIRTUAL else "serial" if device else None
 
 
-def _report(outcome: Outcome, journal: Journal) -> str | None:
+def _report(outcome: Outcome, journal: Journal, steps: Steps) -> str | None:
     """Why the report could not be written, if so. That must never hide how the run ended."""
     try:
         from safeopt_hil.analysis.report.documents import Report
 
-        Report(outcome.folder, opened=(outcome.state.study, journal.records)).write()
+        Report(outcome.folder, ended=(outcome.state, journal.records, steps)).write()
     except Exception as error:
         return str(error) if isinstance(error, OSError | InputError) else repr(error)
     return None

@@ -1,11 +1,11 @@
 """`safeopt-hil report`."""
 
-import gc
 from pathlib import Path
 
 import click
 
 from safeopt_hil.cli.options import PATH
+from safeopt_hil.runs.memory import no_garbage_collection
 
 
 @click.command()
@@ -22,11 +22,8 @@ def command(folders: tuple[Path, ...], pdf: bool, out: Path | None) -> None:
 
     Several runs are also compared, in comparison.html in the last folder.
     """
-    gc.disable()  # all that is read is kept to the end, and searching it for garbage takes a seventh of the time
-    try:
+    with no_garbage_collection():
         _write(folders, pdf, out)
-    finally:
-        gc.enable()
 
 
 def _write(folders: tuple[Path, ...], pdf: bool, out: Path | None) -> None:

@@ -1,5 +1,6 @@
 """Everything about a run that is settled before a port is opened: from the options, or from the run to resume."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -78,7 +79,10 @@ def new_plan(study: Study, options: Options) -> Plan:
     return Plan(Engine(folder.as_run(study, header, header.trials), header), header, guides)
 
 
-def resumed_plan(path: Path, stored: Study, journal: Journal, options: Options, given: Study | None) -> Plan:
+def resumed_plan(
+    path: Path, stored: Study, journal: Journal, options: Options, given: Study | None, each: Callable[[Engine], None]
+) -> Plan:
+    """`each` is called after every record that is replayed."""
     if (header := folder.header_of(path, stored, journal.records)) is None:
         return new_plan(stored, options)
     if header.backend == "optimizer":
@@ -95,4 +99,4 @@ def resumed_plan(path: Path, stored: Study, journal: Journal, options: Options, 
         t=0.0, wall=0.0, software=folder.software(), trials=options.trials or was.trials, devices={}, ports=ports
     )
     resume = resume.model_copy(update={"confirm": options.confirm or was.confirm})
-    return Plan(replay(folder.as_run(stored, header, resume.trials), journal.records), resume, given=given)
+    return Plan(replay(folder.as_run(stored, header, resume.trials), journal.records, each), resume, given=given)

@@ -1,6 +1,7 @@
 """The steps of a run on devices: find its folder, build its devices, open them, and hand over to the loop."""
 
 import signal
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -27,9 +28,14 @@ FROZEN = "The program was suspended or the computer slept, so the run was stoppe
 
 
 def prepare(
-    stack: ExitStack, study: Study | None, options: Options, out: Place | None, resume: Place | None
+    stack: ExitStack,
+    study: Study | None,
+    options: Options,
+    out: Place | None,
+    resume: Place | None,
+    each: Callable[[Engine], None],
 ) -> tuple[Path, Plan, Journal | None]:
-    """The folder, the plan and, for a resume, the journal, which is locked from now on."""
+    """The folder, the plan and, for a resume, the journal, which is locked from now on. `each` sees it replayed."""
     if resume is None:
         if study is None:
             raise InputError("Give a study to run, or a folder to resume.")
@@ -43,7 +49,7 @@ def prepare(
     if study is not None:
         earlier.require_same_study(study, stored)
     journal = stack.enter_context(closing(Journal(path / folder.JOURNAL)))
-    return path, resumed_plan(path, stored, journal, options, study), journal
+    return path, resumed_plan(path, stored, journal, options, study, each), journal
 
 
 def connect(stack: ExitStack, plan: Plan, own: OwnDevices, host: Host) -> tuple[Connection, Subject | None]:

@@ -222,3 +222,11 @@ def test_a_folder_that_is_no_run_is_refused_before_anything_is_written(lab, out,
     result = command("report", out, tmp_path / "nowhere")
     assert (result.exit_code, "is not a run folder" in result.output) == (2, True)
     assert not (out / "report.html").exists()
+
+
+def test_a_run_and_its_resume_write_the_page_that_the_journal_gives_without_replaying_it(lab, out, tmp_path):
+    for options in ({"study": small_study(), "out": out, "trials": 30}, {"resume": out, "trials": 70}):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("safeopt_hil.analysis.report.findings.replay", raising(AssertionError()))
+            assert lab.run(**options, report=True).no_report is None
+        assert Report(out).write(tmp_path).read_bytes() == (out / "report.html").read_bytes()

@@ -36,18 +36,20 @@ def test_curves_hold_the_readings_the_limit_and_exactly_the_certified_range(simu
         assert top <= model.get_xdata().max() <= top + 5
 
 
-def test_growth_and_best_are_those_of_the_run_at_each_trial(simulated, report):
-    sizes, bests = [2], []
+def test_growth_and_best_are_those_of_the_run_along_the_way(simulated, report):
+    sizes, bests = {0: 2}, {}
 
     def look(state):
         if state.last.type == "result":
-            sizes.append(state.search.safe_set.certified.sum())
+            sizes[len(state.rows)] = state.search.safe_set.certified.sum()
             if (best := verdict(state).best) is not None:
-                bests.append(state.search.view.bounds["leg"].mean[best])
+                bests[len(state.rows)] = state.search.view.bounds["leg"].mean[best]
 
     read_run(simulated.folder, look)
-    assert list(report.plot_growth().axes[0].lines[0].get_ydata()[:-1]) == sizes
-    assert report.plot_best().axes[0].lines[0].get_ydata()[:-1] == pytest.approx(bests)
+    for figure, values in ((report.plot_growth(), sizes), (report.plot_best(), bests)):
+        trials, drawn = figure.axes[0].lines[0].get_xydata()[:-1].T
+        assert drawn == pytest.approx([values[trial] for trial in trials])
+        assert list(trials[:9]) == list(values)[:9]
     assert report.summary["best"] == simulated.summary["best"]
 
 

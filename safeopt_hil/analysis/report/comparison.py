@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import frames
 from safeopt_hil.analysis.report.documents import Report, overview
-from safeopt_hil.analysis.report.findings import Step
 from safeopt_hil.analysis.report.page import write_page
 from safeopt_hil.analysis.report.quantities import display_unit
+from safeopt_hil.analysis.report.steps import Step
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.records import SIMULATED
 from safeopt_hil.engine.history import Row

@@ -7,7 +7,7 @@ from safeopt_hil.analysis.explain import facts
 from safeopt_hil.analysis.report import electrode_map, notices, progress
 from safeopt_hil.analysis.report.assumptions import Check, checks
 from safeopt_hil.analysis.report.curves import COLUMNS, draw_curves
-from safeopt_hil.analysis.report.findings import Findings, Opened
+from safeopt_hil.analysis.report.findings import Ended, Findings
 from safeopt_hil.analysis.report.methods import claim, methods
 from safeopt_hil.analysis.report.page import write_page
 from safeopt_hil.analysis.report.quantities import format_setting, format_value
@@ -29,14 +29,14 @@ class Report:
     """A run folder as it is now, also while the run goes on. Each plot is a new matplotlib figure.
 
     Args:
-        opened: Given by a run that has just ended, so that a long journal is not in memory twice.
+        ended: Given by a run that has just ended, so that its journal need not be read and replayed.
 
     Attributes:
         summary: What summary.json holds.
     """
 
-    def __init__(self, folder: Place, *, opened: Opened | None = None) -> None:
-        self.found = Findings(Path(folder), opened)
+    def __init__(self, folder: Place, *, ended: Ended | None = None) -> None:
+        self.found = Findings(Path(folder), ended)
         self.sites = sites_of(self.found)
         self.summary = self.found.summary
 

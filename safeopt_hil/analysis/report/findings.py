@@ -1,6 +1,6 @@
 """A run folder, read back once, with everything that the page and the plots need of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -12,30 +12,18 @@ from threadpoolctl import threadpool_limits
 
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report.quantities import number
+from safeopt_hil.analysis.report.steps import Step, Steps
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.space import Floats, Indices, Mask
-from safeopt_hil.domain.study import Study
 from safeopt_hil.engine.engine import Engine, replay
-from safeopt_hil.engine.verdict import verdict
 from safeopt_hil.runs.backends import subject_of
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.outputs import summarise
 from safeopt_simulators.reachable import safe
 
-MOST_STEPS = 100
-"""Each look at the search costs a pass over D, and a plot shows no finer detail than this."""
-Opened = tuple[Study, Sequence[r.Record]]
-"""A run's study and its journal's records."""
-
-
-class Estimate(NamedTuple):
-    """The objective at one setting, by its GP."""
-
-    setting: int
-    mean: float
-    lower: float
-    upper: float
+Ended = tuple[Engine, Sequence[r.Record], Steps]
+"""A run's state, its journal's records, and its steps."""
 
 
 class Readings(NamedTuple):
@@ -44,14 +32,6 @@ class Readings(NamedTuple):
     values: Floats
     settings: Indices
     times: Floats
-
-
-class Step(NamedTuple):
-    """The search after so many trials. `best` is what it would then have recommended."""
-
-    trial: int
-    certified: int
-    best: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -73,18 +53,14 @@ class Findings:
         colour: Of what is certified. Green is kept for a run that found something.
     """
 
-    def __init__(self, folder: Path, opened: Opened | None = None) -> None:
+    def __init__(self, folder: Path, ended: Ended | None = None) -> None:
         self.folder = folder
         self.name = folder.resolve().name
-        self.study, records = opened or open_run(folder)
-        if self.study.limits is None:
-            raise InputError(f"A report describes trains, and the study of {folder} has none. Read its trials.csv.")
-        self.steps: list[Step] = []
-        self.events: list[tuple[int, r.Record]] = []
-        self._stride = -(-sum(isinstance(record, r.Intent) for record in records) // MOST_STEPS)
         with threadpool_limits(1):
-            self.state = replay(self.study, records, self._look)
-            self.steps.append(_step(self.state))
+            self.state, records, steps = ended or _read_back(folder)
+            self.steps = [*steps, Step.of(self.state)]
+        self.study = self.state.study
+        self.events = list(_events(records))
         self.best = self.steps[-1].best
         self.header = self.state.header
         self.view = self.state.search.view
@@ -96,16 +72,6 @@ class Findings:
             self.subject = None
         self.summary = summarise(self.state, self.subject)
         self.colour = style.GREEN if self.best else style.GREY
-
-    def _look(self, state: Engine) -> None:
-        match record := state.last:
-            case r.Header():
-                self.steps.append(_step(state))
-            case r.Result():
-                if record.trial % self._stride == 0:
-                    self.steps.append(_step(state))
-            case r.Resume() | r.Note() | r.Halt() | r.Cleared() | r.End():
-                self.events.append((len(state.rows), record))
 
     @cached_property
     def truth(self) -> Truth | None:
@@ -137,16 +103,17 @@ class Findings:
     def _largest(self) -> dict[str, float]:
         return {name: float(np.abs(self.readings[name].values).max(initial=0.0)) for name in self.view.bounds}
 
-    def estimate(self, index: int) -> Estimate:
-        return _estimate(self.state, index)
+
+def _read_back(folder: Path) -> Ended:
+    (study, records), steps = open_run(folder), Steps()
+    if study.limits is None:
+        raise InputError(f"A report describes trains, and the study of {folder} has none. Read its trials.csv.")
+    return replay(study, records, steps.replayed), records, steps
 
 
-def _estimate(state: Engine, index: int) -> Estimate:
-    belief = state.search.beliefs[state.study.objective.name]
-    return Estimate(index, float(belief.gp.mean[index]), float(belief.lower[index]), float(belief.upper[index]))
-
-
-def _step(state: Engine) -> Step:
-    best = verdict(state).best
-    certified = int(np.count_nonzero(state.search.safe_set.certified))
-    return Step(len(state.rows), certified, None if best is None else _estimate(state, best))
+def _events(records: Sequence[r.Record]) -> Iterator[tuple[int, r.Record]]:
+    trials = 0
+    for record in records:
+        trials += isinstance(record, r.Intent) - isinstance(record, r.Cancel)
+        if isinstance(record, r.Resume | r.Note | r.Halt | r.Cleared | r.End):
+            yield trials, record

@@ -77,7 +77,7 @@ def cautions(found: Findings, checks: list[Check]) -> list[Notice]:
     if found.state.halt is not None:
         notices.append(Notice("bad", "Halted", "Nothing may be delivered until the operator gives a reason to go on."))
     for _, end in found.events:
-        if isinstance(end, r.End) and end.ended in ("halted", "fault") and end is not found.state.end:
+        if isinstance(end, r.End) and end.ended in ("halted", "fault") and end is not found.events[-1][1]:
             notices.append(Notice("warn", f"{ENDINGS[end.ended][1]}, then resumed", end.reason))
     if best is not None and not found.state.holds(best.setting):
         text = "It was certified earlier in this run. It must be certified again, from its seed, before it is used."

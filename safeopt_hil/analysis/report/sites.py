@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from safeopt_hil.analysis.report.findings import Estimate, Findings
+from safeopt_hil.analysis.report.findings import Findings
+from safeopt_hil.analysis.report.steps import Estimate
 from safeopt_hil.domain.space import Axis, Indices, Space
 from safeopt_hil.engine.history import Row
 
@@ -81,7 +82,7 @@ def sites_of(found: Findings) -> list[Site]:
         starts = Counter(curve_start(row.index) for row in rows if not recommended)
         start = starts.most_common(1)[0][0] if starts else curve_start(leader)
         line = start + stride * np.arange(len(axis))
-        best = found.estimate(leader) if known else None
+        best = Estimate.at(found.state, leader) if known else None
         sites.append(Site(electrode, rows, line, ceilings[k], reached[k], best, optima[k], recommended))
     return sites
 
