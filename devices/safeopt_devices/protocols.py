@@ -100,6 +100,11 @@ class Train:
             raise TrainError("The cathodes' shares are whole percentages that add up to 100, and so are the anodes'.")
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it is symmetric and biphasic, on one channel, with no carrier or ramp: what every driver knows."""
+        return not (self.monophasic or self.asymmetry > 1 or self.burst > 1 or self.ramp or self.contacts)
+
+    @property
     def cycle_us(self) -> int:
         """One pulse: its phases and the gap between them."""
         return self.width_us if self.monophasic else self.width_us + self.gap_us + self.asymmetry * self.width_us
@@ -139,7 +144,9 @@ class Identity:
 class Delivery:
     """What a stimulator reports of a train. None means that it cannot tell.
 
-    `current_ua` is the magnitude measured in the phase that is farthest from what was asked.
+    `pulses` counts as `Train.pulses` does: bursts, on a carrier. `current_ua` is the magnitude measured in the phase
+    that is farthest from what was asked. Where that phase has only a part of the amplitude (a weak second phase, a step
+    of a ramp, one contact's share), it is scaled up to the whole.
     """
 
     pulses: int | None = None

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from safeopt_devices.errors import TrainError
+from safeopt_devices.protocols import Train
 from safeopt_hil.domain.records import Intent
 from safeopt_hil.domain.stimulus import train_for, train_record
 from safeopt_hil.domain.study import Study
@@ -18,14 +19,35 @@ class Usage(NamedTuple):
     charge_pc: int = 0
     first_start_s: float = math.inf
     last_end_s: float = -math.inf
+    net_pc: int = 0
 
 
 def usage_after(study: Study, usage: Usage, index: int, intent: Intent) -> Usage:
     if study.limits is None:
         return usage
     train = train_for(study, index)
-    charge_pc = usage.charge_pc + train.amplitude_ua * train.width_us * train.pulses
-    return Usage(charge_pc, min(usage.first_start_s, intent.t), intent.t + train.duration_us / 1e6)
+    burst_pc = train.amplitude_ua * train.width_us * train.burst
+    train_pc = burst_pc * train.pulses - burst_pc * train.ramp // 2
+    return Usage(
+        usage.charge_pc + train_pc,
+        min(usage.first_start_s, intent.t),
+        intent.t + train.duration_us / 1e6,
+        usage.net_pc + (train_pc if train.monophasic else 0),
+    )
+
+
+def _shannon_pc(study: Study, index: int, train: Train) -> float | None:
+    """The most charge per phase at which each contact in use obeys Shannon's rule."""
+    limits, array = study.limits, study.space.array
+    if limits is None or limits.shannon_k is None:
+        return None
+    used = array.configurations[study.space.electrode_of(index)] if array else (("", 100),)
+    most = math.inf
+    for contact, percent in used:
+        area_cm2 = (array.areas_cm2 if array else {}).get(contact, limits.contact_area_cm2) or math.inf
+        share = abs(percent) / 100 if train.contacts else 1.0  # behind a router, any contact may carry it all
+        most = min(most, 1e6 * math.sqrt(area_cm2 * 10**limits.shannon_k) / share)
+    return most * (1 + ROUNDING)
 
 
 def require_within_limits(study: Study, usage: Usage, index: int, intent: Intent) -> None:
@@ -37,11 +59,13 @@ def require_within_limits(study: Study, usage: Usage, index: int, intent: Intent
     for name in record | intent.train:
         if (sent := intent.train.get(name)) != (meant := record.get(name)):
             raise TrainError(f"the train sent had {name} {sent}, and its setting means {meant}.")
-    phase_pc, after = train.amplitude_ua * train.width_us, usage_after(study, usage, index, intent)
+    phase_pc = train.amplitude_ua * train.width_us * (train.burst if train.monophasic else 1)
+    after = usage_after(study, usage, index, intent)
     for name, amount, limit, unit in [
         ("amplitude", train.amplitude_ua, limits.amplitude_ua, "uA"),
         ("charge_per_phase", phase_pc, limits.charge_per_phase_pc, "pC"),
-        ("shannon_k", phase_pc, limits.shannon_pc, "pC"),
+        ("shannon_k", phase_pc, _shannon_pc(study, index, train), "pC"),
+        ("net_charge", after.net_pc, limits.net_charge_pc, "pC"),
         ("total_charge", after.charge_pc, limits.total_charge_pc, "pC"),
         ("duration", after.last_end_s - after.first_start_s - ROUNDING_S, limits.duration_s, "s"),
     ]:

@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from safeopt_hil.domain.array import Array
 from safeopt_hil.domain.errors import SettingError
 from safeopt_hil.domain.frozen import Frozen, frozen
 
@@ -29,6 +30,7 @@ class Axis(Frozen):
         unit: "uA", "us", "Hz", or "" for plain numbers and options.
         features: (options, k) for options that have them. Options without features are each 1 apart.
         aliases: Numbers as the study typed them, mapped to what the device makes (30 Hz to 30.0003 Hz).
+        array: If the options are configurations of contacts.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Axis(Frozen):
     unit: str = ""
     features: Floats | None = None
     aliases: Mapping[float, float] = field(default_factory=dict)
+    array: Array | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -109,6 +112,11 @@ class Space(Frozen):
     def electrodes(self) -> tuple[str, ...]:
         """Their names. With no electrode axis there is one, whose name is empty."""
         return tuple(map(str, self.axis("electrode").values)) if "electrode" in self.names else ("",)
+
+    @property
+    def array(self) -> Array | None:
+        """The contacts, if the electrodes are configurations of them."""
+        return self.axis("electrode").array if "electrode" in self.names else None
 
     def electrode_of(self, index: int) -> str:
         """The name of a setting's electrode."""

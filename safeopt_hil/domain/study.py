@@ -12,6 +12,7 @@ from safeopt_devices.config import RouterConfig, SensorConfig, StimulatorConfig
 from safeopt_hil.domain.formatting import level
 from safeopt_hil.domain.frozen import Frozen
 from safeopt_hil.domain.space import Indices, Space
+from safeopt_hil.domain.waveform import Waveform
 
 STRATEGIES = ("safeopt-goal", "safeopt", "safe-ucb", "gp-ucb", "ramp")
 """The shipped ones."""
@@ -154,11 +155,13 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Limits:
-    """`total_charge_pc` bounds the run's charge in one direction: amplitude × width × pulses, summed over trains.
+class Limits(Frozen):
+    """`total_charge_pc` bounds the run's charge in one direction, and `net_charge_pc` what is never taken back.
 
     `rest_s` runs from the end of one train to the start of the next, and `duration_s` from the first to the last.
     `step` is the share by which an amplitude may exceed the highest that its electrode has had.
+    `areas_cm2` takes the place of `contact_area_cm2` for each configuration of an array: it is the area of the one
+    contact that, with all of the current, would be as near to Shannon's limit as the configuration's nearest.
     """
 
     amplitude_ua: float
@@ -170,20 +173,20 @@ class Limits:
     duration_s: float | None = None
     step: float | None = None
     rest_after_silence_s: float | None = None
+    net_charge_pc: float = 0.0
+    areas_cm2: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def shannon_pc(self) -> float:
-        """The largest charge per phase by Shannon's rule: Q in µC is at most √(area · 10^k)."""
-        if self.contact_area_cm2 is None or self.shannon_k is None:
-            return math.inf
-        return float(1e6 * (self.contact_area_cm2 * 10**self.shannon_k) ** 0.5)
+        """Shannon's limit for the smallest contact."""
+        return self.shannon_at("")
 
-    def allows(self, amplitude_ua: Any, width_us: Any) -> Any:
-        """Whether one pulse is within the limits; also for arrays. Written this way round, NaN refuses."""
-        phase_pc = amplitude_ua * width_us
-        return (
-            (amplitude_ua <= self.amplitude_ua) & (phase_pc <= self.charge_per_phase_pc) & (phase_pc <= self.shannon_pc)
-        )
+    def shannon_at(self, electrode: str) -> float:
+        """The largest charge per phase by Shannon's rule: Q in µC is at most √(area · 10^k)."""
+        area_cm2 = self.areas_cm2.get(electrode, self.contact_area_cm2)
+        if area_cm2 is None or self.shannon_k is None:
+            return math.inf
+        return float(1e6 * (area_cm2 * 10**self.shannon_k) ** 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,6 +198,8 @@ class Study(Frozen):
     Attributes:
         seeds: S_0, as sorted setting numbers, all within the hard limits.
         channels: The stimulator's channel for each electrode; the key is "" if the study has no electrode axis.
+            Of a configuration whose contacts have channels of their own, it is the first contact's.
+        contact_channels: The channel for each contact of an array, unless a router selects its configurations.
         drift: The largest share by which thresholds fall in an hour.
         carry_over: The share of an earlier run's ceilings, in the same subject, that becomes seeds.
         carried: The seeds that came so.
@@ -220,6 +225,8 @@ class Study(Frozen):
     limits: Limits | None = None
     stimulator: StimulatorConfig | None = None
     channels: Mapping[str, int] = field(default_factory=dict)
+    contact_channels: Mapping[str, int] = field(default_factory=dict)
+    waveform: Waveform = field(default_factory=Waveform)
     sensors: tuple[SensorConfig, ...] = ()
     router: RouterConfig | None = None
     contact: Contact | None = None

@@ -225,7 +225,7 @@ class Engine(History):
         if self._cannot_grow and not self.supervisor.quality.rest_due:
             return Ending("stalled", " ".join(self._cannot_grow))
         refused = self._refused_in_a_row
-        if refused and refused[-1].reason in (Reason.TOTAL_CHARGE, Reason.DURATION):
+        if refused and refused[-1].reason in (Reason.TOTAL_CHARGE, Reason.NET_CHARGE, Reason.DURATION):
             return Ending("budget", f"The run has used up its {refused[-1].reason} limit.")
         if len(refused) >= MOST_REFUSALS:
             self._refused_in_a_row = []

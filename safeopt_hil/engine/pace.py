@@ -3,7 +3,7 @@
 from collections import deque
 from statistics import median
 
-from safeopt_hil.domain.stimulus import Trial, charge_pc, train_for
+from safeopt_hil.domain.stimulus import Trial, dose, train_for
 from safeopt_hil.safety.supervisor import Supervisor
 from safeopt_hil.search.view import Room
 
@@ -40,9 +40,11 @@ class Pace:
     def room(self, budget: int, now_s: float) -> Room:
         limits, whole, silent = self._supervisor.study.limits, float(budget), float(budget)
         if limits and self._train:
+            usage, each = self._supervisor.usage, dose(self._train)
             if limits.total_charge_pc:
-                charge_left = limits.total_charge_pc - self._supervisor.usage.charge_pc
-                whole = silent = min(whole, charge_left / max(charge_pc(self._train), 1))
+                whole = silent = min(whole, (limits.total_charge_pc - usage.charge_pc) / max(each.total_pc, 1))
+            if each.net_pc:
+                whole = silent = min(whole, (limits.net_charge_pc - usage.net_pc) / each.net_pc)
             if (left_s := self.seconds_left(now_s)) is not None:
                 spared_s = 0.0 if limits.rest_after_silence_s is None else limits.rest_s - limits.rest_after_silence_s
                 whole, silent = min(whole, left_s / self.trial_s), min(silent, left_s / (self.trial_s - spared_s))

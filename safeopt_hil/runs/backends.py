@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from safeopt_devices.clock import VirtualClock
 from safeopt_devices.config import Section
+from safeopt_devices.errors import TrainError
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Router, Sensor, Stimulator
 from safeopt_hil.domain.errors import InputError
@@ -17,6 +18,7 @@ from safeopt_hil.domain.records import SIMULATED, Header, Ports
 from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.interlock import Rig
 from safeopt_hil.study.as_run import without_ceilings
+from safeopt_hil.study.rig import check_own_stimulator
 from safeopt_simulators.subject import Subject
 
 VIRTUAL = "virtual"
@@ -96,6 +98,14 @@ def build_rig(study: Study, host: Host, own: OwnDevices) -> Rig:
             raise InputError("The study has no stimulator. Add one, as in stimulator: {driver: stimjim, port: COM3}.")
         _require_port(study.stimulator, "stimulator", "--port")
         stimulator = study.stimulator.build(host)
+    else:
+        try:
+            check_own_stimulator(study, stimulator)
+        except TrainError as error:
+            raise InputError(
+                f"{error} If it can, give it a method capabilities() that says so. If a router selects the contacts, "
+                "name one in the study too."
+            ) from None
     if not sensors:
         sensors = build_sensors(study, host)
     if router is None and study.router is not None:

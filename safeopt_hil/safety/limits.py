@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from safeopt_devices.protocols import Train
-from safeopt_hil.domain.stimulus import charge_pc
+from safeopt_hil.domain.stimulus import dose
 from safeopt_hil.domain.study import Limits, Study
 from safeopt_hil.safety.refusal import Reason, Refused
 
@@ -14,15 +14,17 @@ REST_MARGIN_S = 0.001
 
 @dataclass(frozen=True)
 class Usage:
-    """The charge that a run has delivered, when its first train started, and when its last was due to end."""
+    """A run's charge in one direction and net, when its first train started, and when its last was due to end."""
 
     charge_pc: int = 0
     began_s: float | None = None
     ended_s: float = -math.inf
+    net_pc: int = 0
 
     def after(self, train: Train, start_s: float) -> "Usage":
         began_s = start_s if self.began_s is None else self.began_s
-        return Usage(self.charge_pc + charge_pc(train), began_s, start_s + train.duration_us / 1e6)
+        added, ended_s = dose(train), start_s + train.duration_us / 1e6
+        return Usage(self.charge_pc + added.total_pc, began_s, ended_s, self.net_pc + added.net_pc)
 
     def session_s(self, now_s: float) -> float:
         """The time since the first train started."""
@@ -54,17 +56,19 @@ class StepLimit:
             )
 
 
-def require_pulse(limits: Limits, train: Train) -> None:
-    """Refuse a train whose pulses are too large."""
-    phase_pc = train.amplitude_ua * train.width_us
+def require_pulse(limits: Limits, train: Train, electrode: str = "") -> None:
+    """Refuse a train whose pulses are too large. No contact carries more than the train's whole current."""
+    phase_pc = dose(train).phase_pc
     _require(Reason.AMPLITUDE, train.amplitude_ua, limits.amplitude_ua, "uA")
     _require(Reason.CHARGE_PER_PHASE, phase_pc, limits.charge_per_phase_pc, "pC")
-    _require(Reason.SHANNON, phase_pc, limits.shannon_pc, "pC")
+    _require(Reason.SHANNON, phase_pc, limits.shannon_at(electrode), "pC")
 
 
 def require_totals(limits: Limits, train: Train, usage: Usage, start_s: float) -> None:
-    """Refuse a train that would take the run past its total charge, or end after its duration."""
-    _require(Reason.TOTAL_CHARGE, usage.charge_pc + charge_pc(train), limits.total_charge_pc, "pC")
+    """Refuse a train that would take the run past its total or net charge, or end after its duration."""
+    after = usage.after(train, start_s)
+    _require(Reason.NET_CHARGE, after.net_pc, limits.net_charge_pc, "pC")
+    _require(Reason.TOTAL_CHARGE, after.charge_pc, limits.total_charge_pc, "pC")
     _require(Reason.DURATION, usage.session_s(start_s) + train.duration_us / 1e6, limits.duration_s, "s")
 
 

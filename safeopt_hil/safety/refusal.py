@@ -23,6 +23,7 @@ class Reason(StrEnum):
     REFERENCE = "reference"
     STEP = "step"
     UNCHECKED = "unchecked"
+    NET_CHARGE = "net_charge"
 
 
 class Refused(Exception):

@@ -12,6 +12,7 @@ from safeopt_devices.units import is_percentage, parse_number, parse_quantity, p
 from safeopt_hil.domain.errors import SettingError
 from safeopt_hil.domain.space import Axis, Floats
 from safeopt_hil.study import grids, size
+from safeopt_hil.study.array import build_array
 from safeopt_hil.study.problems import Keys, Problem, at, choose, folded, hint, repeated, spelled
 from safeopt_hil.study.schema import AxisPart, Seed, StudyFile, as_list
 
@@ -80,6 +81,18 @@ def _options(name: str, typed: Any) -> Axis:
     if isinstance(typed, list) or all(row is None for row in typed.values()):
         return Axis(name, names)
     return Axis(name, names, features=_features(typed, ("space", name, "options")))
+
+
+def _configurations(name: str, part: AxisPart) -> Axis:
+    if name != "electrode" or not part.contacts or part.configurations is None:
+        raise ValueError(
+            "contacts and configurations go together, under electrode: "
+            "{contacts: {A1: [0, 0], A2: [1, 0]}, configurations: bipolar}"
+        )
+    keys = ("space", name)
+    places = _features({contact: each.place for contact, each in part.contacts.items()}, (*keys, "contacts"))
+    array = build_array(part.contacts, places, part.configurations, keys)
+    return Axis(name, tuple(array.configurations), array=array)
 
 
 def _require_distinct(values: Iterable[object]) -> None:
@@ -151,11 +164,15 @@ def _is_number(value: object) -> bool:
 
 def _axis(name: str, part: AxisPart, file: StudyFile, device: tuple[Capabilities, str] | None) -> Axis:
     is_range = any(each is not None for each in (part.start, part.to, part.step, part.count))
-    forms = [part.values is not None, part.options is not None, is_range]
+    is_array = part.contacts is not None or part.configurations is not None
+    forms = [part.values is not None, part.options is not None, is_range, is_array]
     if sum(forms) != 1 or (typed := _listed_values(part)) == []:
         raise ValueError(
-            "give it exactly one of: a value; values: [...]; options: [...]; or from and to with step or count"
+            "give it exactly one of: a value; values: [...]; options: [...]; from and to with step or count; "
+            "or contacts and configurations"
         )
+    if is_array:
+        return _configurations(name, part)
     if device and name in NUMERIC_AXES:
         unit, steps = NUMERIC_AXES[name]
         return _ordered(name, part, unit, grids.Resolution(getattr(device[0], steps), unit, device[1]), file.seeds)

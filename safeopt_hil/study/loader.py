@@ -11,12 +11,14 @@ from safeopt_hil.domain.errors import InputError, StudyError
 from safeopt_hil.domain.space import Space
 from safeopt_hil.domain.study import STRATEGIES, Study
 from safeopt_hil.study import figures, rig, signals, size, source
+from safeopt_hil.study.array import check_certified_apart
 from safeopt_hil.study.axes import build_axes
 from safeopt_hil.study.priors import bytes_needed, check_priors
 from safeopt_hil.study.problems import Problem, at, choose
 from safeopt_hil.study.schema import StudyFile
 from safeopt_hil.study.seeds import build_reference, build_seeds
 from safeopt_hil.study.validation import validate
+from safeopt_hil.study.waveform import build_waveform
 
 
 def load_study(study: str | PathLike[str] | Mapping[str, Any]) -> Study:
@@ -80,17 +82,15 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
     if stimulator and not file.subject:
         raise Problem(("subject",), "certificates belong to one subject. Name it, as in subject: rat-07")
     router = None if file.router is None else rig.build_config("router", file.router, ("router",))
-    limits = rig.build_limits(file.limits) if file.limits else None
+    with at("stimulator"):
+        can = stimulator.capabilities() if stimulator else rig.WHOLE_NUMBERS
+    device = can, f"the {stimulator.driver}" if stimulator else "a stimulator"
+    waveform = build_waveform(file.waveform, file.limits, device)
+    space = Space(build_axes(file, device if file.limits else None))
+    limits = rig.build_limits(file.limits, space.array, router is not None) if file.limits else None
     if limits:
-        with at("stimulator"):
-            device = (
-                (stimulator.capabilities(), f"the {stimulator.driver}")
-                if stimulator
-                else (rig.WHOLE_NUMBERS, "a stimulator")
-            )
-        space = rig.limited_space(build_axes(file, device), limits)
-    else:
-        space = Space(build_axes(file, None))
+        space = rig.limited_space(space, limits, waveform)
+    channels, contact_channels = rig.build_channels(space, stimulator, router is not None) if limits else ({}, {})
     objective = signals.build_objective(file.objective)
     models = signals.build_models(file, space, objective)
     seeds = build_seeds(file.seeds, space)
@@ -112,7 +112,9 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         models=models,
         limits=limits,
         stimulator=stimulator,
-        channels=rig.build_channels(space, stimulator, router is not None) if limits else {},
+        channels=channels,
+        contact_channels=contact_channels,
+        waveform=waveform,
         sensors=tuple(rig.build_config("sensor", each, ("sensor", k)) for k, each in enumerate(file.sensor)),
         router=router,
         contact=rig.build_contact(file.contact) if file.contact else None,
@@ -121,6 +123,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
     )
     study = figures.under_study_names(signals.with_sensors(study), units)
     rig.check_signal_names(study)
+    check_certified_apart(study)
     with at("trials"):
         remedy = "Use fewer trials, fewer signals or a shorter axis."
         size.require_at_most(bytes_needed(study) / 1e6, size.MODEL_MEGABYTES, "MB of memory for the models", remedy)

@@ -1,7 +1,7 @@
 """The study's devices and hard limits, and whether they suit its axes and signals."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import product
@@ -16,15 +16,27 @@ from safeopt_devices.errors import TrainError
 from safeopt_devices.host import Host
 from safeopt_devices.line.codec import check_signal
 from safeopt_devices.line.config import LineSensorConfig
-from safeopt_hil.domain.space import Axis, Space
-from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.array import Array
+from safeopt_hil.domain.space import Space
+from safeopt_hil.domain.stimulus import phase_charge_pc, train_for
 from safeopt_hil.domain.study import Contact, Limits, Study
+from safeopt_hil.domain.waveform import Waveform
+from safeopt_hil.study import size
 from safeopt_hil.study.problems import Keys, Problem, at, choose, hint, listed, repeated, spelled
 from safeopt_hil.study.schema import ContactPart, LimitsPart
 from safeopt_hil.study.validation import validate
 
 _ANY, _POSITIVE = Steps(0, 10**9), Steps(1, 10**9)
-WHOLE_NUMBERS = Capabilities(_ANY, _ANY, _POSITIVE, _ANY, _POSITIVE, _POSITIVE, measures_current=True)
+WHOLE_NUMBERS = Capabilities(
+    *(_ANY, _ANY, _POSITIVE, _ANY, _POSITIVE, _POSITIVE),
+    measures_current=True,
+    monophasic=True,
+    asymmetry=_POSITIVE,
+    burst=_POSITIVE,
+    carrier_us=_POSITIVE,
+    ramp=_POSITIVE,
+    contacts=size.CONTACTS,
+)
 """What a study with limits and no stimulator is snapped to."""
 _FORMULA = re.compile(
     r"""
@@ -48,22 +60,38 @@ def build_config(kind: registry.Kind, section: dict[str, Any], keys: Keys) -> An
     return validate(config, {**section, key: name}, keys)
 
 
-def build_limits(part: LimitsPart) -> Limits:
-    if (part.contact_area is None) != (part.shannon_k is None):
-        given = "shannon_k" if part.contact_area is None else "contact_area"
-        raise Problem(("limits", given), "contact_area and shannon_k set one limit together. Give both, or neither")
+def _contact_areas(part: LimitsPart, array: Array | None) -> dict[str, float]:
+    """Every contact's area, or none. With no array there is one contact, whose name is empty."""
+    own, names = (array.areas_cm2, array.contacts) if array else ({}, ("",))
+    areas = {name: area for name in names if (area := own.get(name, part.contact_area))}
+    if len(areas) != (0 if part.shannon_k is None else len(names)):
+        given = "contact_area" if part.shannon_k is None else "shannon_k"
+        advice = "Give shannon_k and every contact's area, or neither" if own else "Give both, or neither"
+        raise Problem(("limits", given), f"contact_area and shannon_k set one limit together. {advice}")
+    return areas
+
+
+def build_limits(part: LimitsPart, array: Array | None, routed: bool) -> Limits:
+    """A router only ties contacts together, so behind one any contact may carry all of the current."""
+    areas = _contact_areas(part, array)
+    by_configuration = {
+        name: min(areas[contact] * (1 if routed else (100 / percent) ** 2) for contact, percent in percents)
+        for name, percents in (array.configurations.items() if array and areas else ())
+    }
     if part.rest_after_silence is not None and part.rest_after_silence > part.rest:
         raise Problem(("limits", "rest_after_silence"), "it shortens the rest, so it cannot be longer than rest")
     return Limits(
         part.amplitude,
         part.charge_per_phase,
         part.rest,
-        part.contact_area,
+        min(areas.values(), default=None),
         part.shannon_k,
         part.total_charge,
         part.duration,
         part.step,
         part.rest_after_silence,
+        part.net_charge or 0.0,
+        by_configuration,
     )
 
 
@@ -75,9 +103,8 @@ def build_contact(part: ContactPart) -> Contact:
     return Contact(part.signal, part.at_least, part.at_most)
 
 
-def limited_space(axes: list[Axis], limits: Limits) -> Space:
+def limited_space(whole: Space, limits: Limits, waveform: Waveform) -> Space:
     """The product of the axes, less what the hard limits exclude."""
-    whole = Space(axes)
     for name, example in (("amplitude", "{from: 100 uA, to: 600 uA, step: 2%}"), ("pulse_width", "200 us")):
         if name not in whole.names:
             raise Problem(("space",), f"a study with limits needs {name}. Add, for example, {name}: {example}")
@@ -86,12 +113,35 @@ def limited_space(axes: list[Axis], limits: Limits) -> Space:
     amplitudes, widths = (
         whole.along(whole.names.index(name), whole.axis(name).numbers) for name in ("amplitude", "pulse_width")
     )
-    return Space(axes, limits.allows(amplitudes, widths))
+    most_pc: Any = limits.shannon_pc
+    if limits.areas_cm2:
+        most_pc = whole.along(whole.names.index("electrode"), np.array(list(map(limits.shannon_at, whole.electrodes))))
+    phase_pc, most_pc = phase_charge_pc(amplitudes, widths, waveform), np.minimum(most_pc, limits.charge_per_phase_pc)
+    return Space(whole.axes, (amplitudes <= limits.amplitude_ua) & (phase_pc <= most_pc))
 
 
-def build_channels(space: Space, stimulator: StimulatorConfig | None, routed: bool) -> dict[str, int]:
-    """Each electrode's channel. With no stimulator, each has its own."""
-    named, electrodes = "electrode" in space.names, space.electrodes
+def build_channels(
+    space: Space, stimulator: StimulatorConfig | None, routed: bool
+) -> tuple[dict[str, int], dict[str, int]]:
+    """Each electrode's channel; and each contact's, where no router selects an array's configurations."""
+    if (array := space.array) is None or routed:
+        return _channels(space.electrodes, "electrode" in space.names, stimulator, routed), {}
+    most = max(map(len, array.configurations.values()))
+    if stimulator and most > max(stimulator.capabilities().contacts, 1):
+        raise Problem(
+            ("stimulator",),
+            f"the {stimulator.driver} cannot share its current between {most} contacts. Add a router, which selects "
+            "each configuration by its name, or use a stimulator that can",
+        )
+    used = [contact for contact, column in zip(array.contacts, array.shares.T, strict=True) if column.any()]
+    by_contact = _channels(used if stimulator else array.contacts, True, stimulator, routed)
+    return {name: by_contact[percents[0][0]] for name, percents in array.configurations.items()}, by_contact
+
+
+def _channels(
+    electrodes: Sequence[str], named: bool, stimulator: StimulatorConfig | None, routed: bool
+) -> dict[str, int]:
+    """With no stimulator, each has its own."""
     if routed and not named:
         raise Problem(("router",), "a router needs electrodes to choose from. Add electrode to space, or remove it")
     if stimulator is None:
@@ -178,14 +228,24 @@ def check_evidence(study: Study) -> None:
 
 
 def extreme_settings(study: Study) -> list[int]:
-    """The corners of the grid: each ordered axis at either end, on every channel, up to the amplitude allowed there."""
-    space = study.space
+    """The corners of the grid on every channel, and at the electrode that the hard limits let go furthest."""
     one_per_channel = {channel: name for name, channel in study.channels.items()} if study.stimulator else {}
+    furthest = max(study.space.electrodes, key=study.limits.shannon_at if study.limits else len)
+    return [index for name in dict.fromkeys([*one_per_channel.values(), furthest]) for index in corners_at(study, name)]
+
+
+def corners_at(study: Study, electrode: str) -> list[int]:
+    """At one electrode: each other axis at either end, with the lowest amplitude and the highest that is allowed."""
+    space = study.space
     grid = space.allowed.reshape(space.shape)
+    if "electrode" in space.names:
+        grid = grid.take([space.axis("electrode").position(electrode)], axis=space.names.index("electrode"))
+    if not grid.any():
+        return []
     ends = []
     for k, axis in enumerate(space.axes):
         if axis.name == "electrode":
-            ends.append([axis.position(name) for name in one_per_channel.values()] or [0])
+            ends.append([axis.position(electrode)])
         else:
             usable = np.flatnonzero(grid.any(axis=tuple(other for other in range(grid.ndim) if other != k)))
             ends.append([0] if axis.name == "amplitude" else sorted({int(usable[0]), int(usable[-1])}))
@@ -205,6 +265,29 @@ def _timings(study: Study) -> list[int]:
     return [n * space.strides[k] for k in timed for n in range(0, space.shape[k], 1 + space.shape[k] // 1000)]
 
 
+def _shared(study: Study) -> list[int]:
+    """Each configuration that has channels for its contacts, and each amplitude with each way of sharing it."""
+    space, array = study.space, study.space.array
+    if array is None or not study.contact_channels:
+        return []
+    k, stride = space.names.index("amplitude"), space.strides[space.names.index("electrode")]
+    ways = {tuple(percent for _, percent in each): row for row, each in enumerate(array.configurations.values())}
+    levels = range(0, space.shape[k], 1 + space.shape[k] * len(ways) // 5000)
+    indices = [row * stride for row in range(len(array.configurations))]
+    indices += [row * stride + level * space.strides[k] for row in ways.values() for level in levels]
+    return [index for index in indices if space.allowed[index]]
+
+
+def check_own_stimulator(study: Study, stimulator: object) -> None:
+    """Raise TrainError if the study has a kind of train that a caller's own stimulator has not declared."""
+    for index in (int(study.seeds[0]), *_shared(study)):
+        if not (train := train_for(study, index)).is_plain:
+            declare = getattr(stimulator, "capabilities", None)
+            declared = declare() if callable(declare) else declare
+            can = declared if isinstance(declared, Capabilities) else Capabilities(*[_ANY] * 6, measures_current=False)
+            can.require_waveform(train, "stimulator that was given")
+
+
 def check_trains(study: Study) -> None:
     """Ask each driver whether it accepts the extreme trains and the electrodes' names. No port is opened."""
     if check_electrode := getattr(study.router, "check_electrode", None):
@@ -214,9 +297,11 @@ def check_trains(study: Study) -> None:
     config = study.stimulator
     driver = config and config.model_copy(update={"port": config.port or "unopened"}).build(Host())
     checks = [check for device in (driver, *study.sensors) if (check := getattr(device, "check", None))]
-    for index in (*_timings(study), *extreme_settings(study)):
+    for index in (*_timings(study), *extreme_settings(study), *_shared(study)):
         try:
             train = train_for(study, index)
+            if config and not train.is_plain:  # a driver's own check may know nothing of the train's later fields
+                config.capabilities().require(train, config.driver)
             for check in checks:
                 check(train)
         except TrainError as error:

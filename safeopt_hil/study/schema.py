@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from safeopt_devices.config import Section
 from safeopt_devices.units import (
     Microamps,
+    Microseconds,
     Number,
     Picocoulombs,
     Seconds,
@@ -30,6 +31,17 @@ _KERNELS = {"matern": "matern52", "rbf": "se", "seard": "se", "squaredexponentia
 def _kernel(value: Any) -> Any:
     word = re.sub(r"[\W_]", "", str(value).lower().replace("é", "e"))
     return _KERNELS.get(word, word)
+
+
+def _hertz(value: Any) -> float:
+    return parse_quantity(value, "Hz")
+
+
+def _named_waveform(word: Any) -> dict[str, bool]:
+    name = str(word).strip().casefold()
+    if name not in ("biphasic", "monophasic"):
+        raise ValueError("it is biphasic or monophasic, or has keys such as {asymmetry: 4} or {ramp: 2 s}")
+    return {"monophasic": name == "monophasic"}
 
 
 def _hourly(value: Any) -> float:
@@ -106,8 +118,23 @@ class Part(Section):
         }
 
 
+class PlacePart(Part):
+    """One contact of an array."""
+
+    holds_limits = True
+    place: TypedOrList = Field(description="Its coordinates, such as [0, 1], in any one unit.")
+    area: Annotated[SquareCentimetres, Field(gt=0)] | None = Field(None, description="In place of contact_area.")
+
+
+class ConfigurationPart(Part):
+    """Each side is one contact, a list that shares the current alike, or each contact with its share."""
+
+    cathodes: Any = Field(validation_alias=AliasChoices("cathodes", "cathode"))
+    anodes: Any = Field(None, validation_alias=AliasChoices("anodes", "anode"))
+
+
 class AxisPart(Part):
-    """One of: `values`; `options`; or `from` and `to` with `step` or `count`."""
+    """One of: `values`; `options`; `from` and `to` with `step` or `count`; or `contacts` and `configurations`."""
 
     values: TypedOrList = Field(None, description="Numbers, with their unit if they have one.")
     options: Options = Field(None, description="Names, or each name with its features.")
@@ -115,6 +142,20 @@ class AxisPart(Part):
     to: Typed = Field(None, description="No value lies above this.")
     step: Typed = Field(None, description="Such as 5 uA, or 2%.")
     count: Whole | None = Field(None, description="This many values, evenly spaced.")
+    contacts: (
+        dict[Name, Annotated[PlacePart, _shorthand(lambda place: {"place": place}, PlacePart, TypedOrList)]] | None
+    ) = Field(None, description="Of an array, each with its place.")
+    configurations: Any = Field(None, description="monopolar, bipolar, or by name with cathodes and anodes.")
+
+
+class WaveformPart(Part):
+    """Left out, pulses are symmetric and biphasic."""
+
+    monophasic: bool = Field(False, description="No second phase. Needs limits.net_charge.")
+    asymmetry: Whole = Field(1, ge=1, le=1000, description="The second phase is this many times weaker and longer.")
+    carrier: Annotated[float, BeforeValidator(_hertz), WithJsonSchema(_SCALAR), Field(gt=0)] | None = None
+    burst: Typed = Field(None, description="On a carrier: how long each burst is, or its pulses.")
+    ramp: Microseconds = Field(0.0, ge=0, description="The time in which a train rises to its amplitude.")
 
 
 class LimitsPart(Part):
@@ -127,6 +168,7 @@ class LimitsPart(Part):
     contact_area: Annotated[SquareCentimetres, Field(gt=0)] | None = Field(None, description="Of the smallest contact.")
     shannon_k: Annotated[Number, Field(ge=-10, le=10)] | None = Field(None, description="Needs contact_area.")
     total_charge: Annotated[Picocoulombs, Field(gt=0)] | None = Field(None, description="Over the whole run.")
+    net_charge: Annotated[Picocoulombs, Field(gt=0)] | None = Field(None, description="Left by monophasic pulses.")
     duration: Annotated[Seconds, Field(gt=0)] | None = Field(None, description="Of the whole run.")
     rest_after_silence: Annotated[Seconds, Field(ge=0)] | None = Field(None, description="If nothing responded.")
     step: Share = Field(0.25, gt=0, description="The most above an electrode's highest amplitude so far.")
@@ -235,6 +277,7 @@ class StudyFile(Part):
     signals: dict[Name, Annotated[SignalPart, _shorthand(lambda unit: {"unit": unit}, SignalPart, str)]] = Field(
         {}, description="By signal."
     )
+    waveform: Annotated[WaveformPart, _shorthand(_named_waveform, WaveformPart, str)] | None = None
     limits: LimitsPart | None = None
     objective: Annotated[ObjectivePart, _shorthand(lambda signal: {"maximize": signal}, ObjectivePart, str)]
     constraints: dict[Name, ConstraintPart] = Field(min_length=1, description="By signal.")

@@ -1,14 +1,15 @@
 import math
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from safeopt_devices import Train
-from safeopt_hil.domain.space import Axis
+from safeopt_hil.domain.space import Axis, Space
 from safeopt_hil.domain.study import Limits
+from safeopt_hil.domain.waveform import Waveform
 from safeopt_hil.safety.limits import Usage, require_pulse, require_totals
 from safeopt_hil.safety.refusal import Reason, Refused
+from safeopt_hil.study.rig import limited_space
 from tests.safety.journal import LIMITS, Run, limit
 
 WIDE = Limits(amplitude_ua=1e9, charge_per_phase_pc=1e12, rest_s=1.0)
@@ -40,7 +41,8 @@ def test_a_pulse_passes_up_to_each_limit_and_not_one_step_beyond(limits, reason,
     with pytest.raises(Refused) as refusal:
         require_pulse(limits, train(501))
     assert (refusal.value.reason, str(refusal.value)) == (reason, words)
-    assert limits.allows(np.array([499, 500, 501]), 200).tolist() == [True, True, False]
+    space = Space([Axis("amplitude", (499, 500, 501)), Axis("pulse_width", (200,))])
+    assert limited_space(space, limits, Waveform()).allowed.tolist() == [True, True, False]
 
 
 def test_shannons_rule_needs_both_its_figures():
@@ -51,7 +53,6 @@ def test_shannons_rule_needs_both_its_figures():
 @pytest.mark.parametrize("name", ["amplitude_ua", "charge_per_phase_pc"])
 def test_c4_a_limit_that_is_nan_refuses(name):
     limits = replace(WIDE, **{name: math.nan})
-    assert not limits.allows(1, 1)
     with pytest.raises(Refused):
         require_pulse(limits, train(1))
 
