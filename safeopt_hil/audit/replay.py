@@ -128,7 +128,7 @@ class Replay:
 
     def _may_go_unrated(self, intent: r.Intent, index: int) -> bool:
         study, chains = self.study, self.certificate.chains
-        if intent.purpose != "search" or study.rated & study.objective.weights.keys() or chains.length == 1:
+        if intent.purpose != "search" or study.rated & set(study.objective.signals) or chains.length == 1:
             return False
         above = chains.settings(index)[chains.level(index) :][: RATING_HEADROOM + 1]
         highest = int(above[self.space.allowed[above]].max())

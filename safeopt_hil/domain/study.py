@@ -11,42 +11,15 @@ import yaml
 from safeopt_devices.config import RouterConfig, SensorConfig, StimulatorConfig
 from safeopt_hil.domain.formatting import level
 from safeopt_hil.domain.frozen import Frozen
+from safeopt_hil.domain.noise import Noise as Noise
+from safeopt_hil.domain.objective import Objective as Objective
 from safeopt_hil.domain.space import Indices, Space
 from safeopt_hil.domain.waveform import Waveform
 
 STRATEGIES = ("safeopt-goal", "safeopt", "safe-ucb", "gp-ucb", "ramp")
 """The shipped ones."""
-Shape = Literal["any", "lognormal"]
 Certificate = Literal["measured", "lipschitz", "gp"]
 KernelName = Literal["se", "matern12", "matern32", "matern52", "linear"]
-
-
-@dataclass(frozen=True)
-class Noise:
-    """The scatter of single readings about their mean. `floor` and `relative` are not both zero.
-
-    Attributes:
-        correlation: The most by which a response's size may follow the one in the trial before.
-        sticky: For a rating, the most chance that a person just repeats the last one.
-        rest: The level from which a response counts, once it has been measured. `relative` applies above it.
-    """
-
-    floor: float
-    relative: float = 0.0
-    shape: Shape = "any"
-    correlation: float = 0.0
-    sticky: float = 0.0
-    rest: float = 0.0
-
-    def variance(self, mean: Any) -> Any:
-        """For one mean, or an array of them."""
-        return self.floor**2 + (self.relative * (mean - self.rest)) ** 2
-
-    def sd(self, mean: float) -> float:
-        return float(self.variance(mean) ** 0.5)
-
-    def __str__(self) -> str:
-        return f"floor {self.floor:.2g}, relative {self.relative:.2g}, shape {self.shape}"
 
 
 @dataclass(frozen=True)
@@ -85,24 +58,6 @@ class Constraint(Frozen):
 
     def __str__(self) -> str:
         return f"{self.signal} {'at most' if self.sign > 0 else 'at least'} {self.limit:g} {self.unit}".rstrip()
-
-
-@dataclass(frozen=True)
-class Objective(Frozen):
-    """Maximise a weighted sum of signals. `scale` is a large value of it, and `noise` that of each signal."""
-
-    weights: Mapping[str, float]
-    scale: float | None = None
-    noise: Noise | None = None
-
-    @property
-    def name(self) -> str:
-        """The signal's own name if it is maximised as it is, else "objective". This is its key under `model`."""
-        return next(iter(self.weights)) if list(self.weights.values()) == [1] else "objective"
-
-    def value(self, readings: Mapping[str, Any]) -> Any:
-        """For one set of readings, or for arrays of them."""
-        return sum(weight * readings[signal] for signal, weight in self.weights.items())
 
 
 @dataclass(frozen=True)
@@ -246,7 +201,7 @@ class Study(Frozen):
     @cached_property
     def signals(self) -> tuple[str, ...]:
         """The signals that every trial needs: the objective's, then the constraints'."""
-        return tuple(dict.fromkeys([*self.objective.weights, *(each.signal for each in self.constraints)]))
+        return tuple(dict.fromkeys([*self.objective.signals, *(each.signal for each in self.constraints)]))
 
     @cached_property
     def rated(self) -> frozenset[str]:

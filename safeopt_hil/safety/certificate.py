@@ -23,7 +23,7 @@ class Certificate:
         self._seeds = frozenset(study.seeds.tolist())
         self._lapses: int | None = None
         checks = study.contact, study.reference, *(each.alive for each in study.constraints)
-        in_every_trial = {*study.objective.weights, *(check.signal for check in checks if check)}
+        in_every_trial = {*study.objective.signals, *(check.signal for check in checks if check)}
         self._may_skip_ratings = bool(study.rated) and study.rated.isdisjoint(in_every_trial)
 
     @property

@@ -37,7 +37,7 @@ class RestLevel(NamedTuple):
 def declared_levels(study: Study) -> dict[str, RestLevel]:
     objective = study.objective
     floor = objective.noise.floor if objective.noise else UNDECLARED_FLOOR * (objective.scale or 0.0)
-    floors = dict.fromkeys(objective.weights, floor) | {each.signal: each.noise.floor for each in study.constraints}
+    floors = dict.fromkeys(objective.signals, floor) | {each.signal: each.noise.floor for each in study.constraints}
     return {signal: RestLevel(0.0, 0.0 if signal in study.rated else floor) for signal, floor in floors.items()}
 
 

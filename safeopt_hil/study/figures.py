@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from safeopt_devices.signal_units import is_known, parse_level, unit_named
 from safeopt_devices.units import parse_number, typed_unit
+from safeopt_hil.domain.objective import DOSE_UNITS
 from safeopt_hil.domain.study import Study
 from safeopt_hil.study.problems import Keys, at, spelled
 from safeopt_hil.study.schema import Level, Part, StudyFile
@@ -65,7 +66,10 @@ def with_figures(part: P, signal: str, units: Units, keys: Keys) -> P:
 def in_signal_units(file: StudyFile, units: Units) -> StudyFile:
     """The study with every figure of a signal as a plain number."""
     goal = file.objective
-    terms = [name for name in (goal.maximize, goal.minimize, *(goal.weights or ())) if name]
+    terms = [name for name in (goal.maximize, goal.minimize, goal.selectivity, *(goal.weights or ())) if name]
+    if goal.provided and spelled(goal.minimize or "", DOSE_UNITS):
+        terms = [name for name, each in goal.provided.items() if each.at_least is not None][:1]
+    terms = terms or list(goal.thresholds or ())[:1]
     lead = terms[0] if len(terms) == 1 else "objective"
     units = {"objective": shared_unit(terms, units), **units}
     sections: dict[str, Any] = {

@@ -13,6 +13,7 @@ from safeopt_hil.domain.study import STRATEGIES, Study
 from safeopt_hil.study import figures, rig, signals, size, source
 from safeopt_hil.study.array import check_certified_apart
 from safeopt_hil.study.axes import build_axes
+from safeopt_hil.study.objective import build_objective, check_dose_name, check_objective
 from safeopt_hil.study.priors import bytes_needed, check_priors
 from safeopt_hil.study.problems import Problem, at, choose
 from safeopt_hil.study.schema import StudyFile
@@ -91,7 +92,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
     if limits:
         space = rig.limited_space(space, limits, waveform)
     channels, contact_channels = rig.build_channels(space, stimulator, router is not None) if limits else ({}, {})
-    objective = signals.build_objective(file.objective)
+    objective = build_objective(file, units)
     models = signals.build_models(file, space, objective)
     seeds = build_seeds(file.seeds, space)
     timed = limits and limits.duration_s and limits.rest_after_silence_s is not None
@@ -122,7 +123,10 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         _source=origin,
     )
     study = figures.under_study_names(signals.with_sensors(study), units)
-    rig.check_signal_names(study)
+    check_objective(study)
+    if not rig.is_past_run():
+        rig.check_signal_names(study)
+        check_dose_name(study, file)
     check_certified_apart(study)
     with at("trials"):
         remedy = "Use fewer trials, fewer signals or a shorter axis."

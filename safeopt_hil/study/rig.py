@@ -183,11 +183,13 @@ def any_signal_names() -> Iterator[None]:
         _any_names.reset(token)
 
 
+def is_past_run() -> bool:
+    return _any_names.get()
+
+
 def check_signal_names(study: Study) -> None:
     """Refuse a name under which no reading will ever come: a formula, or one that the sensors cannot send."""
-    if _any_names.get():
-        return
-    places: dict[str, Keys] = dict.fromkeys(study.objective.weights, ("objective",))
+    places: dict[str, Keys] = dict.fromkeys(study.objective.signals, ("objective",))
     places |= {each.signal: ("constraints", each.signal) for each in study.constraints}
     checks = {"contact": study.contact, "reference": study.reference}
     places |= {check.signal: (key, "signal") for key, check in checks.items() if check}

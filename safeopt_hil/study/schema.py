@@ -20,7 +20,8 @@ from safeopt_devices.units import (
     parse_quantity,
     parse_share,
 )
-from safeopt_hil.domain.study import Certificate, KernelName, Shape
+from safeopt_hil.domain.noise import Shape
+from safeopt_hil.domain.study import Certificate, KernelName
 from safeopt_hil.study import size
 
 _SCALAR = {"type": ["number", "string"]}
@@ -192,12 +193,24 @@ class NoisePart(Part):
 NoiseOrFloor = Annotated[NoisePart, _shorthand(lambda floor: {"floor": floor}, NoisePart, Typed)]
 
 
+class ConditionPart(Part):
+    """What one signal's mean must meet in the result. A test pulse may pass it."""
+
+    holds_limits = True
+    at_most: Figure = None
+    at_least: Figure = None
+
+
 class ObjectivePart(Part):
-    """One of `maximize`, `minimize` and `weights`."""
+    """One of `maximize`, `minimize`, `weights`, `selectivity` and `thresholds`."""
 
     maximize: Name | None = None
-    minimize: Name | None = None
+    minimize: Name | None = Field(None, description="A signal; or, with provided, charge or amplitude.")
     weights: dict[Name, Number] | None = Field(None, description="Maximise this weighted sum of signals.")
+    selectivity: Name | None = Field(None, description="Maximise this signal less the mean of those under against.")
+    against: Annotated[list[Name], _one_or_more(Name)] = Field([], description="The signals that should stay quiet.")
+    thresholds: dict[Name, Typed] | None = Field(None, description="Find where each signal reaches this level.")
+    provided: dict[Name, ConditionPart] = Field({}, description="By signal, what the result must meet.")
     scale: PositiveFigure = Field(None, description="A large response.")
     noise: NoiseOrFloor | None = None
 

@@ -13,7 +13,7 @@ from safeopt_hil.study import size
 from safeopt_hil.study.axes import amount
 from safeopt_hil.study.figures import Units, parse_figure, unit_for
 from safeopt_hil.study.problems import Keys, Problem, at, choose, spelled
-from safeopt_hil.study.schema import ConstraintPart, ModelPart, NoisePart, ObjectivePart, SchedulePart, StudyFile
+from safeopt_hil.study.schema import ConstraintPart, ModelPart, NoisePart, SchedulePart, StudyFile
 from safeopt_hil.study.seeds import by_axis
 from safeopt_hil.study.validation import validate
 
@@ -25,19 +25,10 @@ ANY_ARTIFACT = 1e-30
 """A sensor with the raw sweep gives 0 where it finds no artifact."""
 
 
-def _noise(part: NoisePart, keys: Keys) -> Noise:
+def build_noise(part: NoisePart, keys: Keys) -> Noise:
     if not (part.floor or part.relative):
         raise Problem(keys, "no reading is free of noise. Give a floor or a relative part above zero")
     return Noise(part.floor or 0.0, part.relative, part.shape, part.correlation)
-
-
-def build_objective(part: ObjectivePart) -> Objective:
-    if sum(each is not None for each in (part.maximize, part.minimize, part.weights)) != 1:
-        raise Problem(("objective",), "give one of maximize, minimize and weights")
-    weights = {part.maximize: 1.0} if part.maximize else {part.minimize: -1.0} if part.minimize else part.weights
-    if not weights or not any(weights.values()):
-        raise Problem(("objective", "weights"), "give at least one signal a weight other than zero")
-    return Objective(weights, part.scale, _noise(part.noise, ("objective", "noise")) if part.noise else None)
 
 
 def _span(typed: Any, axis: Axis) -> tuple[float, bool]:
@@ -88,7 +79,7 @@ def _constraints(
     if len(limits) == 2 and limits[1][0] >= limits[0][0]:
         raise Problem((*keys, "at_least"), "it must lie below at_most")
     if part.noise is not None:
-        noise = _noise(part.noise, (*keys, "noise"))
+        noise = build_noise(part.noise, (*keys, "noise"))
     elif gp_noise is not None:
         noise = Noise(gp_noise)
     else:
@@ -205,7 +196,7 @@ def _scaled(spec: ModelSpec, weight: float) -> ModelSpec:
 
 def _modelled_names(constrained: Collection[str], space: Space, objective: Objective) -> list[str]:
     """The names that get a GP. Too many are refused, since each keeps several arrays over the grid."""
-    modelled = list(dict.fromkeys([objective.name, *constrained]))
+    modelled = list(dict.fromkeys([objective.name, *constrained, *(each.signal for each in objective.provided)]))
     with at("constraints"):
         if "objective" in constrained and objective.name == "objective" and dict(objective.weights) != {"objective": 1}:
             raise ValueError("the name objective is taken by the weighted sum. Rename that signal")
