@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from safeopt_hil.analysis.export import export_nwb as export_nwb
     from safeopt_hil.analysis.rehearsal import rehearse as rehearse
     from safeopt_hil.analysis.report.comparison import Comparison as Comparison
     from safeopt_hil.analysis.report.documents import Report as Report
@@ -34,6 +35,7 @@ _HOMES = {
     "Report": "analysis.report.documents",
     "Comparison": "analysis.report.comparison",
     "rehearse": "analysis.rehearsal",
+    "export_nwb": "analysis.export",
     "Study": "domain.study",
 }
 __all__ = list(_HOMES)

@@ -22,6 +22,7 @@ COMMANDS = {
     "bringup": "Check a stimulator on a dummy load.",
     "verify": "Re-derive every delivered pulse's certificate.",
     "report": "Write the report of one run, or compare several.",
+    "export": "Write a run as an NWB file.",
     "paper": "Run an experiment of the SafeOpt paper.",
 }
 
