@@ -28,10 +28,18 @@ class Emulator(ABC):
     """Does no I/O and reads no clock: the bench feeds it bytes and time.
 
     A stimulator's emulator is constructed with that stimulator's config, in its power-up state with any banner
-    already gone. `load_ohm` is the load on every output; infinity is a detached lead.
+    already gone.
+
+    Attributes:
+        load_ohm: The load on every output; infinity is a detached lead.
+        parts: By name, the further links of a device that has several: a second port, or a second library.
+        tcp_port: For one that is reached over TCP alone, the number of its port.
     """
 
+    tcp_port: int | None = None
+
     def __init__(self) -> None:
+        self.parts: dict[str, Emulator] = {}
         self.now_us = 0
         self.load_ohm = 1000.0
         self.pulses: list[Pulse] = []
@@ -57,6 +65,11 @@ class Emulator(ABC):
     @abstractmethod
     def output_on(self) -> bool:
         """Whether current flows, or would flow without another byte from the host (an armed trigger counts)."""
+
+    @property
+    def in_train(self) -> bool:
+        """Whether a train has more pulses to come. Override it if a trigger stays armed after a train."""
+        return self.output_on
 
     def transmit(self) -> bytes:
         """Hand over what the device has sent since the last call."""

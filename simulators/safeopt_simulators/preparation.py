@@ -1,13 +1,16 @@
 """The subject's side of the bench: leads, relays and amplifier, between the stimulator's output and the sensors."""
 
+import itertools
 import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from safeopt_devices.protocols import ContactShare
 from safeopt_hil.domain.study import Study
 from safeopt_simulators.blind import misread
+from safeopt_simulators.configurations import Configurations
 from safeopt_simulators.delivered_trains import SeenTrain
 from safeopt_simulators.firmware.base import Emulator, Pulse
 from safeopt_simulators.roles import rating_scales
@@ -46,6 +49,8 @@ class Preparation:
         self._channels = study.channels
         electrodes_on = Counter(study.channels.values())
         self._hard_wired = {channel: name for name, channel in study.channels.items() if electrodes_on[channel] == 1}
+        self._configurations = Configurations(study) if study.contact_channels else None
+        self._carrier_us = study.waveform.carrier_us
         self._selected: str | None = next(iter(study.channels))
         self._load_ohm = stimulator.load_ohm
         self._detached = False
@@ -64,14 +69,25 @@ class Preparation:
         """The current trial, from 1. The next one begins when this one's train has been read."""
         return max(self._trains_read + 1, len(self.trains))
 
+    @property
+    def running_since_s(self) -> float:
+        """When the oldest train began to which the subject has not yet responded. Infinity if there is none."""
+        return min((train.start_s for train in self._running.values() if not train.readings), default=math.inf)
+
     def collect_pulses(self) -> None:
         """Sort new pulses into trains. Call this before the wiring changes, or they count for the wrong electrode."""
-        for pulse in self._stimulator.pulses[self._pulses_collected :]:
-            self._add(pulse)
-            self._pulses_collected += 1
+        new = self._stimulator.pulses[self._pulses_collected :]
+        self._pulses_collected += len(new)
+        if self._configurations is None:
+            for pulse in new:
+                self._add([pulse], self._electrode_on(pulse.channel))
+        else:
+            for _, group in itertools.groupby(new, lambda pulse: pulse.start_us):
+                together = list(group)
+                self._add(together, *self._configurations.identify(together))
         for train in list(self._running.values()):
             timed_by_host = train.emitted[0].burst is None
-            if self._stimulator.output_on and not timed_by_host:
+            if self._stimulator.in_train and not timed_by_host:
                 continue
             if not timed_by_host or train.readings or self._stimulator.now_us / 1e6 - train.end_s > self._quiet_s:
                 self._end(train)
@@ -124,19 +140,24 @@ class Preparation:
     def mark_read(self) -> None:
         self._trains_read = len(self.trains)
 
-    def _add(self, pulse: Pulse) -> None:
-        electrode = self._hard_wired.get(pulse.channel)
-        if self._selected is not None and self._channels[self._selected] == pulse.channel:
-            electrode = self._selected
+    def _electrode_on(self, channel: int) -> str | None:
+        if self._selected is not None and self._channels[self._selected] == channel:
+            return self._selected
+        return self._hard_wired.get(channel)
+
+    def _add(self, together: list[Pulse], electrode: str | None, contacts: tuple[ContactShare, ...] = ()) -> None:
+        """One pulse, on each of the channels that share its current."""
+        pulse = together[0]
+        channel = contacts[0].channel if contacts else pulse.channel
         if self._detached:
             electrode = None
-        if train := self._running.get(pulse.channel):
+        if train := self._running.get(channel):
             same_train = pulse.burst is not None or pulse.start_us / 1e6 - train.end_s <= self._quiet_s
             if same_train and (pulse.burst, electrode) == (train.emitted[0].burst, train.electrode):
-                train.emitted.append(pulse)
+                train.emitted += together
                 return
             self._end(train)
-        self._running[pulse.channel] = train = SeenTrain(electrode, [pulse])
+        self._running[channel] = train = SeenTrain(electrode, together, {}, contacts, self._carrier_us)
         self.trains.append(train)
 
     def _end(self, train: SeenTrain) -> None:
@@ -146,7 +167,7 @@ class Preparation:
 
     def _evoke(self, train: SeenTrain) -> None:
         if not train.readings:
-            flowed = None if train.electrode is None else train.as_train()
+            flowed = train.as_train() if train.electrode in self._channels else None
             train.readings = self._subject.respond(train.electrode or "", flowed, train.start_s)
             self._sense(Response(train.readings, flowed.amplitude_ua if flowed else 0), after_train=True)
             self._unread = True
@@ -169,5 +190,5 @@ class Preparation:
         self._readings = readings
 
     def _set_load(self) -> None:
-        relay_open = self._selected is None and not self._hard_wired
+        relay_open = self._selected is None and not (self._hard_wired or self._configurations)
         self._stimulator.load_ohm = math.inf if self._detached or relay_open else self._load_ohm
