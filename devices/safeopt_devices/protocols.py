@@ -11,6 +11,8 @@ from safeopt_devices.errors import TrainError
 Polarity = Literal["cathodic", "anodic"]
 CLIPPED = "_clipped"
 """A sensor whose input was saturated gives NaN for that signal, and what it did measure under the name plus this."""
+FIRST, SECOND = "_first", "_second"
+"""After a pair of pulses, a sensor may give each one's reading under the signal's name plus these."""
 _LEAST = dict.fromkeys(("channel", "amplitude_ua", "gap_us", "carrier_us", "ramp"), 0) | dict.fromkeys(
     ("width_us", "period_us", "pulses", "asymmetry", "burst"), 1
 )

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from safeopt_devices.errors import TrainError
 from safeopt_hil.audit.certificate import Certificate
+from safeopt_hil.audit.doublets import Doublets
 from safeopt_hil.audit.limits import ROUNDING_S, StepLimit, Usage, require_within_limits, usage_after
 from safeopt_hil.audit.signal_quality import SignalQuality
 from safeopt_hil.audit.silence import Silence
@@ -31,6 +32,8 @@ class Replay:
         self.quality = self.quality_type(study, needs_current=self.drives_device)
         self.silence = Silence(study, self.certificate.chains)
         self.step_limit = StepLimit(study)
+        self.doublets = Doublets(study)
+        self.format = header.format
         self.trials = 0
         self.usage = [Usage()]  # before the first train, and after each
         self.last: r.Record = header
@@ -146,7 +149,7 @@ class Replay:
             return f"A record of type {self.last.type} lies between trial {record.trial} and its result."
         if isinstance(record, r.Placed) and record.electrode not in self.space.electrodes:
             return f"The study has no electrode {record.electrode:.80} to place."
-        return None
+        return self.doublets.problem(record) if isinstance(record, r.Result) and self.format > 1 else None
 
     def apply(self, record: r.Record) -> None:
         """Takes in a record without judging it."""
@@ -207,6 +210,7 @@ class Replay:
         self.silence.measure_rest(usable)
         for monitor in self.certificate.monitors:
             monitor.set_baseline(self.silence.baseline(monitor.constraint))
+        self.doublets.measure_rest(record)
         self.has_rest_record = True
         self._lapse()
 
@@ -226,4 +230,5 @@ class Replay:
         self._lapse()
         self.quality.resume()
         self.pending = self.end = self.silence.fault = None
+        self.format = resume.format
         self.opened_s, self.has_rest_record, self.rest_is_short = resume.t, False, False

@@ -158,6 +158,7 @@ class Study(Frozen):
         drift: The largest share by which thresholds fall in an hour.
         carry_over: The share of an earlier run's ceilings, in the same subject, that becomes seeds.
         carried: The seeds that came so.
+        doublets: The muscles whose two readings, after a pair of pulses, give a ratio.
         units: By signal, the unit of its readings and of its figures here, if the study names one.
     """
 
@@ -175,6 +176,7 @@ class Study(Frozen):
     drift: float = 0.0
     carry_over: float | None = None
     carried: tuple[int, ...] = ()
+    doublets: tuple[str, ...] = ()
     units: Mapping[str, str] = field(default_factory=dict)
     models: Mapping[str, ModelSpec] = field(default_factory=dict)
     limits: Limits | None = None

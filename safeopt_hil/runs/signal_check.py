@@ -8,10 +8,11 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean, stdev
 
+from safeopt_devices.emg.settings import EmgSettings
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
-from safeopt_devices.lsl.config import LslConfig
 from safeopt_devices.protocols import CLIPPED
+from safeopt_hil.domain.doublets import doublet_signals, larger
 from safeopt_hil.domain.observation import usable
 from safeopt_hil.domain.study import Study
 
@@ -36,7 +37,8 @@ def check_signals(
         wait_for: Tells the operator what to do, and returns once that is under way.
     """
     rated = {name for sensor in study.sensors if sensor.rated for name in sensor.signal_names() or ()}
-    measured = [name for name in study.signals if name not in rated]
+    muscles = doublet_signals(study.doublets)  # with no pulses, only the muscle itself can be provoked
+    measured = list(dict.fromkeys(muscles.get(name, name) for name in study.signals if name not in rated))
     constrained = [name for name in measured if any(each.signal == name for each in study.constraints)]
     if not constrained:
         return []
@@ -62,6 +64,7 @@ def _take(count: int, signals: Sequence[str], read: Callable[[], dict[str, float
     for _ in range(count):
         host.wait(INTERVAL_S)
         readings = usable(read())
+        readings |= larger(readings)
         for name in signals:
             if (value := readings.get(name, readings.get(name + CLIPPED))) is not None:
                 taken[name].append(value)
@@ -102,6 +105,6 @@ def _require_answer(study: Study, name: str, sds: dict[str, float]) -> None:
 def _input_of(study: Study, name: str) -> object:
     """Signals that are cut from one channel, such as an early and a late response, answer together."""
     for number, sensor in enumerate(study.sensors):
-        if isinstance(sensor, LslConfig) and name in sensor.signals:
+        if isinstance(sensor, EmgSettings) and name in sensor.signals:
             return number, sensor.channel_of(name).casefold()
     return name

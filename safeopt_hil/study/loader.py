@@ -13,6 +13,7 @@ from safeopt_hil.domain.study import STRATEGIES, Study
 from safeopt_hil.study import figures, rig, signals, size, source
 from safeopt_hil.study.array import check_certified_apart
 from safeopt_hil.study.axes import build_axes
+from safeopt_hil.study.doublets import with_doublets, with_pulse_units
 from safeopt_hil.study.objective import build_objective, check_dose_name, check_objective
 from safeopt_hil.study.priors import bytes_needed, check_priors
 from safeopt_hil.study.problems import Problem, at, choose
@@ -73,7 +74,7 @@ def _strategy(typed: str) -> str:
 
 def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
     file = validate(StudyFile, data)
-    units = figures.build_units(file)
+    units = with_pulse_units(figures.build_units(file), file.doublets)
     file = figures.in_signal_units(file, units)
     with at("trials"):
         size.require_at_most(file.trials, size.TRIALS, "trials", "Use fewer.")
@@ -123,6 +124,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         _source=origin,
     )
     study = figures.under_study_names(signals.with_sensors(study), units)
+    study = with_doublets(study, file.doublets)
     check_objective(study)
     if not rig.is_past_run():
         rig.check_signal_names(study)

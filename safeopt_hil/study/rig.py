@@ -17,6 +17,7 @@ from safeopt_devices.host import Host
 from safeopt_devices.line.codec import check_signal
 from safeopt_devices.line.config import LineSensorConfig
 from safeopt_hil.domain.array import Array
+from safeopt_hil.domain.doublets import doublet_signals, paired
 from safeopt_hil.domain.space import Space
 from safeopt_hil.domain.stimulus import phase_charge_pc, train_for
 from safeopt_hil.domain.study import Contact, Limits, Study
@@ -224,9 +225,13 @@ def check_evidence(study: Study) -> None:
     if twice := repeated(given):
         raise Problem(("sensor",), f"two sensors give {twice[0]}. Rename it in one of them")
     given += [name for sensor in study.sensors for name in sensor.alive_signals().values()]
+    given += paired(given)
+    given += [name for name, muscle in doublet_signals(study.doublets).items() if muscle in given]
     needed = study.needed(in_reference=True)
     if lists and None not in lists and (missing := [name for name in needed if name not in given]):
-        raise Problem(("sensor",), f"no sensor gives {missing[0]}. {hint(missing[0], given)}")
+        muscle = doublet_signals(given).get(missing[0])
+        remedy = f"For pairs of pulses, add doublets: [{muscle}]" if muscle else hint(missing[0], given)
+        raise Problem(("sensor",), f"no sensor gives {missing[0]}. {remedy}")
 
 
 def extreme_settings(study: Study) -> list[int]:

@@ -290,6 +290,9 @@ class StudyFile(Part):
     signals: dict[Name, Annotated[SignalPart, _shorthand(lambda unit: {"unit": unit}, SignalPart, str)]] = Field(
         {}, description="By signal."
     )
+    doublets: Annotated[list[Name], _one_or_more(Name)] = Field(
+        [], description="Muscles whose two pulses give a ratio."
+    )
     waveform: Annotated[WaveformPart, _shorthand(_named_waveform, WaveformPart, str)] | None = None
     limits: LimitsPart | None = None
     objective: Annotated[ObjectivePart, _shorthand(lambda signal: {"maximize": signal}, ObjectivePart, str)]

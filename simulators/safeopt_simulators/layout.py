@@ -7,6 +7,7 @@ from safeopt_devices.config import StimulatorConfig
 from safeopt_devices.line.config import LineRouterConfig, LineSensorConfig
 from safeopt_devices.manual import ManualConfig
 from safeopt_devices.stimjim.config import StimJimConfig
+from safeopt_hil.domain.doublets import doublet_signals
 from safeopt_hil.domain.errors import StudyError
 from safeopt_hil.domain.study import Study
 
@@ -50,16 +51,21 @@ class Layout:
         """
         named = {name for sensor in self.study.sensors for name in sensor.signal_names() or ()}
         named |= {name for sensor in self.study.sensors for name in sensor.alive_signals().values()}
+        named |= {name for name, muscle in doublet_signals(self.study.doublets).items() if muscle in named}
         rest = tuple(name for name in signals if name not in named)
         unnamed_boards = [link for link, (_, sensor) in self._lines.items() if not sensor.signal_names()]
         boards = {
             link: (
-                sensor.signal_names() or rest[unnamed_boards.index(link) :: len(unnamed_boards)],
+                self._with_pulses(sensor.signal_names() or ())
+                or rest[unnamed_boards.index(link) :: len(unnamed_boards)],
                 link == self._router_link or (link == "sensor" and self._router_link == "router"),
             )
             for link, (_, sensor) in self._lines.items()
         }
         return boards | {"router": ((), True)} if self._router_link == "router" else boards
+
+    def _with_pulses(self, signals: tuple[str, ...]) -> tuple[str, ...]:
+        return (*signals, *(name for name, muscle in doublet_signals(self.study.doublets).items() if muscle in signals))
 
     def with_ports(self, ports: Mapping[str, str]) -> Study:
         sensors, router = list(self.study.sensors), self.study.router

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from safeopt_hil.domain.doublets import doublet_signals
 from safeopt_hil.domain.errors import InputError, SettingError, StudyError
 from safeopt_hil.domain.space import Floats, Space, Value
 from safeopt_hil.domain.study import Study
+from safeopt_simulators.doublets import Doublets
 from safeopt_simulators.effects import draw_effect
 from safeopt_simulators.electrodes import ElectrodeArray
 from safeopt_simulators.pool import STEEPEST, Anatomy, MotorPool, logistic
@@ -68,7 +70,7 @@ class SpinalCord(Subject):
                 f"The simulated spinal cord needs an amplitude, and knows only electrode, {', '.join(SHAPE_AXES)} "
                 f"besides. This study has {', '.join(space.names)}."
             )
-        roles = roles_for(study)
+        roles = [role for role in roles_for(study) if role.signal not in doublet_signals(study.doublets)]
         super().__init__(study, tuple(role.signal for role in roles), seed)
         rng = np.random.default_rng(seed)
         cord = _Cord(study, rng, obey=not as_recorded)
@@ -79,6 +81,10 @@ class SpinalCord(Subject):
         self._noises = [
             ReadingNoise(pool.role, noise, all_or_none, as_recorded, quantile, correlation) for pool in self._pools
         ]
+        self._doublets = Doublets(study, (pool.role for pool in self._pools), seed)
+        self.signals += self._doublets.signals
+        if study.doublets and steepness == 1 and not as_recorded:
+            self._doublets.require_obeyed({pool.role.signal: pool.means(0.0) for pool in self._pools})
         self._jump, self._jump_s = jump
         self._fall_per_s = -math.log1p(-drift) / 3600
         self._defaults = {axis.name: axis.values[0] for axis in space.axes if len(axis) == 1}
@@ -88,7 +94,8 @@ class SpinalCord(Subject):
             self.mapping.append("Frequency has no effect, because the study has trains of one pulse.")
 
     def truth(self, time_s: float = 0.0) -> dict[str, Floats]:
-        return {pool.role.signal: pool.means(self._fall(time_s)) for pool in self._pools}
+        means = {pool.role.signal: pool.means(self._fall(time_s)) for pool in self._pools}
+        return means | self._doublets.truth(means)
 
     def means(self, setting: Mapping[str, Value], time_s: float = 0.0) -> dict[str, float]:
         """Each response's mean at one setting."""
@@ -96,19 +103,25 @@ class SpinalCord(Subject):
         electrode = self._electrodes.get(str(setting["electrode"])) if self._electrodes else 0
         if electrode is None:
             raise SettingError(f"The simulated subject has no electrode {setting['electrode']!r}.")
-        return {pool.role.signal: pool.mean(electrode, setting, self._fall(time_s)) for pool in self._pools}
+        means = {pool.role.signal: pool.mean(electrode, setting, self._fall(time_s)) for pool in self._pools}
+        return means | self._doublets.means(means, electrode)
 
     def _fall(self, time_s: float) -> float:
         """The log of the factor by which thresholds have fallen."""
         return self._fall_per_s * time_s - (math.log1p(-self._jump) if time_s >= self._jump_s else 0.0)
 
     def _responses(self, setting: Mapping[str, Value] | None, time_s: float) -> dict[str, float]:
-        means = [pool.role.rest for pool in self._pools] if setting is None else self.means(setting, time_s).values()
+        means = (
+            {pool.role.signal: pool.role.rest for pool in self._pools}
+            if setting is None
+            else self.means(setting, time_s)
+        )
         shared = self._random.gauss()
-        return {
-            pool.role.signal: noise.reading(mean, shared, self._random)
-            for pool, noise, mean in zip(self._pools, self._noises, means, strict=True)
+        readings = {
+            pool.role.signal: noise.reading(means[pool.role.signal], shared, self._random)
+            for pool, noise in zip(self._pools, self._noises, strict=True)
         }
+        return readings | self._doublets.readings(readings, means, self._random)
 
 
 class _Cord:

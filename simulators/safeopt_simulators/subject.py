@@ -15,7 +15,7 @@ ARTIFACT_MARGIN = 3
 def wanted_signals(study: Study) -> tuple[str, ...]:
     """The responses that a study needs of a subject. The contact signal is not a response."""
     reference = [study.reference.signal] if study.reference else []
-    return tuple(dict.fromkeys([*study.signals, *reference]))
+    return tuple(dict.fromkeys([*study.signals, *reference, *study.doublets]))
 
 
 class Subject(ABC):

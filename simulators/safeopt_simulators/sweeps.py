@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from safeopt_devices.clock import Clock
 from safeopt_devices.emg.levels import VOLTS
 from safeopt_devices.emg.metrics import samples_in
-from safeopt_devices.emg.settings import Metric
+from safeopt_devices.emg.settings import EmgSettings, Metric
 from safeopt_devices.lsl.inlet import BUFFER_S, CHUNK, Stream
-from safeopt_devices.lsl.settings import LslSettings
-from safeopt_devices.protocols import Train
+from safeopt_devices.protocols import FIRST, SECOND, Train
 from safeopt_hil.domain.space import Floats
 
 NOISE_SHARE = 2e-4
@@ -70,13 +69,18 @@ def wave(samples: int, metric: Metric, rate_hz: float) -> Floats:
 
 
 class FakeAmplifier:
-    """An inlet with the channels that a study's `lsl` sensor asks for, whose samples keep pace with `clock`.
+    """An inlet with the channels that a study's raw-EMG sensor asks for, whose samples keep pace with `clock`.
 
     `poll` is called before each pull, so that the bench can `evoke` the trains delivered since the last one.
     """
 
     def __init__(
-        self, config: LslSettings, clock: Clock, seed: int = 0, poll: Callable[[], None] = lambda: None
+        self,
+        config: EmgSettings,
+        clock: Clock,
+        seed: int = 0,
+        poll: Callable[[], None] = lambda: None,
+        rate_hz: float | None = None,
     ) -> None:
         self.faults = AmplifierFaults()
         self._config = config
@@ -85,9 +89,10 @@ class FakeAmplifier:
         self._seed = seed
         self._rng = np.random.default_rng(seed)
         shortest_us = min(end - start for start, end in map(config.window_us, config.signals))
-        self.rate_hz = 5000.0 * min(math.ceil(4000 / shortest_us), 20)  # 20 samples a window, up to 100 kHz
-        self._labels = _channel_labels([config.timing.channel, *map(config.channel_of, config.signals)])
-        self._noise_sd = np.zeros(len(self._labels))
+        self.rate_hz = rate_hz or 5000.0 * min(math.ceil(4000 / shortest_us), 20)  # 20 samples a window, up to 100 kHz
+        timing = [each.channel for each in (config.marker, config.artifact) if each]
+        self.labels = _channel_labels([*timing, *map(config.channel_of, config.signals)])
+        self._noise_sd = np.zeros(len(self.labels))
         self._waves: dict[str, Floats] = {}
         for signal in config.signals:
             first, last = (self._sample(us / 1e6) for us in config.window_us(signal))
@@ -113,8 +118,8 @@ class FakeAmplifier:
     def open(self) -> Stream:
         self.flush()
         unit = (self.faults.unit or self._config.unit or "") if self.faults.names_unit else ""
-        units = tuple(unit if column in self._emg else "" for column in range(len(self._labels)))
-        return Stream(self._config.stream or "Virtual amplifier", self.rate_hz, self._labels, units)
+        units = tuple(unit if column in self._emg else "" for column in range(len(self.labels)))
+        return Stream(getattr(self._config, "stream", None) or "Virtual amplifier", self.rate_hz, self.labels, units)
 
     def now(self) -> float:
         return self._clock.now()
@@ -125,7 +130,7 @@ class FakeAmplifier:
         start = max(self._next, end - self._sample(BUFFER_S))
         self._next = end = max(start, min(end, start + CHUNK))
         counts, faults, clips_at = np.arange(start, end), self.faults, self._config.clips_at
-        samples = self._noise_sd * self._rng.standard_normal((end - start, len(self._labels)))
+        samples = self._noise_sd * self._rng.standard_normal((end - start, len(self.labels)))
         off = {self._signal_column(signal) for signal in faults.leads_off}
         self._sweeps = [(at, column, sweep) for at, column, sweep in self._sweeps if at + len(sweep) > start]
         for at, column, sweep in self._sweeps:
@@ -166,8 +171,15 @@ class FakeAmplifier:
                 for signal in config.signals
             }
             first = max(self._sample(start_s), self._next) - min(0, *delays.values())
-            sweep = self._sweep(train, readings)
+            sweeps = [
+                self._sweep(
+                    train,
+                    {**readings, **{name: readings[name + pulse] for name in self._waves if name + pulse in readings}},
+                )
+                for pulse in (FIRST, SECOND)
+            ]
             for pulse in range(train.pulses):
+                sweep = sweeps[min(pulse, 1)]
                 at = first + self._sample(pulse * train.period_us / 1e6)
                 self._sweeps += [(at + delay, column, sweep[:, column]) for column, delay in delays.items()]
                 if config.marker and (config.marker.per == "pulse" or not pulse):
@@ -184,7 +196,7 @@ class FakeAmplifier:
         rng = np.random.default_rng(
             [self._seed, zlib.crc32(repr([readings.get(name) for name in self._waves]).encode())]
         )
-        sweep = self._noise_sd * rng.standard_normal((max(map(len, self._waves.values())) + 2, len(self._labels)))
+        sweep = self._noise_sd * rng.standard_normal((max(map(len, self._waves.values())) + 2, len(self.labels)))
         # With no current, activity in the window alone would pass for an artifact that came late.
         quiet = config.alive_signals() if train is not None and not train.amplitude_ua else {}
         for signal, shape in self._waves.items():
@@ -198,7 +210,7 @@ class FakeAmplifier:
     def _peaks(self, train: Train, rng: np.random.Generator) -> Floats:
         """The artifact's peak on each channel. It is 0 where the study says that the amplifier removes it."""
         config = self._config
-        peaks = np.zeros(len(self._labels))
+        peaks = np.zeros(len(self.labels))
         usual = config.clips_at / 2 * math.sqrt(train.amplitude_ua / HALF_SCALE_UA)
         for column in map(self._signal_column, config.alive_signals()):
             peaks[column] = max(usual, LEAST_ARTIFACT * self._noise_sd[column]) * rng.lognormal(0, ARTIFACT_SCATTER)
@@ -211,7 +223,7 @@ class FakeAmplifier:
         return self._column(self._config.channel_of(signal))
 
     def _column(self, channel: str) -> int:
-        return int(channel) - 1 if _numbered(channel) else self._labels.index(channel.casefold())
+        return int(channel) - 1 if _numbered(channel) else self.labels.index(channel.casefold())
 
     def _sample(self, seconds: float) -> int:
         return samples_in(seconds, self.rate_hz)

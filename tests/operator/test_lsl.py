@@ -77,33 +77,33 @@ def measure(tape, train=TRAIN, armed_s=0.0, **keys):
 
 
 def responses(readings):
-    return {name: value for name, value in readings.items() if not name.endswith("_artifact")}
+    return {name: value for name, value in readings.items() if not name.endswith(("_artifact", "_first", "_second"))}
 
 
 @pytest.mark.parametrize("timing", [{}, ARTIFACT])
 @pytest.mark.parametrize("delay_s", [0, 0.12])
 def test_peak_to_peak_is_timed_by_the_stream_and_leaves_out_the_artifact(timing, delay_s):
-    assert measure(Tape(delay_s), **timing) == ({"soleus": (120 + 80) / 2 / 200, "trunk": 10 / 100}, "")
+    assert measure(Tape(delay_s), **timing) == ({"soleus": 120 / 200, "trunk": 10 / 100}, "")
 
 
 def test_the_area_is_rectified_about_the_baseline_in_units_times_ms():
-    assert measure(Tape(), metric="area")[0] == pytest.approx({"soleus": (600 + 400) / 2 / 200, "trunk": 5 / 100})
+    assert measure(Tape(), metric="area")[0] == pytest.approx({"soleus": 600 / 200, "trunk": 5 / 100})
 
 
 def test_blanking_cuts_the_start_of_a_window_and_a_muscle_may_have_its_own():
     signals = {"soleus": {"divisor": 200, "window": {"from": "0 ms", "to": "14 ms"}}}
-    assert measure(Tape(), signals=signals)[0] == {"soleus": (60 + 40) / 2 / 200}
+    assert measure(Tape(), signals=signals)[0] == {"soleus": 60 / 200}
 
 
 @pytest.mark.parametrize("timing", [{}, ARTIFACT])
 def test_a_pulse_that_the_host_sent_late_is_still_found(timing):
-    assert measure(Tape(), Train(0, 500, 200, 0, 46_000, 2), jitter="0 ms", **timing)[0]["soleus"] == 0.5
+    assert measure(Tape(), Train(0, 500, 200, 0, 46_000, 2), jitter="0 ms", **timing)[0]["soleus"] == 0.6
 
 
 def test_one_marker_can_stand_for_a_whole_train():
     tape = Tape()
     tape.samples[300:351, 2] = 5
-    assert measure(tape, marker={"channel": 3, "jump": 1, "per": "train"})[0]["soleus"] == 0.5
+    assert measure(tape, marker={"channel": 3, "jump": 1, "per": "train"})[0]["soleus"] == 0.6
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from safeopt_devices.emg import events, metrics
 from safeopt_devices.emg.metrics import Floats, Indices, Unmeasurable
 from safeopt_devices.emg.muscle import BASELINE_S, FOLLOW_S, MuscleReader
 from safeopt_devices.emg.settings import EmgSettings
-from safeopt_devices.protocols import CLIPPED, Train
+from safeopt_devices.protocols import CLIPPED, FIRST, SECOND, Train
 from safeopt_devices.sweeps import Sweeps
 
 HOST_LATE_S = 0.02
@@ -119,7 +119,11 @@ class SweepReader:
         if train:
             cut = cut[train.ramp :]  # the weaker pulses of a ramp would dilute the mean
             muscle.require_response_in_window(trace, starts, train, cut)
-        return {signal: muscle.size(trace, starts, cut)}
+        if train is None or train.pulses != 2 or train.ramp:
+            return {signal: muscle.size(trace, starts, cut)}
+        first, second = muscle.size(trace, starts, cut[:1]), muscle.size(trace, starts, cut[1:])
+        pulses = {signal + FIRST: first, signal + SECOND: second}
+        return {signal: max(first, second)} | {name: size for name, size in pulses.items() if name not in self._muscles}
 
     def _unmeasured(self, train: Train | None) -> dict[str, float]:
         artifacts = dict.fromkeys(self._artifact_names.values(), math.nan if train else 0.0)

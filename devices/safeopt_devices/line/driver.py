@@ -10,7 +10,7 @@ from safeopt_devices.errors import DeviceError, ProtocolError
 from safeopt_devices.host import Host
 from safeopt_devices.line import codec
 from safeopt_devices.link import ANSWERED_BEFORE, QUIET_S, SHOWN_BYTES, Link, connect, take_line
-from safeopt_devices.protocols import CLIPPED, Identity, Train
+from safeopt_devices.protocols import CLIPPED, FIRST, SECOND, Identity, Train
 
 REPEAT_S = 1.0
 Parsed = TypeVar("Parsed")
@@ -117,8 +117,8 @@ class LineSensor:
         found = self._board.ask(codec.read(trial), lambda line: codec.readings(line, trial))
         if self._signals is None:
             return found
-        clipped = {name + CLIPPED: found[name + CLIPPED] for name in self._signals if name + CLIPPED in found}
-        return {name: found.get(name, math.nan) for name in self._signals} | clipped
+        details = (name + ending for name in self._signals for ending in (CLIPPED, FIRST, SECOND))
+        return {name: found.get(name, math.nan) for name in (*self._signals, *filter(found.__contains__, details))}
 
     def close(self) -> None:
         self._board.close()
