@@ -102,10 +102,12 @@ class LibraryEmulator(Emulator):
     Attributes:
         library: The name by which its driver asks `Host.load_library`.
         address: What a study gives as its `port`, such as a serial number.
+        in_use: Whether a program holds something that it must release, such as a session or a task.
     """
 
     library: str
     address: str
+    in_use = False
 
     @abstractmethod
     def stand_in(self, cable: Cable) -> object:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from safeopt_devices.clock import VirtualClock
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import Host
+from safeopt_devices.worker import Worker
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.stimulus import Trial
@@ -19,7 +20,6 @@ from safeopt_hil.runs.journal import Journal, WriteError
 from safeopt_hil.runs.observer import Observer
 from safeopt_hil.runs.run_clock import RunClock, rest_spacing_s
 from safeopt_hil.runs.sweeps import SweepKeeper
-from safeopt_hil.runs.worker import Worker
 from safeopt_hil.safety.interlock import Firing, Interlock, Rig
 from safeopt_hil.safety.refusal import Reason, Refused
 

@@ -139,6 +139,11 @@ BROKEN = [
         )
     ),
     ("d1_d3_a_train_keeps_nothing_of_the_one_before", KeepsTheFirstWidth),
+    *(
+        ("each_declared_waveform_arrives_exactly_and_leaves_nothing_behind", altering(lambda train, plain=plain: plain))
+        for plain in ({"monophasic": False}, {"asymmetry": 1})
+    ),
+    ("every_other_waveform_is_refused", altering(lambda train: {"burst": 1, "carrier_us": 0})),
     ("d7_the_delivery_report_is_true", ReportsWhatWasAsked),
     ("refuses_instead_of_clipping", altering(lambda train: {"amplitude_ua": min(train.amplitude_ua, 3300)})),
     ("a_refused_train_does_not_fire_the_one_before", RefusesButStaysLoaded),

@@ -57,9 +57,13 @@ class StimulatorConformance(ABC):
         """Override to leave the device as badly as another program could: triggers armed, a train running."""
         return
 
+    def make_rig(self, config: StimulatorConfig, emulator: Emulator) -> Rig:
+        """Override for a device that needs more than one port or library."""
+        return Rig(config, emulator)
+
     def _rig(self) -> Rig:
         config = self.make_config()
-        return Rig(config, self.make_emulator(config))
+        return self.make_rig(config, self.make_emulator(config))
 
     def _opened(self) -> Rig:
         rig = self._rig()
@@ -69,8 +73,8 @@ class StimulatorConformance(ABC):
     def test_building_and_checking_touch_no_port(self) -> None:
         rig = self._rig()
         rig.driver.check(rig.train())
-        assert not rig.wire.is_open
-        assert not rig.wire.written
+        assert not rig.holds_device
+        assert not rig.messages
 
     def test_off_after_open(self) -> None:
         rig = self._rig()
@@ -99,7 +103,7 @@ class StimulatorConformance(ABC):
         rig.driver.stop()
         rig.driver.close()
         rig.driver.close()
-        assert not rig.wire.is_open
+        assert not rig.holds_device
         assert rig.new_driver().open() == identity
 
     def test_programming_fires_nothing(self) -> None:
@@ -124,6 +128,25 @@ class StimulatorConformance(ABC):
         for train in (small, large, small, small):
             rig.assert_delivers(train, self.late_us)
 
+    def test_each_declared_waveform_arrives_exactly_and_leaves_nothing_behind(self) -> None:
+        rig = self._opened()
+        can = rig.config.capabilities()
+        for train in (train for field, train in rig.waveforms().items() if getattr(can, field)):
+            for polarity in can.polarities:
+                delivery = rig.assert_delivers(replace(train, polarity=polarity), self.late_us)
+                assert delivery.pulses in (None, train.pulses)
+                assert delivery.current_ua in (None, pytest.approx(train.amplitude_ua, rel=0.05))
+            rig.assert_delivers(rig.train(), self.late_us)
+
+    def test_every_other_waveform_is_refused(self) -> None:
+        rig = self._opened()
+        can, written = rig.config.capabilities(), rig.messages
+        for train in (train for field, train in rig.waveforms().items() if not getattr(can, field)):
+            for call in (rig.driver.check, rig.driver.program):
+                with pytest.raises(TrainError):
+                    call(train)
+        assert rig.messages == written
+
     def test_d7_the_delivery_report_is_true(self) -> None:
         rig = self._opened()
         train = rig.train()
@@ -139,7 +162,7 @@ class StimulatorConformance(ABC):
     def test_refuses_instead_of_clipping(self) -> None:
         rig = self._opened()
         good = rig.train()
-        written = len(rig.wire.written)
+        written = rig.messages
         for field in FIELDS:
             steps = rig.steps(field)
             for value in (steps.low - 1, steps.high + 1, getattr(good, field) + 1):
@@ -152,7 +175,7 @@ class StimulatorConformance(ABC):
                     for call in (rig.driver.check, rig.driver.program):
                         with pytest.raises(TrainError):
                             call(train)
-        assert len(rig.wire.written) == written
+        assert rig.messages == written
 
     def test_a_refused_train_does_not_fire_the_one_before(self) -> None:
         rig = self._opened()
@@ -224,7 +247,7 @@ class StimulatorConformance(ABC):
         assert rig.driver.stop() is False
         rig.driver.close()
         assert rig.clock.now() < FAULT_WITHIN_S
-        assert not rig.wire.is_open
+        assert not rig.holds_device
 
     def test_a_deaf_device_is_a_fault_and_its_stop_is_not_confirmed(self) -> None:
         rig = self._opened()
@@ -240,14 +263,8 @@ class StimulatorConformance(ABC):
         rig = self._opened()
         train = rig.train()
         rig.driver.program(train)
-        forward = rig.emulator.transmit
-
-        def transmit() -> bytes:
-            data = forward()
-            return b"" if rig.emulator.pulses or rig.emulator.output_on else data
-
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(rig.emulator, "transmit", transmit)
+            patch.setattr(rig.wire, "loses_reply", lambda: bool(rig.emulator.pulses or rig.emulator.output_on))
             with pytest.raises(DeviceError):
                 rig.driver.fire(rig.host.abort)
         with pytest.raises(DeviceError):

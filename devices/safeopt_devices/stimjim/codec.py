@@ -24,6 +24,9 @@ CAPABILITIES = Capabilities(
     period_us=Steps(2 * SHORTEST_STAGE_US + MIN_IDLE_US, 71_000_000),
     pulses=Steps(1, 1_000_000),
     measures_current=True,
+    monophasic=True,
+    asymmetry=Steps(2, 10),
+    phase_step_ua=1,
 )
 
 LIVE_SLOT, LAST_SLOT = 77, 99
@@ -86,7 +89,8 @@ def slot_for(train: Train, number: int = LIVE_SLOT) -> Slot:
     """The duration ends half-way through the last period, so that jitter cannot add or drop a pulse."""
     check(train)
     lead_ua = -train.amplitude_ua if train.polarity == "cathodic" else train.amplitude_ua
-    phases = ((lead_ua, train.width_us), (0, train.gap_us), (-lead_ua, train.width_us))
+    second_us = 0 if train.monophasic else train.asymmetry * train.width_us
+    phases = ((lead_ua, train.width_us), (0, train.gap_us), (-lead_ua // train.asymmetry, second_us))
     stages = tuple((0, ua, us) if train.channel else (ua, 0, us) for ua, us in phases if us)
     modes = (GROUNDED, CURRENT) if train.channel else (CURRENT, GROUNDED)
     return Slot(number, modes, train.period_us, train.pulses * train.period_us - train.period_us // 2, stages)
@@ -185,14 +189,19 @@ def take_nothing(buffer: bytearray) -> None:
 
 
 def _worst_current(phases: list[tuple[int, int]], channel: int) -> float:
-    """Given each phase's (asked, measured) µA: the measured magnitude that is farthest from what was asked."""
+    """Given each phase's (asked, measured) µA: the measured magnitude that is farthest from what was asked.
+
+    A weaker second phase is scaled up to the first.
+    """
     for asked, measured in phases:
         if asked * measured < 0 and abs(measured) > max(abs(asked) / 2, DETACHED_LEAD_UA):
             raise ProtocolError(
                 f"The StimJim measured {measured} uA in a phase of {asked} uA on channel {channel}: "
                 "the sign is reversed. Check it on a dummy load with `safeopt-hil bringup`."
             )
-    return float(abs(max(phases, key=lambda phase: abs(phase[0] - phase[1]))[1]))
+    lead_ua = phases[0][0]
+    scaled = [measured * lead_ua / asked if asked else measured for asked, measured in phases]
+    return float(abs(max(scaled, key=lambda measured: abs(lead_ua - measured))))
 
 
 def _text(buffer: bytearray) -> str:
