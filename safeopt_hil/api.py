@@ -21,6 +21,7 @@ from safeopt_hil.engine.engine import Engine
 from safeopt_hil.runs import backends, earlier, session
 from safeopt_hil.runs.backends import OwnDevices
 from safeopt_hil.runs.consent import Consent, GoAhead
+from safeopt_hil.runs.desk import Outside
 from safeopt_hil.runs.journal import Journal
 from safeopt_hil.runs.memory import no_garbage_collection
 from safeopt_hil.runs.observer import Observer, approves_everything
@@ -156,7 +157,7 @@ def _backend(device: str | None, port: str | None, own: OwnDevices) -> r.Backend
     if own and (device == "sim" or port == backends.VIRTUAL):
         raise InputError("The simulator has devices of its own. To use yours, leave out device and port.")
     if own:
-        return "python"
+        return "outside" if isinstance(own.stimulator, Outside) else "python"
     if device == "sim":
         return "sim"
     return "virtual" if port == backends.VIRTUAL else "serial" if device else None

@@ -12,6 +12,7 @@ from safeopt_hil.domain.formatting import for_terminal
 
 COMMANDS = {
     "run": "Tune the stimulation in a closed loop.",
+    "serve": "Tune the stimulation of a rig that delivers its own pulses.",
     "init": "Write a commented study file.",
     "check": "Validate and explain a study, with no port opened.",
     "rehearse": "Try a study on many simulated subjects.",

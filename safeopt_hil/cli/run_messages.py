@@ -33,6 +33,9 @@ class GoAhead:
         lines = explain(plan.wired)
         if state.header.backend == "virtual":
             lines.append("Every device is emulated: no port that the study names is opened.")
+        if state.header.backend == "outside":
+            lines.append("Your rig holds the stimulator. No device that the study names is opened.")
+            devices = {}
         lines += [f"Found {role}: {device.model} {device.detail}".rstrip() for role, device in devices.items()]
         lines += [record.text for record in plan.guides if isinstance(record, Note)]
         if state.rows:
@@ -71,12 +74,14 @@ def _summary(outcome: Outcome) -> list[str]:
     summary, state, why = outcome.summary, outcome.state, outcome.no_report
     ended, troubled = summary["ended"], summary["ended"] in ("halted", "fault")
     took = format_minutes(state.usage.session_s(state.last.t))
+    outside = state.header.backend == "outside"
+    off = "no more is permitted; your rig holds the stimulator" if outside else "off, confirmed by the stimulator"
     table = summary.get("trials_file", "")
     rows = [
         ("Result", f"{verdict_text.headline(summary)}. {verdict_text.explanation(state, summary)}"),
         *_best(outcome),
         ("Ended", ended if troubled else f"{ended}. {summary['reason']}"),
-        ("Output", "off, confirmed by the stimulator" if summary["output"] == "off" else "STATE UNKNOWN"),
+        ("Output", off if summary["output"] == "off" else "STATE UNKNOWN"),
         ("Trials", f"{summary['trials']} delivered, {summary['invalid']} invalid; {summary['refused']} refused"),
         ("Bench time", took),
         ("Certified", f"{summary['certified']:,} of {summary['settings']:,} settings, from {len(state.study.seeds):,}"),
@@ -88,7 +93,7 @@ def _summary(outcome: Outcome) -> list[str]:
     if ended in ("halted", "fault", "interrupted"):
         reason = ' --reason "why it is safe"' if ended == "halted" else ""
         folder = f'"{outcome.folder}"' if sys.platform == "win32" else shlex.quote(str(outcome.folder))
-        rows.append(("To go on", f"safeopt-hil run --resume {folder}{reason}"))
+        rows.append(("To go on", f"safeopt-hil {'serve' if outside else 'run'} --resume {folder}{reason}"))
     mapping = outcome.subject.mapping if outcome.subject else []
     return ["", *(f"{label:<10} {text}" for label, text in rows if text), *([""] if mapping else []), *mapping]
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 FORMAT = 2
 MAX_TEXT = 2000
 
-Backend = Literal["sim", "virtual", "serial", "python", "optimizer"]
+Backend = Literal["sim", "virtual", "serial", "python", "outside", "optimizer"]
 Ended = Literal["budget", "converged", "stalled", "halted", "fault", "interrupted"]
 Purpose = Literal["search", "reference", "repeat", "confirm"]
 SIMULATED: tuple[Backend, ...] = ("sim", "virtual")

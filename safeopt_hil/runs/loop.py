@@ -14,6 +14,7 @@ from safeopt_hil.domain.study import STRATEGIES
 from safeopt_hil.engine import events
 from safeopt_hil.engine.engine import AtRest, Ending, Engine, Step, replay
 from safeopt_hil.runs.cross_check import unsaved_readings
+from safeopt_hil.runs.desk import Desk, Outside
 from safeopt_hil.runs.freeze import FreezeWatch
 from safeopt_hil.runs.highest_dose import HighestDoses
 from safeopt_hil.runs.journal import Journal, WriteError
@@ -38,6 +39,7 @@ class Loop:
         self.freeze = FreezeWatch(host.abort)
         self.interlock = Interlock(state.supervisor, rig, host, self)
         self._journal: Journal
+        self._outside = rig.stimulator if isinstance(rig.stimulator, Outside) else None
         self._highest = HighestDoses(state.study.space)
         self._sweeps = SweepKeeper(rig.sensors)
         self._unanswered: Firing | None = None
@@ -47,6 +49,8 @@ class Loop:
     def run(self, journal: Journal, opening: list[r.Record], why_stopped: Callable[[], str]) -> None:
         """Go on from `opening`, which is in the journal, until the run ends. `state.end` then says how it ended."""
         self._journal = journal
+        if self._outside is not None:
+            self._outside.join_run(Desk(self.state, journal, self.stamp, self._record))
         self._confirm = any(isinstance(record, r.Opening) and record.confirm for record in opening)
         try:
             self.worker.run(lambda: self._absorb(*opening))

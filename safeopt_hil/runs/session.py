@@ -60,6 +60,8 @@ def connect(stack: ExitStack, plan: Plan, own: OwnDevices, host: Host) -> tuple[
     if subject is None:
         if backend == "python" and not own:
             raise InputError("That run used devices given from Python. Resume it with run_study and the same devices.")
+        if backend == "outside" and not own:
+            raise InputError("An outside rig delivered that run's pulses. Go on with `safeopt-hil serve --resume`.")
         return Connection(backends.build_rig(plan.wired, host, own), host), None
     if ports != r.Ports(stimulator=backends.VIRTUAL if backend == "virtual" else None):
         raise InputError("A simulated run opens no real port. Leave out the ports, or use --device serial with them.")

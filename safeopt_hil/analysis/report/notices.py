@@ -18,6 +18,7 @@ BACKENDS = {
     "virtual": "the virtual bench",
     "serial": "serial devices",
     "python": "devices given from Python",
+    "outside": "the lab's own rig, which held the stimulator",
     "optimizer": "the caller's own rig, through Optimizer",
 }
 Tone = Literal["good", "plain", "warn", "bad"]
