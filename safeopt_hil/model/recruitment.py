@@ -12,17 +12,19 @@ from safeopt_hil.domain.space import Floats
 
 SLOPES = (0.7, 200.0)
 """The range of the slope at the threshold, in levels per unit of ln amplitude. Recorded curves have 2 to 60."""
-LOCAL_SHAPES = np.array(np.meshgrid([0.02, 0.3, 1.5, 10.0], [1.2, 2.5, 5.0, 12.0, 50.0])).reshape(2, -1)
-"""Pairs of offset and plateau that are equally likely near a threshold: from a logistic foot to a sharp corner."""
-WHOLE_SHAPES = np.array(np.meshgrid([0.02, 0.3, 1.5, 10.0], 1 + np.geomspace(0.1, 300, 28))).reshape(2, -1)
+OFFSETS = (0.02, 0.5, 8.0)
+"""From a logistic foot to a sharp corner."""
+LOCAL_SHAPES = np.array(np.meshgrid(OFFSETS, [1.2, 2.5, 7.0, 40.0])).reshape(2, -1)
+"""Pairs of offset and height that are equally likely near a threshold."""
+WHOLE_SHAPES = np.array(np.meshgrid(OFFSETS, 1 + np.geomspace(0.1, 300, 28))).reshape(2, -1)
 """Those from which the curve through all the readings is picked."""
-THRESHOLD_CELLS, SLOPE_CELLS, MOST_ZOOMS = 20, 12, 4
+THRESHOLD_CELLS, SLOPE_CELLS, MOST_ZOOMS = 18, 10, 4
 """The grid on which the posterior is summed, and how often it may close in on the part that matters."""
 NEGLIGIBLE = 9.0
 """A cell whose log posterior lies this far below the best is outside that part."""
 LEAST_FLOOR = 0.25
 """Readings at rest are trusted no more than a response of this size, as real ones have strays and no exact foot."""
-MOST_POINTS = 24
+MOST_POINTS = 16
 """Neighbouring amplitudes are merged beyond this many, so that the work does not grow with the grid."""
 
 
@@ -103,7 +105,7 @@ def crossing(amplitudes: Floats, responses: Floats, scatter: Scatter, within: tu
 
 def whole_curve(amplitudes: Floats, responses: Floats, scatter: Scatter, threshold: float) -> Curve:
     """The scaled curve that fits all these readings best, of those that pass the level at `threshold`."""
-    slopes = np.geomspace(*SLOPES, 48)
+    slopes = np.geomspace(*SLOPES, 32)
     misfit = _Points.of(amplitudes, responses).misfit(threshold, slopes[:, None], *WHOLE_SHAPES, scatter=scatter)
     s, k = np.unravel_index(misfit.argmin(), misfit.shape)
     return Curve(*map(float, Curve.through(threshold, slopes[s], *WHOLE_SHAPES[:, k])))
