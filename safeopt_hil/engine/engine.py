@@ -31,6 +31,7 @@ LAST_EPOCH = 1.5
 """An epoch is stretched by up to this factor to reach the end of the run, so that the result is not cut back."""
 MOST_CONFIRMING = 60
 """The most trials that confirming a result may take."""
+ALL_HUNTED = "Every threshold has been measured, or lies out of reach."
 
 
 class Ending(NamedTuple):
@@ -52,7 +53,8 @@ class Engine(History):
     """Joins a search, which proposes, to a supervisor, which judges. Observers and reports know it as the `state`.
 
     Attributes:
-        confirms: Whether the run ends with fresh readings at its result. A GP's search of a mere function does not.
+        confirms: Whether the run ends with fresh readings at its result. A GP's search of a mere function does not,
+            nor does one for thresholds.
         finished: Whether the run has come to its own end, and was not cut short.
     """
 
@@ -64,7 +66,7 @@ class Engine(History):
         self.search = Search(study, self.supervisor.snapshot, header.seed, strategy)
         self.pace = Pace(self.supervisor)
         self.confirmation = Confirmation(self.supervisor, self.search)
-        self.confirms = study.certificate == "measured" or study.limits is not None
+        self.confirms = (study.certificate == "measured" or study.limits is not None) and not study.objective.thresholds
         self.finished = self._search_over = self._closing = False
         self._cannot_grow: list[str] = []
         self._refused_in_a_row: list[r.Refusal] = []
@@ -172,7 +174,8 @@ class Engine(History):
                 self.search.trials_in_block = 0
             case r.Guide():
                 self._guide(record)
-        self.search.refresh(self.pace.room(self.budget - len(self.rows) + (supervisor.owed is not None), record.t))
+        room = self.pace.room(self.budget - len(self.rows) + (supervisor.owed is not None), record.t)
+        self.search.refresh(room._replace(moved_s=self.moved_s, resting=tuple(supervisor.quality.rest.items())))
         return self.notes[noted:]
 
     def _search_or_confirm(self, now: r.Stamp) -> Step:
@@ -197,7 +200,7 @@ class Engine(History):
         if not self._search_over:
             return Ending("budget", "Too little of the run's duration or charge is left to search on.")
         if self.search.converged:
-            return Ending("converged", "Nothing is left to gain.")
+            return Ending("converged", ALL_HUNTED if self.study.objective.thresholds else "Nothing is left to gain.")
         return Ending("stalled", "The strategy has nothing left to propose.")
 
     def _search_again(self) -> None:

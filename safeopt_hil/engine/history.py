@@ -1,5 +1,6 @@
 """What a run's records add up to, as people read it: its trials, its refusals and its notes."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -37,6 +38,7 @@ class History:
         notes: What was invalid, void, lapsed or withdrawn, in words.
         end: How the run ended; None while it goes on, or after a crash.
         last: The latest record.
+        moved_s: When the subject was last said to have moved.
     """
 
     def __init__(self, study: Study, header: r.Header) -> None:
@@ -49,6 +51,7 @@ class History:
         self.resumes = 0
         self.end: r.End | None = None
         self.last: r.Record = header
+        self.moved_s = -math.inf
 
     def _enter(self, record: r.Record, owed: Trial | None) -> None:
         """`owed` is the trial that awaits its result once this record is in."""
@@ -62,6 +65,8 @@ class History:
                 self.rows.pop()
             case r.Refusal():
                 self.refusals.append(record)
+            case r.Lapse(reason="asked"):
+                self.moved_s = record.t
             case r.Header():
                 self.header = record
             case r.Resume():

@@ -1,14 +1,16 @@
 """A run's thresholds and recruitment curves, whatever its objective: docs/thresholds.md."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 from safeopt_devices.emg.settings import ARTIFACT
 from safeopt_devices.protocols import CLIPPED
 from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.formatting import count
 from safeopt_hil.domain.records import Record
 from safeopt_hil.domain.space import Setting, Space
 from safeopt_hil.engine.engine import Engine
@@ -73,11 +75,11 @@ def _fitted(state: Engine, levels: Mapping[str, float]) -> list[Threshold]:
     study, space = state.study, state.study.space
     if "amplitude" not in space.names or not space.axis("amplitude").ordered:
         return []
-    signals, chains = _responses(state), _chains(space, [row for row in state.rows if row.status == "valid"])
+    signals, chains = _responses(state), _chains(state)
     for signal, level in levels.items():
         if signal not in signals or not math.isfinite(level):
             raise InputError(f"Cannot find where {signal} reaches {level}. Give a number, for {', '.join(signals)}.")
-    levels = {**getattr(study.objective, "thresholds", {}), **levels}
+    levels = {**study.objective.thresholds, **levels}
     k = space.names.index("amplitude")
     amplitudes, stride = space.axes[k].numbers.tolist(), space.strides[k]
     found: dict[int, list[Threshold]] = {foot: [] for foot in chains}
@@ -98,6 +100,27 @@ def _fitted(state: Engine, levels: Mapping[str, float]) -> list[Threshold]:
     return [each for chain in found.values() for each in chain]
 
 
+def outcome(state: Engine) -> tuple[Literal["found", "nothing_found"], str]:
+    """The verdict of a study of thresholds, and its reason."""
+    sought = [each for each in thresholds_of(state) if each.signal in state.study.objective.thresholds]
+    counts = Counter(each.status for each in sought)
+    is_done = state.search.converged if state.end is None else state.end.ended == "converged"
+    cause = "the limits stopped the climb first" if is_done else "the limits or the end of the run stopped the climb"
+    sentences = {
+        "not_reached": f"For {counts['not_reached']}, the level was not reached: {cause}.",
+        "below_range": f"For {counts['below_range']}, the response was over the level even at the lowest amplitude. "
+        "Start lower, or raise the level well above rest.",
+        "not_tried": f"For {counts['not_tried']}, the electrode was not tried."
+        + ("" if is_done else " Resume with more trials or time."),
+    }
+    why = [f"{counts['found']} of {count(len(sought), 'threshold')} found, each with a 95% interval."]
+    why = why if counts["found"] else ["No threshold was found."]
+    why += [sentence for status, sentence in sentences.items() if counts[status]]
+    if stale := sum(each.time_s is not None and each.time_s < state.moved_s for each in sought):
+        why.append(f"For {stale}, the trials were made before the subject moved.")
+    return "found" if counts["found"] else "nothing_found", " ".join(why)
+
+
 def _responses(state: Engine) -> list[str]:
     """The study's signals and any others that were recorded, but not those that only check the recording."""
     checks = state.study.needed(in_reference=False)
@@ -106,13 +129,22 @@ def _responses(state: Engine) -> list[str]:
     return [*state.study.signals, *extra]
 
 
-def _chains(space: Space, rows: list[Row]) -> dict[int, list[Row]]:
-    """The trials that differ only in amplitude, by their lowest setting. An untried electrode has one empty list."""
+def _chains(state: Engine) -> dict[int, list[Row]]:
+    """The valid trials that differ only in amplitude, by their lowest setting. An untried electrode has an empty list.
+
+    Checks of the sensors are left out, as they go on long after a chain's own visit. So are a chain's trials from
+    before the subject moved, once it has been tried again.
+    """
+    space = state.study.space
     k = space.names.index("amplitude")
     stride, length = space.strides[k], space.shape[k]
     chains: dict[int, list[Row]] = {}
-    for row in rows:
-        chains.setdefault(row.index - row.index // stride % length * stride, []).append(row)
+    for row in state.rows:
+        if row.status == "valid" and row.intent.purpose not in ("reference", "repeat"):
+            rows = chains.setdefault(row.index - row.index // stride % length * stride, [])
+            if rows and rows[-1].intent.t < state.moved_s <= row.intent.t:
+                rows.clear()
+            rows.append(row)
     tried, order = set(map(space.electrode_of, chains)), {name: n for n, name in enumerate(space.electrodes)}
     apart = space.strides[space.names.index("electrode")] if "electrode" in space.names else 0
     chains |= {n * apart: [] for name, n in order.items() if name not in tried}

@@ -6,13 +6,14 @@ from typing import Literal, NamedTuple
 
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.response import responds
+from safeopt_hil.engine.thresholds import outcome
 
 SLACK_SDS, SLACK_UNTIL = 2.0, 6
 """The mean of the last n readings may pass the limit by SLACK_SDS / n noise SDs while n is under SLACK_UNTIL."""
 
 
 class Verdict(NamedTuple):
-    """`best` is a setting's number, and None unless something was found. `why` says what to make of it."""
+    """`best` is a setting's number, and None unless a best setting was found. `why` says what to make of it."""
 
     kind: Literal["found", "nothing_found", "in_doubt"]
     why: str
@@ -28,6 +29,8 @@ def verdict(engine: Engine) -> Verdict:
     confirmation, best = engine.confirmation, leading(engine)
     if not engine.search.trials:
         return Verdict("nothing_found", "There is no valid reading.")
+    if engine.study.objective.thresholds:
+        return Verdict(*outcome(engine))
     if best is None or (confirmation.setting is None and not responds(engine.supervisor, engine.search, best)):
         ever = engine.search.best(engine.study.space.allowed) if engine.search.safe_set.snapshot.failures else None
         if ever is not None and responds(engine.supervisor, engine.search, ever):
@@ -51,7 +54,9 @@ def _was_to_be_confirmed(engine: Engine, best: int) -> bool:
 
 
 def leading(engine: Engine) -> int | None:
-    """The setting that is being confirmed, while it is certified; otherwise the best so far."""
+    """The setting that is being confirmed, while it is certified; otherwise the best so far. Thresholds have none."""
+    if engine.study.objective.thresholds:
+        return None
     setting = engine.confirmation.setting
     return setting if setting is not None and engine.holds(setting) else engine.search.best()
 

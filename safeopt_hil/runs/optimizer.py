@@ -17,6 +17,7 @@ from safeopt_hil.domain.stimulus import Trial, train_for
 from safeopt_hil.domain.study import Study
 from safeopt_hil.engine import events
 from safeopt_hil.engine.engine import AtRest, Ending, Engine, replay
+from safeopt_hil.engine.thresholds import Threshold, thresholds_of
 from safeopt_hil.engine.verdict import Verdict, leading, verdict
 from safeopt_hil.runs import earlier, folder
 from safeopt_hil.runs.journal import Journal
@@ -222,10 +223,14 @@ class Optimizer:
     def best(self) -> Setting | None:
         """The setting in S_t with the highest lower bound on the objective. None if a halt has barred them all.
 
-        After a lapse it may be one that was certified before; `is_certified` tells.
+        After a lapse it may be one that was certified before; `is_certified` tells. A study of thresholds has none.
         """
         index = leading(self._current)
         return None if index is None else self.study.space.setting(index)
+
+    def thresholds(self, levels: Mapping[str, float] | None = None) -> list[Threshold]:
+        """Each signal's threshold and recruitment curve on each electrode, so far. `levels` replaces the study's."""
+        return thresholds_of(self._engine, levels)
 
     def is_certified(self, setting: Mapping[str, object]) -> bool:
         """Whether it is in S_t. What is not a setting of the study never is."""

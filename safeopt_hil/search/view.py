@@ -12,6 +12,7 @@ from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.space import Floats, Indices, Mask, Setting, Space
 from safeopt_hil.model.beliefs import Belief, Beliefs
 from safeopt_hil.model.gp import blocks
+from safeopt_hil.safety.rest import RestLevel
 from safeopt_hil.search.expanders import Expanders
 from safeopt_hil.search.safe_set import SafeSet
 from safeopt_hil.search.trials_to_certify import silent_pace, trials_to_next
@@ -25,12 +26,16 @@ class Room(NamedTuple):
         silent: The trials that fit if each is silent.
         now_s: The run's clock.
         budget: The trials left by their count alone.
+        moved_s: When the subject was last said to have moved.
+        resting: Each signal, and what it reads with no pulse.
     """
 
     whole: float
     silent: float
     now_s: float
     budget: int
+    moved_s: float = -np.inf
+    resting: tuple[tuple[str, RestLevel], ...] = ()
 
 
 class Bounds(NamedTuple):

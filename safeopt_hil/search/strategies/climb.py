@@ -74,7 +74,7 @@ class Climber:
         self._ramps, self._gauge = RampHistory(view), Gauge(view, axis)
         self._forecast = RampForecast(view.study, axis)
         self._interior = Interior(view, self._ramps, axis)
-        self._preference = _preference(view, axis)
+        self._preference = preference(view, axis)
         self._states: dict[int, RampState] = {}
         self._climbed: set[int] = set()
         self._finished: set[int] = set()
@@ -249,7 +249,7 @@ class Climber:
         return self._states[chain]
 
 
-def _preference(view: View, axis: int) -> Floats:
+def preference(view: View, axis: int) -> Floats:
     """The top of an axis in `worsens_with`, since climbing there certifies the rest of it; the middle of any other."""
     space = view.space
     preference = np.ones([1 if k == axis else length for k, length in enumerate(space.shape)])

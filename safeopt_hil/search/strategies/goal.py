@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from safeopt_hil.search.strategies.climb import Climber
+from safeopt_hil.search.strategies.hunt import ThresholdHunt
 from safeopt_hil.search.view import View
 
 
@@ -12,9 +13,13 @@ class SafeOptGoal:
 
     def __init__(self) -> None:
         self._climber: Climber | None = None
+        self._hunt = ThresholdHunt()
         self.converged = False
 
     def propose(self, view: View, rng: Generator) -> int | None:
+        if view.study.objective.thresholds:
+            self.converged = True  # as below
+            return self._hunt.propose(view)
         if view.study.certificate != "measured" or view.chains.axis is None:
             return _towards_goal(view)
         if self._climber is None or not self._climber.follows(view):

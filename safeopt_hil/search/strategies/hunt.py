@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator
 
 from safeopt_hil.model.thresholds import Rest
 from safeopt_hil.search.strategies.chain_hunt import ChainHunt
@@ -19,15 +18,12 @@ class ThresholdHunt:
 
     def __init__(self) -> None:
         self._course: _Course | None = None
-        self.converged = False
 
-    def propose(self, view: View, rng: Generator) -> int | None:
+    def propose(self, view: View) -> int | None:
         if self._course is None or not self._course.follows(view):
             self._course = _Course(view)
             self._course.follows(view)
-        index = self._course.propose(view)
-        self.converged = index is None
-        return index
+        return self._course.propose(view)
 
 
 class _Course:
@@ -36,7 +32,7 @@ class _Course:
     def __init__(self, view: View) -> None:
         space, k = view.space, view.space.names.index("amplitude")
         self._chains = replace(view.chains, axis=k, length=space.shape[k], stride=space.strides[k])
-        self._history, self._moved_s = RampHistory(view), view.moved_s
+        self._history, self._moved_s = RampHistory(view), view.room.moved_s
         self._order = (-preference(view, k)).argsort(kind="stable")
         self._hunts: dict[int, ChainHunt] = {}
         self._finished: set[int] = set()
@@ -45,9 +41,9 @@ class _Course:
 
     def follows(self, view: View) -> bool:
         """Take in the view's new trials. False if its history does not carry on from those taken in."""
-        new = self._history.update(view) if view.moved_s == self._moved_s else None
+        new = self._history.update(view) if view.room.moved_s == self._moved_s else None
         for trial in new or ():
-            if trial.number and trial.time_s > self._moved_s:  # an earlier day's thresholds are not today's
+            if trial.number and trial.time_s >= self._moved_s:  # an earlier day's thresholds are not today's
                 self._hunt(view, self._chains.number(trial.index)).see(trial)
         return new is not None
 
@@ -90,7 +86,7 @@ class _Course:
         return cost * (len(view.space.electrodes) - len(begun)) > view.room.whole
 
     def _rest(self, view: View, signal: str) -> Rest:
-        measured = view.resting.get(signal)
+        measured = dict(view.room.resting).get(signal)
         if measured and measured.readings:
             return Rest(measured.mean, measured.sd)
         return Rest.of([each.readings(signal) for each in self._hunts.values()])
