@@ -12,18 +12,23 @@ from safeopt_hil.domain.space import Floats
 
 SLOPES = (0.7, 200.0)
 """The range of the slope at the threshold, in levels per unit of ln amplitude. Recorded curves have 2 to 60."""
-OFFSETS = (0.02, 0.5, 8.0)
-"""From a logistic foot to a sharp corner."""
-LOCAL_SHAPES = np.array(np.meshgrid(OFFSETS, [1.2, 2.5, 7.0, 40.0])).reshape(2, -1)
-"""Pairs of offset and height that are equally likely near a threshold."""
-WHOLE_SHAPES = np.array(np.meshgrid(OFFSETS, 1 + np.geomspace(0.1, 300, 28))).reshape(2, -1)
+LOCAL_SHAPES = np.array(
+    [(0.02, 40), (0.02, 10), (0.02, 4), (0.02, 1.6), (0.3, 40), (0.3, 4), (1.5, 40), (8, 12), (8, 3)]
+).T
+"""Pairs of offset and height that are equally likely near a threshold: from a logistic foot to a sharp corner."""
+WHOLE_SHAPES = np.array(np.meshgrid([0.02, 0.5, 8], 1 + np.geomspace(0.1, 300, 28))).reshape(2, -1)
 """Those from which the curve through all the readings is picked."""
 THRESHOLD_CELLS, SLOPE_CELLS, MOST_ZOOMS = 18, 10, 4
 """The grid on which the posterior is summed, and how often it may close in on the part that matters."""
-NEGLIGIBLE = 9.0
+FINER = 8
+"""Quantiles are read from a grid this much finer, since whole cells would widen every interval."""
+NEGLIGIBLE = 8.0
 """A cell whose log posterior lies this far below the best is outside that part."""
 LEAST_FLOOR = 0.25
 """Readings at rest are trusted no more than a response of this size, as real ones have strays and no exact foot."""
+TAIL = 0.04
+"""The posterior's share on each side of a 95% interval. It is over 2.5% because the doubt about the shape is cautious:
+with 2.5%, the intervals of benchmarks/thresholds.py hold the truth 97% of the time."""
 MOST_POINTS = 16
 """Neighbouring amplitudes are merged beyond this many, so that the work does not grow with the grid."""
 
@@ -78,6 +83,10 @@ class Crossing(NamedTuple):
     def quantile(self, chance: float) -> float:
         return math.exp(np.interp(chance, self.chances, self.edges))
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.quantile(TAIL), self.quantile(1 - TAIL)
+
     def chance_below(self, amplitude: float) -> float:
         return float(np.interp(math.log(amplitude), self.edges, self.chances))
 
@@ -98,9 +107,12 @@ def crossing(amplitudes: Floats, responses: Floats, scatter: Scatter, within: tu
         if (np.ptp(closer, axis=1) > np.ptp(box, axis=1) / 2).all():
             break
         box = closer
-    chances = np.concatenate([[0.0], np.exp(log_chances).sum(axis=(1, 2), dtype=float).cumsum()])
+    fine = np.linspace(edges[0][0], edges[0][-1], FINER * THRESHOLD_CELLS + 1)
+    summed = np.log(np.exp(log_chances).sum(axis=(1, 2)) + 1e-300)
+    chances = np.exp(np.interp((fine[1:] + fine[:-1]) / 2, np.log(thresholds), summed)).cumsum()
     t, s, k = np.unravel_index(misfit.argmin(), misfit.shape)
-    return Crossing(edges[0], chances / chances[-1], Curve.through(thresholds[t], slopes[s], *LOCAL_SHAPES[:, k]))
+    best = Curve.through(thresholds[t], slopes[s], *LOCAL_SHAPES[:, k])
+    return Crossing(fine, np.concatenate([[0.0], chances / chances[-1]]), best)
 
 
 def whole_curve(amplitudes: Floats, responses: Floats, scatter: Scatter, threshold: float) -> Curve:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,10 +24,14 @@ VISIT_GAP_S, VISIT_TRIALS = 180.0, 4
 """A visit to a threshold ends with a pause this long, and needs so many responses to stand without earlier visits."""
 USUAL_NOISE, LEAST_NOISE = 0.3, 0.02
 """The relative noise that is assumed before any has been seen, and the least that is believed."""
+PRIOR_WEIGHT = 0.25
+"""What the assumed noise weighs, as a share of one reading well above the floor."""
 POOLED_READINGS = 15
 """A curve's own noise is averaged with that of the signal's other curves, which counts as this many readings."""
-PARAMETERS = 2.5
-"""The degrees of freedom that a fit uses up: its threshold, its slope, and a little of its shape."""
+MOST_FREEDOM = 50
+"""With this many degrees of freedom, the noise is as good as known."""
+PARAMETERS = 2
+"""The degrees of freedom that a fit uses up: its threshold and its slope."""
 LEVEL_SHARE, LEVEL_SDS, RUN = 0.1, 5.0, 5
 """The default level is this share of the largest mean of RUN readings, and at least this many SDs above rest."""
 
@@ -110,7 +114,7 @@ class Fit:
         pooled, count = self.noise
         own, share = self.excess / max(self.weight, 1e-9), self.freedom / (self.freedom + min(count, POOLED_READINGS))
         relative = math.sqrt(max(share * own + (1 - share) * pooled**2, LEAST_NOISE**2))
-        return Scatter(self._rest.sd / (self._level - self._rest.mean), relative, self.freedom + count + 3)
+        return Scatter(self._rest.sd / (self._level - self._rest.mean), relative, min(self.freedom + count + 3, MOST_FREEDOM))
 
     @cached_property
     def crossing(self) -> Crossing | None:
@@ -128,7 +132,7 @@ class Fit:
             return Estimate("not_reached")
         if found.chance_below(lowest) > 1 - SURE:
             return Estimate("below_range")
-        middle, lower, upper = (float(f"{found.quantile(each):.5g}") for each in (0.5, 0.025, 0.975))
+        middle, lower, upper = (float(f"{each:.5g}") for each in (found.quantile(0.5), *found.interval))
         return Estimate("found", middle, lower, upper, round(float(self.local.times_s.mean()), 1))
 
     @cached_property
@@ -140,8 +144,8 @@ class Fit:
         return whole_curve(amplitudes, responses, self.scatter, threshold).unscaled(self._rest.mean, self._level)
 
     def _crossing(self, scatter: Scatter) -> Crossing:
-        amplitudes, responses, _ = self.local
-        return crossing(amplitudes, responses, scatter, (amplitudes[0] / BEYOND, amplitudes[-1] * BEYOND))
+        rounded = Scatter(*(float(f"{each:.2g}") for each in scatter))
+        return _remembered_crossing(self.local.amplitudes.tobytes(), self.local.values.tobytes(), rounded)
 
     def _weigh_residuals(self) -> None:
         scatter = self.scatter._replace(freedom=POOLED_READINGS)
@@ -157,7 +161,7 @@ class Fit:
 
 def pooled_noise(fits: Iterable[Fit]) -> tuple[float, float]:
     """The relative noise that these fits' residuals show together, and how many readings it is worth."""
-    excess, weight, freedom = np.sum([(USUAL_NOISE**2, 1, 1), *((f.excess, f.weight, f.freedom) for f in fits)], axis=0)
+    excess, weight, freedom = np.sum([(PRIOR_WEIGHT * USUAL_NOISE**2, PRIOR_WEIGHT, 1), *((f.excess, f.weight, f.freedom) for f in fits)], axis=0)
     return math.sqrt(max(excess / weight, LEAST_NOISE**2)), float(freedom)
 
 
@@ -168,6 +172,12 @@ def fit_signal(curves: Sequence[Readings], level: float, rest: Rest) -> list[Fit
     for fit in fits:
         fit.noise = noise
     return fits
+
+
+@lru_cache(maxsize=2048)  # the live view asks after every trial, when all curves but one are as they were
+def _remembered_crossing(amplitudes: bytes, responses: bytes, scatter: Scatter) -> Crossing:
+    at = np.frombuffer(amplitudes)
+    return crossing(at, np.frombuffer(responses), scatter, (at[0] / BEYOND, at[-1] * BEYOND))
 
 
 def _first_above(responses: Floats, level: float) -> int:

@@ -18,7 +18,7 @@ PRECISE, ROUGH = 0.02, 0.08
 """Half-widths of the 95% interval, in ln amplitude: the aim, and what will do once trials or time are short."""
 FEWEST = 6
 """The fewest responses near its level on which a threshold is called precise."""
-RESPONSIVE, RESPONSE_SDS = 21, 2.5
+RESPONSIVE, RESPONSE_SDS = 19, 2.5
 """A chain's trials are short once this many have read so far above rest, in any signal."""
 MOST_PAIRS = 12
 """The most pairs of trials that one threshold gets after the climb."""
@@ -128,7 +128,7 @@ class ChainHunt:
             if below > DOUBT and self._lowest > bottom and self._amplitudes[self._lowest - 1] > 0:
                 return [max(self._rung_over(found.quantile(DOUBT / 2)) - 1, bottom)]
             if within > DOUBT and below < 1 - DOUBT and self._pairs[signal] < MOST_PAIRS:
-                width = math.log(found.quantile(0.975) / found.quantile(0.025)) / 2
+                width = float(np.ptp(np.log(found.interval))) / 2
                 is_thin = np.count_nonzero(fit.local.values > NEAR) < FEWEST or within - below < 1 - DOUBT
                 widths[signal] = max(width, math.nextafter(PRECISE, 1) * is_thin)
         is_short = self._responsive(view, rest) >= RESPONSIVE or is_short_of_time(view)
