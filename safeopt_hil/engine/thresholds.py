@@ -92,7 +92,7 @@ def _fitted(state: Engine, levels: Mapping[str, float]) -> list[Threshold]:
             for foot, rows in chains.items()
         ]
         measured = state.supervisor.quality.rest.get(signal)
-        rest = Rest(measured.mean, measured.sd) if measured and measured.readings else Rest.of(curves)
+        rest = Rest(measured.mean, measured.sd) if measured and measured.readings else Rest.under(curves)
         level = levels[signal] if signal in levels else default_level(curves, rest)
         for foot, readings, fit in zip(chains, curves, fit_signal(curves, level, rest), strict=True):
             others = _others(space, foot) if chains[foot] else {}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -61,13 +62,19 @@ class Rest(NamedTuple):
     sd: float
 
     @classmethod
-    def of(cls, curves: Sequence[Readings]) -> "Rest":
-        """Where it was not measured: from each curve's lowest amplitudes, in a way that a few responses do not move."""
-        values = np.concatenate([[], *(each.values[:RUN] for each in curves)])
-        if not len(values):
+    def of(cls, values: Sequence[float]) -> "Rest":
+        """From readings that are mostly silent. A few responses among them do not move it."""
+        if not values:
             return cls(0.0, 0.0)
         middle = float(np.median(values))
-        return cls(middle, 1.4826 * float(np.median(np.abs(values - middle))))  # the SD, if they are normal
+        return cls(middle, 1.4826 * float(np.median(np.abs(np.subtract(values, middle)))))  # a normal's SD
+
+    @classmethod
+    def under(cls, curves: Sequence[Readings]) -> "Rest":
+        """Where it was not measured: from the first readings of the curves that start lowest."""
+        tried = [each for each in curves if len(each.values)]
+        low = BEYOND * min((each.amplitudes[0] for each in tried), default=0.0)
+        return cls.of([value for each in tried if each.amplitudes[0] <= low for value in each.values[:RUN].tolist()])
 
 
 class Estimate(NamedTuple):
@@ -114,7 +121,9 @@ class Fit:
         pooled, count = self.noise
         own, share = self.excess / max(self.weight, 1e-9), self.freedom / (self.freedom + min(count, POOLED_READINGS))
         relative = math.sqrt(max(share * own + (1 - share) * pooled**2, LEAST_NOISE**2))
-        return Scatter(self._rest.sd / (self._level - self._rest.mean), relative, min(self.freedom + count + 3, MOST_FREEDOM))
+        return Scatter(
+            self._rest.sd / (self._level - self._rest.mean), relative, min(self.freedom + count + 3, MOST_FREEDOM)
+        )
 
     @cached_property
     def crossing(self) -> Crossing | None:
@@ -122,15 +131,28 @@ class Fit:
         return self._crossing(self.scatter) if len(self.local.values) else None
 
     @cached_property
+    def chance_reached(self) -> float:
+        """That the level is passed within the amplitudes tried.
+
+        Every fitted curve passes it somewhere, and a real one may level off under it. So the readings from the
+        threshold up must also average above the level by themselves.
+        """
+        if (found := self.crossing) is None:
+            return 0.0
+        amplitudes, responses, _ = self._scaled
+        above, scatter = responses[amplitudes >= min(found.quantile(0.5), amplitudes[-1])], self.scatter
+        errors = (above.mean() - 1) * math.sqrt(len(above)) / math.hypot(scatter.floor, scatter.relative)
+        return min(found.chance_below(amplitudes[-1]), NormalDist().cdf(errors))
+
+    @cached_property
     def estimate(self) -> Estimate:
         if not self._tried:
             return Estimate("not_tried")
         if (found := self.crossing) is None:
             return Estimate("below_range" if self._level < self._rest.mean else "not_reached")
-        lowest, highest = self._scaled.amplitudes[[0, -1]].tolist()
-        if found.chance_below(highest) < SURE:
+        if self.chance_reached < SURE:
             return Estimate("not_reached")
-        if found.chance_below(lowest) > 1 - SURE:
+        if found.chance_below(self._scaled.amplitudes[0]) > 1 - SURE:
             return Estimate("below_range")
         middle, lower, upper = (float(f"{each:.5g}") for each in (found.quantile(0.5), *found.interval))
         return Estimate("found", middle, lower, upper, round(float(self.local.times_s.mean()), 1))
@@ -161,7 +183,9 @@ class Fit:
 
 def pooled_noise(fits: Iterable[Fit]) -> tuple[float, float]:
     """The relative noise that these fits' residuals show together, and how many readings it is worth."""
-    excess, weight, freedom = np.sum([(PRIOR_WEIGHT * USUAL_NOISE**2, PRIOR_WEIGHT, 1), *((f.excess, f.weight, f.freedom) for f in fits)], axis=0)
+    excess, weight, freedom = np.sum(
+        [(PRIOR_WEIGHT * USUAL_NOISE**2, PRIOR_WEIGHT, 1), *((f.excess, f.weight, f.freedom) for f in fits)], axis=0
+    )
     return math.sqrt(max(excess / weight, LEAST_NOISE**2)), float(freedom)
 
 

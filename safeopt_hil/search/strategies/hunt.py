@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from safeopt_hil.model.thresholds import Rest
+from safeopt_hil.domain.observation import Observation
+from safeopt_hil.model.thresholds import RUN, Rest
 from safeopt_hil.search.strategies.chain_hunt import ChainHunt
 from safeopt_hil.search.strategies.climb import preference
 from safeopt_hil.search.strategies.ramp_history import RampHistory
@@ -38,6 +39,7 @@ class _Course:
         self._finished: set[int] = set()
         self._current: int | None = None
         self._room = view.room.whole
+        self._first: list[Observation] = []
 
     def follows(self, view: View) -> bool:
         """Take in the view's new trials. False if its history does not carry on from those taken in."""
@@ -45,12 +47,15 @@ class _Course:
         for trial in new or ():
             if trial.number and trial.time_s >= self._moved_s:  # an earlier day's thresholds are not today's
                 self._hunt(view, self._chains.number(trial.index)).see(trial)
+                self._first += [trial] * (len(self._first) < RUN)
         return new is not None
 
     def propose(self, view: View) -> int | None:
         for chain in self._in_turn(view):
             self._current = chain
-            if (index := self._hunt(view, chain).propose(view, self._rest, self._is_short_of_time)) is not None:
+            if (
+                index := self._hunt(view, chain).propose(view, self._rests(view), self._is_short_of_time(view))
+            ) is not None:
                 return index
             self._finished.add(chain)
         self._current = None
@@ -85,11 +90,14 @@ class _Course:
         cost = (self._room - view.room.whole) / (len(self._finished) + 1)
         return cost * (len(view.space.electrodes) - len(begun)) > view.room.whole
 
-    def _rest(self, view: View, signal: str) -> Rest:
-        measured = dict(view.room.resting).get(signal)
-        if measured and measured.readings:
-            return Rest(measured.mean, measured.sd)
-        return Rest.of([each.readings(signal) for each in self._hunts.values()])
+    def _rests(self, view: View) -> dict[str, Rest]:
+        """As measured, or else as the course's first trials read."""
+        measured = {signal: Rest(at.mean, at.sd) for signal, at in view.room.resting if at.readings}
+        return {
+            signal: measured.get(signal)
+            or Rest.of([each.readings[signal] for each in self._first if signal in each.readings])
+            for signal in view.study.signals
+        }
 
     def _hunt(self, view: View, chain: int) -> ChainHunt:
         if chain not in self._hunts:
