@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from safeopt_hil.runs.observer import Observer as Observer
     from safeopt_hil.runs.optimizer import Optimizer as Optimizer
     from safeopt_hil.runs.sweeps import read_sweeps as read_sweeps
+    from safeopt_hil.runs.thresholds import read_thresholds as read_thresholds
     from safeopt_hil.runs.verify import verify_run as verify_run
     from safeopt_hil.study.loader import load_study as load_study
 
@@ -30,6 +31,7 @@ _HOMES = {
     "run_study": "api",
     "read_run": "runs.folder",
     "read_sweeps": "runs.sweeps",
+    "read_thresholds": "runs.thresholds",
     "verify_run": "runs.verify",
     "Observer": "runs.observer",
     "Report": "analysis.report.documents",
