@@ -73,7 +73,7 @@ def test_each_frequency_has_its_own_threshold_and_every_electrode_comes_before_a
     subject, optimizer = Shaped(study, 4, SHAPES["kinked"]), Optimizer(study)
     drive(optimizer, lambda at: subject.sample(at | {"amplitude": at["amplitude"] * (1 + at["frequency"] / 200)}))
     found = [each for each in optimizer.thresholds() if each.signal == "ta"]
-    assert [each.electrode for each in sorted(found, key=lambda each: each.time_s)] == ["E0", "E1", "E0", "E1"]
+    assert [each.electrode for each in sorted(found, key=lambda each: each.readings.times_s.min())] == ["E0", "E1", "E0", "E1"]
     for each in found:
         truth = true_threshold(subject, each.electrode, "ta", 0) / (1 + each.others["frequency"] / 200)
         assert each.amplitude == pytest.approx(truth, rel=0.015)
@@ -101,7 +101,7 @@ def test_an_invalid_trial_is_left_out():
 
 
 def test_a_run_that_was_cut_short_says_so_and_a_resume_finishes_it(out):
-    first = run_study(study_dict(**HUNT), device="sim", seed=2, trials=10, out=out, report=False).summary
+    first = run_study(study_dict(**HUNT), device="sim", seed=2, trials=3, out=out, report=False).summary
     assert (first["verdict"], first["best"]) == ("nothing_found", None)
     assert "Resume with more trials" in first["verdict_reason"]
     summary = run_study(resume=out, trials=400, report=False).summary
