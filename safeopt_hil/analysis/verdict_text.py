@@ -9,6 +9,8 @@ from safeopt_hil.engine.engine import Engine
 
 
 def headline(summary: Mapping[str, Any]) -> str:
+    if summary["verdict"] == "found" and summary["best"] is None:
+        return "Thresholds found"
     if summary["verdict"] == "found":
         return "Found and confirmed" if summary["best_is_confirmed"] else "Found, but not confirmed"
     return "Nothing found" if summary["verdict"] == "nothing_found" else "In doubt"
@@ -24,7 +26,7 @@ def explanation(state: Engine, summary: Mapping[str, Any]) -> str:
         advice = "Use no setting of this run until new readings have certified it."
     elif summary["trials"] == summary["invalid"]:
         advice = "Check the sensors with `safeopt-hil monitor`, and run again."
-    elif summary["verdict"] == "found" and not summary["best_is_certified"]:
+    elif summary["best"] is not None and not summary["best_is_certified"]:
         advice = "It is no longer certified: climb to it again from its seed."
     else:
         advice = ""

@@ -11,6 +11,7 @@ from safeopt_hil.analysis import verdict_text
 from safeopt_hil.analysis.explain import explain, format_budget, format_minutes, is_timed
 from safeopt_hil.api import Outcome
 from safeopt_hil.cli.console import Writer
+from safeopt_hil.cli.threshold_rows import threshold_rows
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.formatting import for_terminal
 from safeopt_hil.domain.records import Device, Note
@@ -80,6 +81,7 @@ def _summary(outcome: Outcome) -> list[str]:
     rows = [
         ("Result", f"{verdict_text.headline(summary)}. {verdict_text.explanation(state, summary)}"),
         *_best(outcome),
+        *threshold_rows(outcome),
         ("Ended", ended if troubled else f"{ended}. {summary['reason']}"),
         ("Output", off if summary["output"] == "off" else "STATE UNKNOWN"),
         ("Trials", f"{summary['trials']} delivered, {summary['invalid']} invalid; {summary['refused']} refused"),

@@ -113,7 +113,7 @@ def outcome(state: Engine) -> tuple[Literal["found", "nothing_found"], str]:
         "not_tried": f"For {counts['not_tried']}, the electrode was not tried."
         + ("" if is_done else " Resume with more trials or time."),
     }
-    why = [f"{counts['found']} of {count(len(sought), 'threshold')} found, each with a 95% interval."]
+    why = [f"Measured {counts['found']} of {count(len(sought), 'threshold')}, with 95% intervals."]
     why = why if counts["found"] else ["No threshold was found."]
     why += [sentence for status, sentence in sentences.items() if counts[status]]
     if stale := sum(each.time_s is not None and each.time_s < state.moved_s for each in sought):

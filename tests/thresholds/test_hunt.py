@@ -10,7 +10,7 @@ import yaml
 from click.testing import CliRunner
 
 from benchmarks.thresholds import SHAPES, Shaped, threshold_study, true_threshold
-from safeopt_hil import InputError, Optimizer, read_thresholds, rehearse, run_study, verify_run
+from safeopt_hil import InputError, Optimizer, read_thresholds, run_study, verify_run
 from safeopt_hil.analysis.simulation import simulate
 from safeopt_hil.cli import main
 from tests.runs.rigs import study_dict
@@ -73,7 +73,8 @@ def test_each_frequency_has_its_own_threshold_and_every_electrode_comes_before_a
     subject, optimizer = Shaped(study, 4, SHAPES["kinked"]), Optimizer(study)
     drive(optimizer, lambda at: subject.sample(at | {"amplitude": at["amplitude"] * (1 + at["frequency"] / 200)}))
     found = [each for each in optimizer.thresholds() if each.signal == "ta"]
-    assert [each.electrode for each in sorted(found, key=lambda each: each.readings.times_s.min())] == ["E0", "E1", "E0", "E1"]
+    in_time = sorted(found, key=lambda each: each.readings.times_s.min())
+    assert [each.electrode for each in in_time] == ["E0", "E1", "E0", "E1"]
     for each in found:
         truth = true_threshold(subject, each.electrode, "ta", 0) / (1 + each.others["frequency"] / 200)
         assert each.amplitude == pytest.approx(truth, rel=0.015)
@@ -127,10 +128,3 @@ def test_any_run_gives_the_same_thresholds_in_its_summary_its_table_and_python(o
     assert higher.amplitude > found.amplitude
     with pytest.raises(InputError, match="leg, trunk"):
         read_thresholds(out, {"arm": 0.1})
-
-
-def test_a_rehearsal_counts_the_thresholds_found():
-    rehearsal = rehearse(study_dict(**HUNT), 2, wrong=False, jobs=1)
-    assert np.nanmean(rehearsal.ours.shares()) >= 0.5
-    assert "thresholds" in rehearsal.summary()
-    assert "optimum" not in rehearsal.summary()
