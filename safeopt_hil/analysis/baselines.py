@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from safeopt_hil.analysis.array_survey import survey_order
 from safeopt_hil.domain.errors import StudyError
 from safeopt_hil.domain.space import Setting
 from safeopt_hil.domain.study import Constraint, ModelSpec, Study
@@ -107,6 +108,7 @@ class HandRamp:
         if not self._grid_order:
             axes.sort(key=lambda j: space.names[j] == "electrode")
             positions |= {j: _from_the_middle(space.shape[j]) for j in axes if space.axes[j].ordered}
+            positions |= {j: list(survey_order(array)) for j in axes if (array := space.axes[j].array)}
         offsets = [[at * space.strides[j] for at in positions[j]] for j in axes]
         yield from ((foot, seeded[foot]) for foot in map(sum, itertools.product(*offsets)) if foot in seeded)
         lowest = int(levels.min())

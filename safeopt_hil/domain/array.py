@@ -43,6 +43,13 @@ class Array(Frozen):
         pitch = np.median(np.where(apart > 0, apart, np.inf).min(axis=1))
         return frozen(apart / pitch).reshape(apart.shape)
 
+    def fields(self, depth: float) -> NDArray[np.float64]:
+        """(configurations, contacts): the summed potential of point sources, so many pitches below each contact.
+
+        It is 1 below a lone cathode.
+        """
+        return np.asarray(self.shares @ (1 + np.square(self.distances / depth)) ** -0.5)
+
     def describe(self, configuration: str) -> str:
         """Such as "cathode A2, anodes A1 (50%) and A3 (50%)"."""
         sides = []

@@ -8,6 +8,7 @@ from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.session import heed
+from safeopt_hil.domain.stimulus import contacts_of
 from safeopt_hil.domain.study import Study
 from safeopt_simulators.subject import Subject
 
@@ -16,7 +17,7 @@ class DirectRig:
     """One object that is all three devices.
 
     It refuses the trains that the study's own stimulator would, and measures its current only if that one does.
-    Until `select` has been called, a train's channel tells which electrode it is for.
+    Until `select` has been called, a train's channels tell which electrode it is for.
 
     Attributes:
         fired: (seconds on the clock, electrode, train) for every train delivered.
@@ -29,7 +30,7 @@ class DirectRig:
         config = study.stimulator
         self._real_driver = config.build(Host(clock)) if config else None
         self._measures_current = config is None or config.capabilities().measures_current
-        self._electrodes = {channel: name for name, channel in study.channels.items()}
+        self._electrodes = {(channel, contacts_of(study, name)): name for name, channel in study.channels.items()}
         self._selected: str | None = None
         self._train: Train | None = None
         self._readings: dict[str, float] | None = None
@@ -57,7 +58,8 @@ class DirectRig:
         if train is None:
             raise DeviceError("The simulated stimulator holds no train. Program one before each fire.")
         heed(abort)
-        electrode = self._electrodes.get(train.channel, "") if self._selected is None else self._selected
+        wired = self._electrodes.get((train.channel, train.contacts), "")
+        electrode = wired if self._selected is None else self._selected
         self.fired.append((self._clock.now(), electrode, train))
         self._readings = self._subject.respond(electrode, train, self._clock.now())
         self._clock.sleep(train.duration_us / 1e6)

@@ -6,9 +6,22 @@ from collections.abc import Callable
 import numpy as np
 
 from safeopt_hil.domain.space import Axis, Value
+from safeopt_hil.domain.waveform import Waveform
 
 Effect = Callable[[Value], tuple[float, float]]
 """For an axis's value: the log of the factor by which it lowers the threshold, and the share of the plateau lost."""
+
+
+UNDONE = 0.1
+"""In ln threshold, what an equal second phase undoes of the first. A weaker one undoes less."""
+SUMMATION = {False: 0.15, True: 0.3}
+"""A burst of n pulses needs n to the minus this of one pulse's current; by whether they are monophasic."""
+
+
+def waveform_shift(waveform: Waveform) -> float:
+    """The log of the factor by which it lowers thresholds, against one symmetric pulse. A ramp ends as strong."""
+    spared = 1.0 if waveform.monophasic else 1 - 1 / waveform.asymmetry
+    return UNDONE * spared + SUMMATION[waveform.monophasic] * math.log(waveform.burst)
 
 
 def draw_effect(axis: Axis, rng: np.random.Generator, *, rising: bool) -> Effect:

@@ -14,20 +14,22 @@ MAX_PAIRED = 1000
 
 
 class ElectrodeArray:
-    """Electrodes at their features or, with none, in a row in the order given.
+    """Electrodes at their features or, with none, in a row in the order given; or an array's contacts at their places.
 
     Each map is a sum of random waves plus, unless `smooth`, a share that is each contact's own. Each subject draws
     a lengthscale for each direction: recorded sheep thresholds correlate far along the paddle and hardly across it.
     """
 
     def __init__(self, axis: Axis | None, rng: np.random.Generator, *, smooth: bool) -> None:
-        self.size = len(axis) if axis else 1
         self._rng = rng
         self._unordered = axis is None or (axis.features is None and not axis.ordered)
-        if axis is None or self._unordered:
-            self._points = np.arange(self.size, dtype=float)[:, None]
+        if axis and axis.array:
+            self._points = axis.array.places
+        elif axis is None or self._unordered:
+            self._points = np.arange(len(axis) if axis else 1, dtype=float)[:, None]
         else:
             self._points = axis.numbers[:, None] if axis.features is None else axis.features
+        self.size = len(self._points)
         contacts = np.array([len(np.unique(feature)) for feature in self._points.T])
         pitch = np.ptp(self._points, axis=0) / np.clip(contacts - 1, 1, 15)
         reach = np.exp(rng.uniform(0.0, math.log(MAX_LENGTHSCALE_CONTACTS), len(pitch)))

@@ -10,8 +10,9 @@ from safeopt_hil.domain.errors import InputError, SettingError, StudyError
 from safeopt_hil.domain.space import Floats, Space, Value
 from safeopt_hil.domain.study import Study
 from safeopt_simulators.doublets import Doublets
-from safeopt_simulators.effects import draw_effect
+from safeopt_simulators.effects import draw_effect, waveform_shift
 from safeopt_simulators.electrodes import ElectrodeArray
+from safeopt_simulators.fields import Fields
 from safeopt_simulators.pool import STEEPEST, Anatomy, MotorPool, logistic
 from safeopt_simulators.roles import Role, roles_for
 from safeopt_simulators.scatter import AllOrNone, ReadingNoise
@@ -143,6 +144,8 @@ class _Cord:
         self._map_correlation = rng.uniform(*MAP_CORRELATION)
         self._steepness = _log_uniform(rng, *STEEPNESS)
         self._shared = self._array.draw()
+        self._centre -= self._threshold_scale * waveform_shift(study.waveform)
+        self._fields = Fields(space.array, rng) if space.array else None
 
     def anatomy(self, role: Role) -> Anatomy:
         rng, array = self._rng, self._array
@@ -151,25 +154,29 @@ class _Cord:
         depth, depth_gradient = array.draw()
         a, b = self._threshold_scale * self._electrode_sd * np.sqrt([self._map_correlation, 1 - self._map_correlation])
         offset = self._threshold_scale * self._muscle_sd * rng.standard_normal()
-        thresholds = np.maximum(self._centre + offset + a * shared + b * own, self._lowest)
+        thresholds = self._centre + offset + a * shared + b * own
         losses = MAX_PLATEAU_LOSS * logistic(2 * depth)
-        losses -= losses.min()
+        if self._fields:
+            thresholds, losses = self._fields.of_configurations(thresholds - self._fields.usual_shift, losses)
+        thresholds, losses, count = np.maximum(thresholds, self._lowest), losses - losses.min(), len(losses)
         slopes = (0.0, 0.0)
         if self._sloped:
             gradient = a * shared_gradient + b * own_gradient
             slopes = array.slope(thresholds, gradient), array.slope(losses, MAX_PLATEAU_LOSS / 2 * depth_gradient)
-        steepness = np.clip(self._steepness * np.exp(rng.normal(0, STEEPNESS_SD, array.size)), FLATTEST, STEEPEST)
+        steepness = np.clip(self._steepness * np.exp(rng.normal(0, STEEPNESS_SD, count)), FLATTEST, STEEPEST)
         worsens = {name for each in role.constraints for name in each.worsens_with} if self._obey else set()
         effects = {
             axis.name: draw_effect(axis, rng, rising=axis.name in worsens)
             for axis in self._space.axes
             if axis.name in SHAPE_AXES and (axis.name != "frequency" or _always_repeats(self._space))
         }
-        return Anatomy(thresholds, losses, slopes, steepness, rng.uniform(*SLOPE_SHARE, array.size), effects)
+        return Anatomy(thresholds, losses, slopes, steepness, rng.uniform(*SLOPE_SHARE, count), effects)
 
     def describe(self) -> str:
         if self.axis is None or len(self.axis) == 1:
             return "one electrode"
+        if self.axis.array:
+            return f"{len(self.axis)} configurations of {len(self.axis.array.contacts)} contacts, whose fields add up"
         placed = "in a row, in the study's order" if self.axis.features is None else "placed at their features"
         return f"{len(self.axis)} electrodes {placed}"
 
