@@ -5,6 +5,8 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from safeopt_hil.model.recruitment import Curve
 from safeopt_hil.model.thresholds import Readings, Rest, default_level, fit_signal
@@ -105,3 +107,22 @@ def test_the_rats_thresholds_lie_where_its_readings_pass_the_level(recordings):
             first, last = amplitudes[1:-1][above][0], amplitudes[1:-1][~above][-1]
             assert min(first, last) - 12 <= fit.estimate.amplitude <= max(first, last) + 12, muscle
             assert fit.curve(fit.estimate.amplitude) == pytest.approx(level)
+
+
+SIZES = st.one_of(st.floats(-2, 2), st.sampled_from([0.0, 0.1, 1e-300, 1e30, -1e30, math.nan]))
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([0, 1, 2, 100, 101, 110, 1e5]), SIZES, st.floats(0, 1e4)), max_size=30), SIZES
+)
+def test_any_readings_give_a_threshold_within_them_or_none(trials, level):
+    """Every run's summary waits for this fit, so it must never fail."""
+    curves = [Readings.of(trials)]
+    rest = Rest.under(curves)
+    with np.errstate(over="raise", invalid="raise", divide="raise"):
+        (fit,) = fit_signal(curves, default_level(curves, rest) if math.isnan(level) else level, rest)
+        _, amplitude, lower, upper, _ = fit.estimate
+        if amplitude is not None:
+            assert lower <= amplitude <= upper
+            assert curves[0].amplitudes[0] <= amplitude <= curves[0].amplitudes[-1]
+            assert np.isfinite(fit.curve).all()
