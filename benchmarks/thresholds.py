@@ -11,6 +11,7 @@ import numpy as np
 from safeopt_hil import Optimizer, Study, load_study
 from safeopt_hil.analysis.simulation import Responder, simulate
 from safeopt_hil.domain.space import Floats
+from safeopt_hil.model.thresholds import Readings, Rest, fit_signal
 from safeopt_simulators.spinal import SpinalCord
 
 FIRST_SEED = 1000
@@ -111,6 +112,7 @@ class Shaped:
 class Row(NamedTuple):
     subject: Callable[..., Any]
     signals: tuple[str, ...] = ("ta",)
+    study: Mapping[str, object] = {}
 
 
 def shaped(name: str, **options: Any) -> Callable[..., Responder]:
@@ -124,6 +126,7 @@ ROWS = {
     "logistic, two muscles": Row(shaped("logistic"), ("ta", "sol")),
     "logistic, all-or-none": Row(shaped("logistic", all_or_none=True)),
     "logistic, falling 20% an hour": Row(shaped("logistic", drift=0.2)),
+    "logistic, under `maximize`": Row(shaped("logistic"), study={"objective": {"maximize": "ta", "scale": 1}}),
 }
 
 
@@ -148,13 +151,13 @@ class Result(NamedTuple):
 
 
 def one(row: Row, seed: int) -> Result:
-    study = threshold_study(seed, row.signals)
+    study = threshold_study(seed, row.signals, **row.study)
     subject, optimizer = row.subject(study, seed), Optimizer(study, seed)
     run = simulate(study, subject, lambda study, seed: optimizer, seed, hours=None)
     means = np.array(list(subject.truth().values()))[: len(study.signals)]
     evoked = run.delivered[(means - means.min(axis=1, keepdims=True) > RESPONSE).any(axis=0)[run.delivered]]
     errors, covered, missed = [], [], 0
-    for each in optimizer.thresholds():
+    for each in optimizer.thresholds(dict.fromkeys(row.signals, LEVEL)):
         if each.signal in row.signals:
             truth = true_threshold(subject, each.electrode, each.signal, each.time_s or 0.0)
             if each.amplitude and each.lower and each.upper:
@@ -162,9 +165,21 @@ def one(row: Row, seed: int) -> Result:
                 covered.append(each.lower <= truth <= each.upper)
             else:
                 side = subject.means({"electrode": each.electrode, "amplitude": 1.04 * truth})["side"]
-                missed += 1.04 * truth < 400 and side < study.constraints[0].limit / 3
+                missed += not row.study and 1.04 * truth < 400 and side < study.constraints[0].limit / 3
     responsive = np.bincount(study.space.positions_on("electrode", evoked), minlength=ELECTRODES).tolist()
     return Result(errors, covered, responsive, missed, run.crossed)
+
+
+def fit_seconds(seed: int) -> float:
+    """The processor time for the thresholds and curves of 12 electrodes × 3 signals, from 5,040 trials."""
+    rng, amplitudes = np.random.default_rng(seed), np.repeat(100 * 1.02 ** np.arange(70), 6)
+    means = [SHAPES["logistic"](amplitudes / rng.uniform(200, 300), rng.random()) for _ in range(36)]
+    noisy = [mean * rng.lognormal(0, 0.25, len(mean)) + FLOOR * rng.normal(size=len(mean)) for mean in means]
+    start = time.process_time()
+    for k in range(3):
+        curves = [Readings.of(zip(amplitudes, values, amplitudes, strict=True)) for values in noisy[k::3]]
+        assert all(fit.curve for fit in fit_signal(curves, LEVEL, Rest(0.0, FLOOR)))
+    return time.process_time() - start
 
 
 def main() -> None:
@@ -188,7 +203,7 @@ def main() -> None:
             sum(each.crossed for each in results),
         )
         print(f"| {name} | {' | '.join(map(str, cells))} |", flush=True)
-    print(f"\n{time.process_time():.0f} s of processor time")
+    print(f"\nFitting 36 curves takes {np.median([fit_seconds(seed) for seed in range(5)]):.2f} s.")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,12 @@ from safeopt_hil.domain.space import Setting, Space
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.history import Row
 from safeopt_hil.model.recruitment import Curve
-from safeopt_hil.model.thresholds import Fit, Readings, Rest, Status, default_level, fit_signal
+from safeopt_hil.model.thresholds import LEVEL_SDS, Fit, Readings, Rest, Status, default_level, fit_signal
+
+FEWEST_TRIALS = 4
+"""A width or frequency with fewer is not listed, unless its electrode has no other. Some searches touch thousands."""
+RATING_SD = 1 / LEVEL_SDS
+"""Ratings do not scatter at rest. This stands in, so that their default level is at least one point up the scale."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +98,7 @@ def _fitted(state: Engine, levels: Mapping[str, float]) -> list[Threshold]:
         ]
         measured = state.supervisor.quality.rest.get(signal)
         rest = Rest(measured.mean, measured.sd) if measured and measured.readings else Rest.under(curves)
+        rest = rest._replace(sd=max(rest.sd, RATING_SD * (signal in study.rated)))
         level = levels[signal] if signal in levels else default_level(curves, rest)
         for foot, readings, fit in zip(chains, curves, fit_signal(curves, level, rest), strict=True):
             others = _others(space, foot) if chains[foot] else {}
@@ -145,10 +151,15 @@ def _chains(state: Engine) -> dict[int, list[Row]]:
             if rows and rows[-1].intent.t < state.moved_s <= row.intent.t:
                 rows.clear()
             rows.append(row)
-    tried, order = set(map(space.electrode_of, chains)), {name: n for n, name in enumerate(space.electrodes)}
+    by_electrode: dict[str, list[int]] = {name: [] for name in space.electrodes}
+    for foot in sorted(chains):
+        by_electrode[space.electrode_of(foot)].append(foot)
     apart = space.strides[space.names.index("electrode")] if "electrode" in space.names else 0
-    chains |= {n * apart: [] for name, n in order.items() if name not in tried}
-    return dict(sorted(chains.items(), key=lambda item: (order[space.electrode_of(item[0])], item[0])))
+    kept = {}
+    for n, feet in enumerate(by_electrode.values()):
+        for foot in [each for each in feet if len(chains[each]) >= FEWEST_TRIALS] or feet[:1] or [n * apart]:
+            kept[foot] = chains.get(foot, [])
+    return kept
 
 
 def _others(space: Space, index: int) -> Setting:

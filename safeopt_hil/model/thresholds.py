@@ -29,8 +29,10 @@ PRIOR_WEIGHT = 0.25
 """What the assumed noise weighs, as a share of one reading well above the floor."""
 POOLED_READINGS = 15
 """A curve's own noise is averaged with that of the signal's other curves, which counts as this many readings."""
-MOST_FREEDOM = 50
-"""With this many degrees of freedom, the noise is as good as known."""
+WILDEST, LARGEST = 2.0, 1000.0
+"""One stray must not swamp the rest. A residual counts up to WILDEST means, and a reading up to LARGEST levels."""
+LEAST_FREEDOM, MOST_FREEDOM = 3, 50
+"""The degrees of freedom that the noise starts with, and those at which it is as good as known."""
 PARAMETERS = 2
 """The degrees of freedom that a fit uses up: its threshold and its slope."""
 LEVEL_SHARE, LEVEL_SDS, RUN = 0.1, 5.0, 5
@@ -110,7 +112,8 @@ class Fit:
         self.noise = USUAL_NOISE, 1.0
         self._scaled = self.local = readings.pick(slice(0))
         if self._tried and height > 0:
-            self._scaled = _rising_part(readings._replace(values=(readings.values - rest.mean) / height))
+            responses = np.clip(readings.values - rest.mean, -LARGEST * height, LARGEST * height) / height
+            self._scaled = _rising_part(readings._replace(values=responses))
             self.local = _around_level(_recent(self._scaled))
         if len(self.local.values):
             self._weigh_residuals()
@@ -121,9 +124,8 @@ class Fit:
         pooled, count = self.noise
         own, share = self.excess / max(self.weight, 1e-9), self.freedom / (self.freedom + min(count, POOLED_READINGS))
         relative = math.sqrt(max(share * own + (1 - share) * pooled**2, LEAST_NOISE**2))
-        return Scatter(
-            self._rest.sd / (self._level - self._rest.mean), relative, min(self.freedom + count + 3, MOST_FREEDOM)
-        )
+        floor = min(self._rest.sd / (self._level - self._rest.mean), LARGEST)
+        return Scatter(floor, relative, min(self.freedom + count + LEAST_FREEDOM, MOST_FREEDOM))
 
     @cached_property
     def crossing(self) -> Crossing | None:
@@ -175,8 +177,9 @@ class Fit:
         near = means > NEAR
         if (count := np.count_nonzero(near)) > PARAMETERS:
             self.freedom = count - PARAMETERS
-            squares = (self.local.values - means)[near] ** 2 * count / self.freedom
-            weights = means[near] ** 2 / (scatter.knee**2 + means[near] ** 2) ** 2
+            variances = scatter.knee**2 + means[near] ** 2  # if the relative noise were 1
+            squares = np.minimum((self.local.values - means)[near] ** 2, WILDEST**2 * variances) * count / self.freedom
+            weights = (means[near] / variances) ** 2
             self.excess = float(weights @ (squares - scatter.floor**2))
             self.weight = float(weights @ means[near] ** 2)
 
