@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from safeopt_hil.domain.formatting import amount, charge, count, current, printable
+from safeopt_hil.domain.formatting import amount, charge, count, current, level, printable
 from safeopt_hil.domain.space import Axis, Space
-from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.stimulus import phase_charge_pc, train_for
 from safeopt_hil.domain.study import Constraint, Slope, Study
+from safeopt_hil.domain.waveform import Waveform
 from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.slopes import ALL, AxisCost
 from safeopt_hil.search.feasibility import silent_climb, trial_seconds
@@ -40,8 +41,11 @@ def facts(study: Study) -> list[tuple[str, str]]:
         ("Subject", study.subject),
         ("Settings", f"{allowed:,}{excluded}"),
         *((f"  {axis.name}", _axis(axis)) for axis in space.axes),
+        ("  array", _array(space)),
         ("Seeds", f"{len(study.seeds):,}: {_seeds(study)}"),
         ("  carried over", f"{len(study.carried):,} of them, from an earlier run" if study.carried else ""),
+        ("Waveform", "" if study.waveform == Waveform() else str(study.waveform)),
+        ("Units", ", ".join(f"{signal} in {unit}" for signal, unit in study.units.items())),
         ("Objective", format_objective(study)),
         *(row for constraint in study.constraints for row in _constraint(constraint, space)),
         ("Certificate", f"{study.certificate} ({_CERTIFICATES[study.certificate]})"),
@@ -68,6 +72,12 @@ def _axis(axis: Axis) -> str:
     return f"{words.rstrip()} ({listed(snapped, 2)})" if snapped else words.rstrip()
 
 
+def _array(space: Space) -> str:
+    if (array := space.array) is None:
+        return ""
+    return f"{count(len(array.configurations), 'configuration')} of {count(len(array.contacts), 'contact')}"
+
+
 def _numbers(values: tuple[float | str, ...]) -> str:
     return ", ".join(f"{each:.6g}" for each in values)
 
@@ -92,23 +102,28 @@ def _seeds(study: Study) -> str:
 
 
 def format_objective(study: Study) -> str:
-    terms = (
-        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{signal}"
-        for signal, weight in study.objective.weights.items()
-    )
-    return f"maximise {' '.join(terms).removeprefix('+ ')}"
+    return study.objective.describe(study.units)
 
 
-def format_slope(axis: Axis, slope: Slope) -> str:
-    return f"{slope.rate * math.log(1.1):.3g} per 10%" if slope.log else f"{slope.rate:.3g} per {axis.unit or 'unit'}"
+def format_slope(axis: Axis, slope: Slope, unit: str = "") -> str:
+    if slope.log:
+        return f"{level(slope.rate * math.log(1.1), unit)} per 10%"
+    return f"{level(slope.rate, unit)} per {axis.unit or 'unit'}"
 
 
 def _constraint(constraint: Constraint, space: Space) -> list[tuple[str, str]]:
-    noise = constraint.noise
-    slopes = [f"{format_slope(space.axis(name), slope)} of {name}" for name, slope in constraint.slopes.items()]
+    noise, slopes = constraint.noise, []
+    for name, slope in constraint.slopes.items():
+        if name == "amplitude" and (span := constraint.rises_over):
+            more = f"{100 * math.expm1(span):.3g}%" if slope.log else space.axis(name).label(span)
+            slopes.append(f"from rest to the limit in no less than {more} of amplitude")
+        else:
+            slopes.append(f"{format_slope(space.axis(name), slope, constraint.unit)} of {name}")
+    floor = "measured at rest" if noise.measured else constraint.level(noise.floor, 6)
+    stop_at = ("about " if noise.measured and constraint.stop_sds else "") + constraint.level(constraint.stop_at)
     return [
-        ("Constraint", f"{constraint} on average; one reading past {constraint.stop_at:.3g} halts the run"),
-        ("  noise", f"floor {noise.floor:g}, relative {noise.relative:g}, shape {noise.shape}"),
+        ("Constraint", f"{constraint} on average; one reading past {stop_at} halts the run"),
+        ("  noise", f"floor {floor}, relative {noise.relative:g}, shape {noise.shape}"),
         ("  slopes", ", ".join(slopes)),
         ("  alive", f"{constraint.alive.signal} must show every stimulus" if constraint.alive else ""),
         ("  worsens with", ", ".join(name for name in space.names if name in constraint.worsens_with)),
@@ -125,6 +140,7 @@ def _dose(study: Study) -> list[tuple[str, str]]:
     charges = np.outer(amplitudes, widths) * usable
     a, w = np.unravel_index(charges.argmax(), charges.shape)
     trains = [train_for(study, index) for index in extreme_settings(study)]
+    phase_pc = phase_charge_pc(amplitudes[a], widths[w], study.waveform)
     pulses = max(train.pulses for train in trains)
     longest = amount(max(train.duration_us for train in trains), ("us", "ms", "s"))
     hard = [
@@ -134,13 +150,14 @@ def _dose(study: Study) -> list[tuple[str, str]]:
         limits.rest_after_silence_s is not None and f"{limits.rest_after_silence_s:g} s after a silent trial",
         limits.contact_area_cm2 and f"{charge(limits.shannon_pc)} per phase by Shannon's rule",
         limits.total_charge_pc and f"{charge(limits.total_charge_pc)} in all",
+        study.waveform.monophasic and f"{charge(limits.net_charge_pc)} left unbalanced",
         limits.duration_s and f"{limits.duration_s / 60:g} min",
     ]
     return [
         ("Hard limits", ", ".join(str(each) for each in hard if each)),
         (
             "Largest dose",
-            f"{current(amplitudes[usable.any(axis=1)].max())}; {charge(charges[a, w])} per phase "
+            f"{current(amplitudes[usable.any(axis=1)].max())}; {charge(phase_pc)} per phase "
             f"({amplitudes[a]:g} uA for {widths[w]:g} us); {count(pulses, 'pulse')}, within {longest}",
         ),
     ]
@@ -157,18 +174,20 @@ def _devices(study: Study) -> list[tuple[str, str]]:
             port = getattr(config, "port", None)
             rows.append((role, f"{config.driver} on {port}" if port else config.driver))
         if config and config is study.stimulator:
-            used = sorted(set(study.channels.values()))
-            pairs = [f"{name} on {channel}" for name, channel in study.channels.items()]
+            channels = study.contact_channels or study.channels
+            used = sorted(set(channels.values()))
+            pairs = [f"{name} on {channel}" for name, channel in channels.items()]
             rows.append(("  channels", listed(pairs, 8) if len(used) > 1 else str(used[0])))
     if contact := study.contact:
         sides = (("at least", contact.at_least), ("at most", contact.at_most))
-        bounds = " and ".join(f"{side} {bound:g}" for side, bound in sides if bound is not None)
+        bounds = " and ".join(
+            f"{side} {study.level(contact.signal, bound, 6)}" for side, bound in sides if bound is not None
+        )
         rows.append(("Contact", f"{contact.signal} {bounds} in every trial"))
     if check := study.reference:
         setting = study.space.describe(check.index)
-        rows.append(
-            ("Reference", f"{check.signal} at least {check.at_least:g} at {setting}, every {check.every} trials")
-        )
+        least = study.level(check.signal, check.at_least, 6)
+        rows.append(("Reference", f"{check.signal} at least {least} at {setting}, every {check.every} trials"))
     return rows
 
 
@@ -232,9 +251,9 @@ def _step(study: Study) -> str:
     words = f"at most {limits.step:.0%} above an electrode's highest amplitude so far, or the grid's next"
     if chains.axis is None or study.space.names[chains.axis] != "amplitude":
         return words
-    axis, level = study.space.axes[chains.axis], chains.level(int(study.seeds[0]))
-    reaches = [AxisCost(axis, each).cost(level, ALL) < each.limit for each in study.constraints if each.sign > 0]
-    start, end = axis.numbers[level], axis.numbers[np.logical_and.reduce(reaches)].max(initial=0) if reaches else 0
+    axis, seed = study.space.axes[chains.axis], chains.level(int(study.seeds[0]))
+    reaches = [AxisCost(axis, each).cost(seed, ALL) < each.limit for each in study.constraints if each.sign > 0]
+    start, end = axis.numbers[seed], axis.numbers[np.logical_and.reduce(reaches)].max(initial=0) if reaches else 0
     if end <= start:
         return words
     doubt = "; that is far more, so check the slopes' unit" if end > start * (1 + limits.step) ** 2 else ""

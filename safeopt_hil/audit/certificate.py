@@ -42,6 +42,12 @@ class Certificate:
         self.last_readings: dict[str, float] = {}
         self._forget_readings()
 
+    def set_study(self, study: Study) -> None:
+        """As measured at rest."""
+        self.study = study
+        for monitor, constraint in zip(self.monitors, study.constraints, strict=True):
+            monitor.set_constraint(constraint)
+
     def lapse(self) -> None:
         self.lapsed_in_trial = True  # until the next intent
         self.epochs.lapse()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from safeopt_hil.audit.e_values import log_e_value_with_dependence
+from safeopt_hil.audit.rest import RISK_AT_REST
 from safeopt_hil.audit.slopes import Chains, axis_costs, fall_cost
 from safeopt_hil.domain.study import Noise, Study
 
@@ -58,6 +59,8 @@ class Epochs:
 
     def __init__(self, study: Study, chains: Chains) -> None:
         self.risk, self.chains = study.risk, chains
+        if any(each.noise.measured for each in study.constraints):
+            self.risk *= 1 - RISK_AT_REST
         drifts = study.certificate == "measured" and chains.axis == "amplitude"
         self.rate = self.declared_rate = -math.log1p(-study.drift) / 3600 if drifts else 0.0
         self.early_chains = min(chains.count, EARLY_CHAINS)

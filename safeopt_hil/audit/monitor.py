@@ -57,8 +57,11 @@ class Monitor:
         self.terms, self.terms_sum, self.capped_sum = 0, 0.0, 0.0  # of the scatter rule
         self.pairs, self.jumps_sum = DECLARED_PAIRS, DECLARED_PAIRS * (1 - self.noise.correlation)
 
-    def set_baseline(self, baseline: float) -> None:
-        self.noise = replace(self.noise, rest=baseline)
+    def set_constraint(self, constraint: Constraint) -> None:
+        """As measured at rest. A floor that the scatter rule has raised is not lowered."""
+        floor, was_raised = constraint.noise.floor, self.noise.floor > self.constraint.noise.floor
+        self.noise = replace(self.noise, floor=max(floor, self.noise.floor * was_raised), rest=constraint.noise.rest)
+        self.constraint = constraint
 
     def correlation(self) -> float:
         """c, as the pairs so far have earned it."""

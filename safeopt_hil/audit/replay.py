@@ -200,18 +200,24 @@ class Replay:
         if valid:
             self.step_limit.add(index)
         assumed = certificate.assumptions()
-        halts = certificate.enter(intent, index, readings, valid)
+        floor_unknown = not (self.drives_device or silence.resting.knows_floors)
+        halts = certificate.enter(intent, index, readings, valid and not floor_unknown)
         unchanged = certificate.assumptions() == assumed
         self.rest_is_short = valid and unchanged and quality.in_doubt is None and silence.is_quiet()
+        if valid and floor_unknown and (first := silence.resting.first_trials(readings)):
+            self._use_rest(first, at_seeds=True)
         return halts
 
     def _measure_rest(self, record: r.Rest) -> None:
         usable = {name: [y for y in ys if y is not None and is_usable(y)] for name, ys in record.readings.items()}
-        self.silence.measure_rest(usable)
-        for monitor in self.certificate.monitors:
-            monitor.set_baseline(self.silence.baseline(monitor.constraint))
         self.doublets.measure_rest(record)
         self.has_rest_record = True
+        self._use_rest(usable, at_seeds=False)
+
+    def _use_rest(self, readings: dict[str, list[float]], at_seeds: bool) -> None:
+        self.silence.measure_rest(readings, at_seeds)
+        self.quality.study = self.silence.resting.study
+        self.certificate.set_study(self.quality.study)
         self._lapse()
 
     def _place(self, electrode: str | None) -> None:

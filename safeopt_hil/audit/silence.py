@@ -2,27 +2,17 @@
 
 import math
 from collections import defaultdict
-from statistics import fmean, stdev
-from typing import NamedTuple
+from statistics import fmean
 
-from safeopt_hil.audit.signal_quality import meets_subject
+from safeopt_hil.audit.rest import Resting
 from safeopt_hil.audit.slopes import Chains
-from safeopt_hil.domain.study import Constraint, Study
+from safeopt_hil.domain.study import Constraint, RestLevel, Study
 
-FEWEST_AT_REST = 15
 QUIET_SDS = 3.5
 NOISE_ALARM = 15
 CLEAR_FLOORS, CLEAR_ROOM, CANDIDATE_ROOM, HEARD_FLOORS = 5.5, 0.15, 0.25, 3.5
 KNOWN_SIZES, MAX_NOT_VOUCHED_FOR, MISSES_TO_DISTRUST = 4, 8, 3
 FEWEST_MISSES_FOR_FAULT, CHANCE_OF_MISSES = 10, 1e-5
-
-
-class AtRest(NamedTuple):
-    """μ₀ and σ₀, from `readings` of them. That is 0 if the signal was not measured."""
-
-    mean: float
-    sd: float
-    readings: int = 0
 
 
 class KnownResponse:
@@ -92,7 +82,7 @@ class Watch:
         self.noise_cusum = 0.0
         self.known.start_again()
 
-    def fault(self, index: int, readings: dict[str, float], rest: AtRest) -> str | None:
+    def fault(self, index: int, readings: dict[str, float], rest: RestLevel) -> str | None:
         """Takes in an otherwise valid trial."""
         constraint, known, reading = self.constraint, self.known, readings[self.constraint.signal]
         if (alive := constraint.alive) and not self._is_alive(index, readings[alive.signal], alive.at_least):
@@ -116,7 +106,7 @@ class Watch:
         self.lowest_alive, in_chain[index] = min(self.lowest_alive, value), min(in_chain.get(index, value), value)
         return True
 
-    def _has_lost_noise(self, reading: float, rest: AtRest) -> bool:
+    def _has_lost_noise(self, reading: float, rest: RestLevel) -> bool:
         floor, last, self.last = self.constraint.noise.floor, self.last, reading
         sd = min(rest.sd, floor) if rest.readings else floor / 10
         if sd and last is not None and abs(reading) < abs(self.constraint.limit) / 10:
@@ -127,45 +117,20 @@ class Watch:
 
 class Silence:
     def __init__(self, study: Study, chains: Chains) -> None:
-        watched = [each for each in study.constraints if each.signal not in study.rated and meets_subject(study)]
-        self.study, self.watches = study, [Watch(study, each, chains) for each in watched]
-        self.rest = {signal: AtRest(0.0, self._declared_floor(signal)) for signal in study.signals}
+        self.resting = Resting(study)
+        self.watches = [Watch(study, each, chains) for each in self.resting.watched()]
         self.last_readings: dict[str, float] = {}
         self.fault: str | None = None
-
-    def _declared_floor(self, signal: str) -> float:
-        if signal in self.study.rated:
-            return 0.0
-        objective = self.study.objective
-        noise = next((each.noise for each in self.study.constraints if each.signal == signal), objective.noise)
-        return noise.floor if noise else (objective.scale or 0.0) / 100
 
     def start_again(self) -> None:
         for watch in self.watches:
             watch.start_again()
 
-    def measure_rest(self, readings: dict[str, list[float]]) -> None:
-        for signal in self.rest:
-            values = readings.get(signal, [])
-            if len(values) >= FEWEST_AT_REST and signal not in self.study.rated:
-                self.rest[signal] = AtRest(fmean(values), stdev(values), len(values))
-            else:
-                self.rest[signal] = AtRest(0.0, self._declared_floor(signal))
-        for watch in self.watches:
-            if not self._rests_as_declared(watch.constraint):
-                self.fault = f"At rest, {watch.constraint.signal} was not as the study declares."
-
-    def _rests_as_declared(self, constraint: Constraint) -> bool:
-        (mean, sd, readings), noise, limit = self.rest[constraint.signal], constraint.noise, constraint.limit
-        too_noisy = sd > 2 * max(noise.sd(mean), abs(limit) / 1000)
-        in_too_large_a_unit = sd < noise.floor / 5 and abs(mean) < abs(limit) / 10
-        return readings > 0 and not too_noisy and not (constraint.sign > 0 and (mean > limit or in_too_large_a_unit))
-
-    def baseline(self, constraint: Constraint) -> float:
-        (mean, sd, readings), noise = self.rest[constraint.signal], constraint.noise
-        if readings and constraint.sign > 0 and noise.relative and sd <= 2 * noise.floor:
-            return max(mean - 3 * noise.floor / math.sqrt(readings), 0.0)
-        return 0.0
+    def measure_rest(self, readings: dict[str, list[float]], at_seeds: bool) -> None:
+        if (signal := self.resting.measure(readings, at_seeds)) is not None:
+            self.fault = f"At rest, {signal} was not as the study declares."
+        for watch, constraint in zip(self.watches, self.resting.watched(), strict=True):
+            watch.constraint = watch.known.constraint = constraint
 
     def leaves_valid(self, index: int, readings: dict[str, float], otherwise_valid: bool, is_reference: bool) -> bool:
         """Takes in the next trial. It may set `fault`."""
@@ -175,7 +140,7 @@ class Silence:
             known = watch.known
             known.not_vouched_for += 1
             if otherwise_valid:
-                self.fault = watch.fault(index, readings, self.rest[watch.constraint.signal]) or self.fault
+                self.fault = watch.fault(index, readings, self.resting.levels[watch.constraint.signal]) or self.fault
             if known.setting is not None and len(known.misses) >= MISSES_TO_DISTRUST and not is_reference:
                 valid &= index != known.setting and watch.chains.is_at_or_above(known.setting, index)
         return valid and self.fault is None
@@ -192,5 +157,5 @@ class Silence:
         """Whether no miss is outstanding, and every signal was last read at its resting level."""
         return not any(watch.known.is_missed for watch in self.watches) and all(
             abs(self.last_readings.get(signal, rest.mean) - rest.mean) <= QUIET_SDS * rest.sd
-            for signal, rest in self.rest.items()
+            for signal, rest in self.resting.levels.items()
         )

@@ -11,6 +11,7 @@ class Noise:
     """The scatter of single readings about their mean. `floor` and `relative` are not both zero.
 
     Attributes:
+        measured: Whether the study leaves `floor` to be measured at rest. Until then it is only a stand-in.
         correlation: The most by which a response's size may follow the one in the trial before.
         sticky: For a rating, the most chance that a person just repeats the last one.
         rest: The level from which a response counts, once it has been measured. `relative` applies above it.
@@ -22,6 +23,7 @@ class Noise:
     correlation: float = 0.0
     sticky: float = 0.0
     rest: float = 0.0
+    measured: bool = False
 
     def variance(self, mean: Any) -> Any:
         """For one mean, or an array of them."""

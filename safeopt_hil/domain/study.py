@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import yaml
 
@@ -18,8 +18,21 @@ from safeopt_hil.domain.waveform import Waveform
 
 STRATEGIES = ("safeopt-goal", "safeopt", "safe-ucb", "gp-ucb", "ramp")
 """The shipped ones."""
+SILENT_SDS = 3.5
+"""A reading within this many SDs of rest is silent."""
 Certificate = Literal["measured", "lipschitz", "gp"]
 KernelName = Literal["se", "matern12", "matern32", "matern52", "linear"]
+
+
+class RestLevel(NamedTuple):
+    """A signal with no pulse. `readings` is 0 if it was never measured, and the study's figures stand in."""
+
+    mean: float
+    sd: float
+    readings: int = 0
+
+    def is_silent(self, reading: float) -> bool:
+        return abs(reading - self.mean) <= SILENT_SDS * self.sd
 
 
 @dataclass(frozen=True)
@@ -40,7 +53,12 @@ class Alive:
 
 @dataclass(frozen=True)
 class Constraint(Frozen):
-    """sign · mean ≤ sign · limit. So `sign` is +1 for `at_most` and −1 for `at_least`, and larger is worse."""
+    """sign · mean ≤ sign · limit. So `sign` is +1 for `at_most` and −1 for `at_least`, and larger is worse.
+
+    Attributes:
+        rises_over: If the amplitude slope was given so: the distance, on that slope's scale, from rest to the limit.
+        stop_sds: Unless the study gives `stop_at`: the noise SDs by which that lies past the limit.
+    """
 
     signal: str
     limit: float
@@ -51,6 +69,21 @@ class Constraint(Frozen):
     worsens_with: frozenset[str] = frozenset()
     alive: Alive | None = None
     unit: str = ""
+    rises_over: float | None = None
+    stop_sds: float | None = None
+
+    def with_noise(self, noise: Noise) -> "Constraint":
+        """With another floor and resting level, and the slope and `stop_at` that follow from them."""
+        slopes, stop_at = dict(self.slopes), self.stop_at
+        if self.rises_over is not None:
+            slopes["amplitude"] = replace(slopes["amplitude"], rate=(self.limit - noise.rest) / self.rises_over)
+        if self.stop_sds is not None:
+            stop_at = self.limit + self.sign * self.stop_sds * noise.sd(self.limit)
+        return replace(self, noise=noise, slopes=slopes, stop_at=stop_at)
+
+    def level(self, value: float, digits: int = 3) -> str:
+        """A value of its signal, with the unit."""
+        return level(value, self.unit, digits)
 
     def excess(self, value: Any) -> Any:
         """How far past the limit a value lies, or each of an array; negative inside it."""
@@ -159,6 +192,7 @@ class Study(Frozen):
         carry_over: The share of an earlier run's ceilings, in the same subject, that becomes seeds.
         carried: The seeds that came so.
         doublets: The muscles whose two readings, after a pair of pulses, give a ratio.
+        at_rest: By signal, its level with no pulse. Only the study that a run has measured has these.
         units: By signal, the unit of its readings and of its figures here, if the study names one.
     """
 
@@ -178,6 +212,7 @@ class Study(Frozen):
     carried: tuple[int, ...] = ()
     doublets: tuple[str, ...] = ()
     units: Mapping[str, str] = field(default_factory=dict)
+    at_rest: Mapping[str, RestLevel] = field(default_factory=dict)
     models: Mapping[str, ModelSpec] = field(default_factory=dict)
     limits: Limits | None = None
     stimulator: StimulatorConfig | None = None
@@ -209,6 +244,10 @@ class Study(Frozen):
     def rated(self) -> frozenset[str]:
         """The signals that a person gives."""
         return frozenset(name for each in self.sensors if each.rated for name in each.signal_names() or self.signals)
+
+    @property
+    def measures_floor(self) -> bool:
+        return any(each.noise.measured for each in self.constraints)
 
     def unit(self, signal: str) -> str:
         """Empty if it has none. The objective, by its name, has the unit that all its signals share."""

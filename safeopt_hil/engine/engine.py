@@ -4,7 +4,6 @@ The same records always give the same state, which is how a run is resumed and r
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from safeopt_hil.domain import records as r
@@ -114,6 +113,8 @@ class Engine(History):
             return renewal
         if quality.reference_due or (quality.unchecked and self.budget - len(self.rows) == 1):
             return self.judge(supervisor.reference_index, "reference", now)
+        if quality.awaits_floor and (seed := next(filter(self.holds, self._lowest_seeds()), None)) is not None:
+            return self.judge(seed, "search", now)
         if (known := supervisor.repeat_due) is not None:
             return self.judge(self._highest_up_to(known), "repeat", now)
         step = self._search_or_confirm(now)
@@ -154,6 +155,9 @@ class Engine(History):
         due_s = supervisor.rested_s if isinstance(record, r.Intent) else 0.0
         findings = supervisor.apply(record)
         self._enter(record, supervisor.owed)
+        if supervisor.study is not self.study:  # it has been measured at rest
+            self.study = supervisor.study
+            self.search.assume(self.study)
         self._take(findings)
         match record:
             case r.Intent() if supervisor.owed:
@@ -214,13 +218,14 @@ class Engine(History):
             (at for at in range(index, chains.foot(index), -chains.stride) if self.holds(at)), chains.foot(index)
         )
 
+    def _lowest_seeds(self) -> list[int]:
+        """In the order of their levels, since the lowest is the likeliest to be silent."""
+        return sorted(self.study.seeds.tolist(), key=self.search.safe_set.chains.level)
+
     def _growth_problems(self) -> list[str]:
         """Why the safe set cannot grow, now that it is known where each signal rests."""
-        monitors = self.supervisor.observations.monitors
-        if not any(monitor.noise.rest for monitor in monitors):
-            return []
-        rested = tuple(replace(monitor.constraint, noise=monitor.noise) for monitor in monitors)
-        return growth_problems(replace(self.study, constraints=rested))
+        is_news = any(each.noise.rest or each.noise.measured for each in self.study.constraints)
+        return growth_problems(self.study) if is_news else []
 
     def _exhausted(self) -> Ending | None:
         if len(self.rows) >= self.budget:

@@ -12,10 +12,12 @@ from safeopt_hil.domain.study import Constraint, ModelSpec, Study
 from safeopt_hil.model.defaults import kernel_for
 from safeopt_hil.model.gp import GaussianProcess, blocks
 from safeopt_hil.model.kernels import GridKernel
-from safeopt_hil.study.priors import Prior, declared_scale, modelled, prior_for
+from safeopt_hil.study.priors import Prior, declared_scale, modelled, prior_for, resting
 
 SCALE_STEP = 4.0
 """A scale that is not declared is a power of this, so it may be that many times the largest reading."""
+LEAST_SCALE_SDS = 50
+"""Such a scale is at least this many SDs at rest, so that mere noise is never taken for a large response."""
 BACKLOG = 96
 """The most waiting readings that are prepared for together, as when a long run is replayed."""
 EXACT_TRIALS, EXACT_ROWS = 1000, 64
@@ -120,6 +122,7 @@ class Beliefs:
         self.observations = list(observations)
         self._study = study
         self._declared = {name: declared_scale(study, name) for name in self.names}
+        self._resting = {name: resting(study, name) for name in self.names}
         self._beliefs: dict[str, tuple[float, Belief]] = {}
         self._largest: dict[str, tuple[int, float]] = {}
         self._kernels: dict[Hashable, GridKernel] = {}
@@ -129,11 +132,13 @@ class Beliefs:
         return float(self._study.objective.value(readings) if name == self.names[0] else readings.get(name, math.nan))
 
     def scale(self, name: str) -> float:
-        """A large value of the signal. With none declared, the power of SCALE_STEP at or above the largest reading."""
+        """A large value of the signal. With none declared, the power of SCALE_STEP at or above the largest response."""
         if (declared := self._declared[name]) is not None:
             return declared
-        seen, largest = self._largest.get(name, (0, 0.0))
-        largest = max([largest, *(abs(self.value(name, each.readings)) for each in self.observations[seen:])])
+        rest = self._resting[name]
+        seen, largest = self._largest.get(name, (0, LEAST_SCALE_SDS * rest.sd))
+        responses = (abs(self.value(name, each.readings) - rest.mean) for each in self.observations[seen:])
+        largest = max([largest, *responses])
         self._largest[name] = len(self.observations), largest
         return SCALE_STEP ** math.ceil(math.log(min(max(largest, 1e-100), 1e100), SCALE_STEP)) if largest else 1.0
 

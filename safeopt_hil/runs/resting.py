@@ -10,12 +10,10 @@ from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Identity, Sensor
 from safeopt_hil.domain.observation import LARGEST_READING
-from safeopt_hil.domain.study import Noise, Study
-from safeopt_hil.safety.rest import READINGS, RestLevel, rest_problem
+from safeopt_hil.domain.study import Noise, RestLevel, Study
+from safeopt_hil.safety.rest import FEWEST, rest_problem
 
 INTERVAL_S = 0.25
-FEWEST = READINGS // 2
-"""A run judges no signal from fewer usable readings than this."""
 
 
 def open_sensors(stack: ExitStack, sensors: Sequence[Sensor]) -> list[Identity]:
@@ -47,9 +45,13 @@ def describe(study: Study, signal: str, values: Sequence[float]) -> str:
     if not usable:
         return "no usable reading. Check the sensor, and that it gives this signal under this name."
     noise = _declared_noise(study, signal)
-    facts = [f"mean {fmean(usable):.3g}"]
-    facts += [f"SD {stdev(usable):.2g}"] if len(usable) > 1 else []
-    facts += [f"declared floor {noise.floor:g}"] if noise else []
+    facts = [f"mean {study.level(signal, fmean(usable))}"]
+    facts += [f"SD {study.level(signal, stdev(usable), 2)}"] if len(usable) > 1 else []
+    facts += (
+        [f"declared floor {study.level(signal, noise.floor, 6)}"]
+        if noise and noise.floor and not noise.measured
+        else []
+    )
     findings = [] if signal in study.rated else [_finding(study, signal, usable)]
     if len(usable) < len(values):
         findings.append(f"{len(values) - len(usable)} of {len(values)} readings were unusable.")
@@ -58,7 +60,7 @@ def describe(study: Study, signal: str, values: Sequence[float]) -> str:
 
 def _declared_noise(study: Study, signal: str) -> Noise | None:
     constrained = (constraint.noise for constraint in study.constraints if constraint.signal == signal)
-    return next(constrained, study.objective.noise if signal in study.objective.weights else None)
+    return next(constrained, study.objective.noise if signal in study.objective.signals else None)
 
 
 def _finding(study: Study, signal: str, values: Sequence[float]) -> str:
@@ -70,4 +72,6 @@ def _finding(study: Study, signal: str, values: Sequence[float]) -> str:
         return f"A RUN WOULD STOP HERE. {problem}"
     if level.sd == 0 and signal in study.signals:
         return "It never changes. If it does not in trials either, a run will take that for a stuck sensor."
+    if any(each.noise.measured for each in constraints):
+        return f"That is plausible beside '{constraints[0]}'. A run will measure the floor again."
     return "That fits the declared noise." if constraints else ""

@@ -68,17 +68,25 @@ class AssumptionMonitor:
         correlation = min(max(1 - self._jumps / self._pairs, 0.0), self.noise.correlation)
         return (1 - correlation) / (1 + correlation)
 
+    def assume(self, constraint: Constraint, slopes: Slopes) -> None:
+        """Go on with the constraint as it was measured at rest. A noise that the readings have widened stays so."""
+        widened = self.noise.floor if self.noise.floor > self.constraint.noise.floor else 0.0
+        self.noise = replace(self.noise, floor=max(constraint.noise.floor, widened), rest=constraint.noise.rest)
+        self.constraint, self._slopes = constraint, slopes
+
     def forget_means(self) -> None:
         """The subject may have changed. The evidence of harm is kept."""
         self._fresh.clear()
 
     def past_limit(self, reading: float) -> str | None:
         """Why this reading alone means that the run must not go on."""
-        constraint, noise = self.constraint, self.noise
+        constraint, noise, shown = self.constraint, self.noise, self.constraint.level
         if constraint.sign * (reading - constraint.stop_at) > 0:
-            return f"{constraint.signal} read {reading:.3g}, past stop_at ({constraint.stop_at:.3g}; {constraint})"
+            return (
+                f"{constraint.signal} read {shown(reading)}, past stop_at ({shown(constraint.stop_at)}; {constraint})"
+            )
         if noise.relative and reading - noise.rest < -SURPRISE_SDS * noise.floor - abs(constraint.limit) / 2:
-            return f"{constraint.signal} read {reading:.3g}, but a signal with relative noise cannot be negative"
+            return f"{constraint.signal} read {shown(reading)}, but a signal with relative noise cannot be negative"
         return None
 
     def creeping(self, index: int, reading: float) -> str | None:
@@ -121,8 +129,9 @@ class AssumptionMonitor:
         if sign * (reading - allowed) <= SURPRISE_SDS * max(noise.sd(allowed), noise.sd(constraint.limit / 2)):
             return None
         return (
-            f"{constraint.signal} read {reading:.3g}, but earlier readings and the slopes allow a mean "
-            f"of {allowed:.3g} at the worst. The slopes, the noise or the drift are larger than the study says"
+            f"{constraint.signal} read {constraint.level(reading)}, but earlier readings and the slopes allow a mean "
+            f"of {constraint.level(allowed)} at the worst. The slopes, the noise or the drift are larger than the "
+            "study says"
         )
 
     def repeat(self, seen: Observation, fresh_s: float) -> None:

@@ -8,9 +8,9 @@ import math
 from collections import deque
 from statistics import fmean
 
-from safeopt_hil.domain.study import Alive, Constraint
+from safeopt_hil.domain.study import Alive, Constraint, RestLevel
 from safeopt_hil.safety.chains import Chains
-from safeopt_hil.safety.rest import IN_SCALE, RestLevel
+from safeopt_hil.safety.rest import IN_SCALE
 
 SHRUNK, QUIET_EVIDENCE = 8, 15.0
 """The fault is evidence of this many nats that the noise has become this many times smaller than at rest."""
@@ -92,7 +92,7 @@ class KnownResponse:
     """
 
     def __init__(self, constraint: Constraint, rest: RestLevel, chains: Chains) -> None:
-        self._constraint, self.rest, self._chains = constraint, rest, chains
+        self.constraint, self.rest, self._chains = constraint, rest, chains
         spread = constraint.noise.relative
         absent = spread**2 / (1 + spread**2)  # the chance that an all-or-none response is missing
         self._patience = max(FEWEST_MISSES, math.log(FALSE_ALARM, absent)) if absent else FEWEST_MISSES
@@ -136,7 +136,7 @@ class KnownResponse:
         if self.setting is None:
             self._vouch()
         elif self._chains.foot(index) == self._chains.foot(self.setting):
-            if size >= max(HEARD_FLOORS * self._constraint.noise.floor, HEARD_SHARE * fmean(self._sizes)):
+            if size >= max(HEARD_FLOORS * self.constraint.noise.floor, HEARD_SHARE * fmean(self._sizes)):
                 if index == self.setting:
                     self._sizes.extend([*self._misses, size])
                 self._vouch()
@@ -146,10 +146,10 @@ class KnownResponse:
 
     @property
     def _room(self) -> float:
-        return self._constraint.limit - self.rest.mean
+        return self.constraint.limit - self.rest.mean
 
     def _is_clear(self, size: float) -> bool:
-        return size >= max(CLEAR_FLOORS * self._constraint.noise.floor, CLEAR_SHARE * self._room)
+        return size >= max(CLEAR_FLOORS * self.constraint.noise.floor, CLEAR_SHARE * self._room)
 
     def _vouch(self) -> None:
         """The sensor can see, so the latest clear response takes over. One that has faded is given up."""
@@ -163,9 +163,9 @@ class KnownResponse:
         self._misses.append(size)
         if len(self._misses) < self._patience:
             return None
-        signal, heard = self._constraint.signal, fmean(self._misses)
+        signal, heard, shown = self.constraint.signal, fmean(self._misses), self.constraint.level
         self.faulted, self._misses, self._successor = True, [], None
         return (
-            f"The sensor of {signal} may be blind: a setting that raised it by {fmean(self._sizes):.2g} now "
-            f"raises it by {heard:.2g}. {REMEDY} If the subject has changed, start a new run with --after."
+            f"The sensor of {signal} may be blind: a setting that raised it by {shown(fmean(self._sizes), 2)} now "
+            f"raises it by {shown(heard, 2)}. {REMEDY} If the subject has changed, start a new run with --after."
         )

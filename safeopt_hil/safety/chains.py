@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from safeopt_hil.domain.study import Study
+from safeopt_hil.safety.rest import REST_SHARE
 
 FAVOURED = 12
 """How many of the first chains to be tried share most of the risk. A run seldom has trials to climb more."""
@@ -41,8 +42,9 @@ class Chains:
     @classmethod
     def of(cls, study: Study) -> "Chains":
         space, k = study.space, _chain_axis(study)
+        risk = study.risk * (1 - REST_SHARE if study.measures_floor else 1)
         if k is None:
-            return cls(None, 1, 1, space.size, False, study.risk, False, 0)
+            return cls(None, 1, 1, space.size, False, risk, False, 0)
         length, free_down = space.shape[k], turns_down_freely(study, k)
         drifts = study.drift > 0 and study.certificate == "measured" and space.names[k] == "amplitude"
         count = space.size // length
@@ -50,7 +52,7 @@ class Chains:
         if drifts:
             seconds = (study.limits and study.limits.duration_s) or math.inf
             favoured = math.ceil(min(favoured / 2 + 1 + seconds / FAVOURED_EVERY_S, MOST_FAVOURED))
-        risk = study.risk / len(study.constraints) if drifts else study.risk  # each then carries a ceiling of its own
+        risk /= len(study.constraints) if drifts else 1  # each then carries a ceiling of its own
         return cls(k, length, space.strides[k], count, free_down, risk, drifts, favoured)
 
     def level(self, index: int) -> int:

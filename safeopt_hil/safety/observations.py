@@ -76,6 +76,13 @@ class Observations:
         self._previous = [0.0 for _ in study.constraints]
         self.lapse()
 
+    def assume(self, study: Study) -> None:
+        """Go on with the study as it was measured at rest. A lapse must follow."""
+        self.study, self.drift = study, Drift(study, self.chains)
+        self.slopes = [Slopes(study.space, constraint) for constraint in study.constraints]
+        for monitor, constraint, slopes in zip(self.monitors, study.constraints, self.slopes, strict=True):
+            monitor.assume(constraint, slopes)
+
     def lapse(self) -> None:
         self.lapses += 1
         self.just_lapsed = True

@@ -4,17 +4,18 @@ Silence is not safety. A dead sensor or a detached lead also reads "below thresh
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from safeopt_devices.protocols import CLIPPED, Delivery
 from safeopt_hil.domain.stimulus import Trial, train_for
-from safeopt_hil.domain.study import Study
+from safeopt_hil.domain.study import RestLevel, Study
 from safeopt_hil.safety.blindness import AliveWatch, KnownResponse, NoiseWatch
 from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.delivery import delivery_problem
 from safeopt_hil.safety.repeats import watches
-from safeopt_hil.safety.rest import declared_levels, measured_levels, rest_problem
+from safeopt_hil.safety.rest import Resting, Samples
 
 MOST_INVALID = 5
 """This many trials in a row without their readings are a fault."""
@@ -37,8 +38,8 @@ class SignalQuality:
         in_doubt: The electrode at which the next reference must be delivered, if its lead may be off.
         caller_delivers: Whether an `Optimizer`'s caller holds the stimulator, and answers for the current.
         checks_silence: False in a journal of format 1, which was made with no `alive` signals or other such checks.
-        rest: Each signal's level with no pulse.
-        rest_due: Whether those levels must be measured before the next train.
+        resting: What is known of the signals with no pulse, and the study as that leaves it.
+        rest_due: Whether they must be measured before the next train.
         known: For each constraint that has no `alive` signal, the response that shows that its sensor sees.
     """
 
@@ -46,8 +47,7 @@ class SignalQuality:
         self._study, self._chains = study, chains
         has_subject = study.limits is not None or study.certificate != "gp"  # and not a function, or a table of ratings
         self._watches = watches(study) if has_subject else []
-        self._instruments = [each for each in study.constraints if has_subject and each.signal not in study.rated]
-        self.rest = declared_levels(study)
+        self.resting = Resting(study, has_subject)
         self.rest_due = False
         self.known: dict[str, KnownResponse] = {}
         self.watch_anew()
@@ -58,6 +58,15 @@ class SignalQuality:
         self.in_doubt: str | None = None
         self.caller_delivers = False
         self.checks_silence = True
+
+    @property
+    def rest(self) -> Mapping[str, RestLevel]:
+        return self.resting.levels
+
+    @property
+    def awaits_floor(self) -> bool:
+        """Whether a floor is still to be measured, from the first trials. Until it is, they certify nothing."""
+        return self.caller_delivers and self.checks_silence and not self.resting.has_floors
 
     @property
     def reference_due(self) -> bool:
@@ -72,23 +81,24 @@ class SignalQuality:
 
     def watch_anew(self) -> None:
         """Forget what the sensors have shown, since the subject may have changed; but not that one seemed blind."""
-        chains, capped = self._chains, [each for each in self._instruments if each.sign > 0]
+        chains, capped = self._chains, [each for each in self.resting.instruments if each.sign > 0]
         self._noises = {each.signal: NoiseWatch(each, self.rest[each.signal]) for each in capped}
         self._alives = [AliveWatch(each, each.alive, chains) for each in self._study.constraints if each.alive]
         kept = {signal: known for signal, known in self.known.items() if known.faulted}
-        for signal, known in kept.items():
-            known.rest = self.rest[signal]
+        for each in (each for each in capped if each.signal in kept):
+            kept[each.signal].constraint, kept[each.signal].rest = each, self.rest[each.signal]
+        for watch in self._watches:
+            watch.noise = watch.noise and self.resting.noise_of(*watch.signals)
         self.known = {
             each.signal: KnownResponse(each, self.rest[each.signal], chains) for each in capped if not each.alive
         }
         self.known |= kept
 
-    def take_rest(self, readings: Mapping[str, Sequence[float | None]]) -> str | None:
-        """Take in the readings at rest, and say why they are a fault, if they are."""
-        measured = measured_levels(self._study, readings)
-        self.rest, self.rest_due = declared_levels(self._study) | measured, False
+    def take_rest(self, readings: Samples, at_seeds: bool) -> str | None:
+        """Take in the readings at rest, or those that stand in for them, and say why they are a fault, if they are."""
+        problem, self.rest_due = self.resting.measure(readings, at_seeds), False
         self.watch_anew()
-        return next(filter(None, (rest_problem(each, measured.get(each.signal)) for each in self._instruments)), None)
+        return problem
 
     def is_silent(self, latest: Readings) -> bool:
         """Whether each signal's last reading lies at rest, and no check is in doubt."""
@@ -180,7 +190,8 @@ class SignalQuality:
         least = train_for(study, reference.index)
         if trial.train.amplitude_ua < least.amplitude_ua or trial.train.width_us < least.width_us:
             return None
-        return Verdict(f"{reference.signal} read {value:.3g}, so the current may not have flowed")
+        shown = study.level(reference.signal, value)
+        return Verdict(f"{reference.signal} read {shown}, so the current may not have flowed")
 
     def _delivery(self, trial: Trial, delivery: Delivery) -> Verdict | None:
         problem = delivery_problem(trial.train, delivery) if trial.train else None
@@ -199,10 +210,12 @@ class SignalQuality:
         high = math.inf if contact.at_most is None else contact.at_most
         if low <= value <= high:
             return None
-        bound = f"at least {low:g}" if value < low else f"at most {high:g}"
+        shown = partial(self._study.level, contact.signal)
+        bound = f"at least {shown(low, 6)}" if value < low else f"at most {shown(high, 6)}"
         return Verdict(
             "the contact check failed",
-            fault=f"The contact check failed: {contact.signal} read {value:.3g} and must be {bound}. Check the leads.",
+            fault=f"The contact check failed: {contact.signal} read {shown(value)} and must be {bound}. "
+            "Check the leads.",
         )
 
     def _missing(self, readings: Readings, trial: Trial) -> Verdict | None:
@@ -222,11 +235,11 @@ class SignalQuality:
         reference = self._study.reference
         if reference is None or (value := readings.get(reference.signal, math.inf)) >= reference.at_least:
             return None
-        where = self._study.space.describe(trial.index)
+        where, shown = self._study.space.describe(trial.index), partial(self._study.level, reference.signal)
         return Verdict(
             "the reference check failed",
             tuple(self.restart()),
-            f"The reference check failed ({where}): {reference.signal} read {value:.3g} and must be at least "
-            f"{reference.at_least:g}. The readings since the last good check are void. Check the leads and the sensor. "
-            "If the reference cannot evoke that response there, use a contact check instead.",
+            f"The reference check failed ({where}): {reference.signal} read {shown(value)} and must be at least "
+            f"{shown(reference.at_least, 6)}. The readings since the last good check are void. Check the leads and the "
+            "sensor. If the reference cannot evoke that response there, use a contact check instead.",
         )

@@ -21,7 +21,7 @@ from safeopt_hil.safety.certificate import Certificate
 from safeopt_hil.safety.gp_certificate import GpCertificate
 from safeopt_hil.safety.limits import REST_MARGIN_S, StepLimit, Usage, require_pulse, require_totals
 from safeopt_hil.safety.refusal import Reason, Refused
-from safeopt_hil.safety.rest import baseline
+from safeopt_hil.safety.rest import Samples
 from safeopt_hil.safety.signal_quality import SignalQuality
 from safeopt_hil.safety.snapshot import GpBounds, Place, Snapshot, news_since
 from safeopt_hil.safety.witness import Witness
@@ -157,7 +157,7 @@ class Supervisor:
             case r.Resume():
                 return self._resume(record)
             case r.Rest():
-                self._rest(record)
+                self._rest(record.readings)
             case r.Epoch():
                 self.observations.begin_epoch(record.start, record.length_s)
             case r.Refusal(reason=Reason.VETOED, setting=dict(setting)):
@@ -201,7 +201,7 @@ class Supervisor:
         if (stop := self.halt or self.fault) is not None:
             raise Refused(Reason.HALTED, stop)
         if self.study.limits and trial.train:
-            require_pulse(self.study.limits, trial.train)
+            require_pulse(self.study.limits, trial.train, self.study.space.electrode_of(trial.index))
         if self.certificate.no_milder(trial.index, self._vetoed):
             raise Refused(Reason.VETOED, "The operator has vetoed it, or a setting that is no stronger.")
         if not self.certificate.holds(trial.index):
@@ -234,14 +234,13 @@ class Supervisor:
         self.quality.checks_silence = opening.format > 1
         self.quality.rest_due = not self.quality.caller_delivers
 
-    def _rest(self, record: r.Rest) -> None:
+    def _rest(self, readings: Samples, at_seeds: bool = False) -> None:
         """Responses count from these levels, so readings that were taken against others lapse."""
-        self._lapse()
-        if (problem := self.quality.take_rest(record.readings)) is not None:
+        if (problem := self.quality.take_rest(readings, at_seeds)) is not None:
             self._fail(problem)
-        for monitor in self.observations.monitors:
-            level = self.quality.rest[monitor.constraint.signal]
-            monitor.noise = replace(monitor.noise, rest=baseline(monitor.constraint, level) if level.readings else 0.0)
+        self.study = self.quality.resting.study
+        self.observations.assume(self.study)
+        self._lapse()
 
     def _intent(self, intent: r.Intent) -> None:
         if intent.trial != self._delivered + 1:
@@ -267,11 +266,14 @@ class Supervisor:
         seen = Observation(trial.number, trial.index, usable(result.readings), trial.start_s)
         verdict = self.quality.judge(trial, seen.readings, Delivery(result.pulses, result.current_ua))
         self._oldest_s = min(self._oldest_s, seen.time_s)
-        withdrawn = self._take(seen, verdict is None, () if trial.rated else self.study.rated)
+        counts = verdict is None and not self.quality.awaits_floor
+        withdrawn = self._take(seen, counts, () if trial.rated else self.study.rated)
         self._latest.update(seen.readings)
         self.silent = verdict is None and not withdrawn and self.quality.is_silent(self._latest)
         if verdict is None:
             self._valid.add(trial.number)
+            if not counts and (samples := self.quality.resting.gather(seen.readings)) is not None:
+                self._rest(samples, at_seeds=True)
             if self._steps:
                 self._steps.reach(trial.index)
             return [Finding("valid", (trial.number,), ""), *withdrawn]

@@ -24,10 +24,8 @@ class SafeSet:
     """
 
     def __init__(self, study: Study, snapshots: Callable[[Place], Snapshot]) -> None:
-        self.study = study
         self.chains = Chains.of(study)
-        self.slopes = [Slopes(study.space, constraint) for constraint in study.constraints]
-        self.nearest = [Nearest(slopes) for slopes in self.slopes]
+        self.assume(study)
         self.stale = True
         self._snapshots = snapshots
         self._snapshot: Snapshot | None = None
@@ -35,6 +33,12 @@ class SafeSet:
         self._wanted = self._unbarred = study.space.allowed
         self._certified: Mask | None = None
         self._within_step: Mask | None = None
+
+    def assume(self, study: Study) -> None:
+        """The study changes only as it is measured at rest, which is also a lapse."""
+        self.study = study
+        self.slopes = [Slopes(study.space, constraint) for constraint in study.constraints]
+        self.nearest = [Nearest(slopes) for slopes in self.slopes]
 
     @property
     def snapshot(self) -> Snapshot:

@@ -77,6 +77,12 @@ class Search:
             self._view = View(self.safe_set, guided or self.beliefs, history, self.room, confined)
         return self._view
 
+    def assume(self, study: Study) -> None:
+        """Go on with the study as it was measured at rest."""
+        self.study = replace(self.study, constraints=deepcopy(study.constraints), at_rest=dict(study.at_rest))
+        self.safe_set.assume(self.study)
+        self._today, self._guided = Beliefs(self.study, self.trials), None
+
     def refresh(self, room: Room) -> None:
         """The supervisor's state has changed, so the next view is a new one."""
         self.room, self._view, self.safe_set.stale = room, None, True

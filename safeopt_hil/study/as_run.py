@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,7 @@ def without_ceilings(study: Study) -> Study:
 
 
 def under_format_1(study: Study) -> Study:
-    """The release that wrote journal format 1 took the subject to be steady, and its readings to be independent."""
-    constraints = (replace(each, noise=replace(each.noise, correlation=0.0, sticky=0.0)) for each in study.constraints)
+    """The release of journal format 1 assumed a steady subject and independent readings, and measured no floor."""
+    then: dict[str, Any] = {"correlation": 0.0, "sticky": 0.0, "measured": False}
+    constraints = (replace(each, noise=replace(each.noise, **then)) for each in study.constraints)
     return replace(study, drift=0.0, constraints=tuple(constraints))

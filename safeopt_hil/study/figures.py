@@ -82,7 +82,11 @@ def in_signal_units(file: StudyFile, units: Units) -> StudyFile:
     return file.model_copy(update=sections)
 
 
-def under_study_names(study: Study, units: Units) -> Study:
-    """The study with its units, each under the spelling that the rest of the study gives the signal."""
+def with_units(study: Study, typed: Units) -> Study:
+    """With its units, under its own spelling of each signal. A sensor that knows its unit converts to them."""
     used = {*study.needed(in_reference=True), *(name for each in study.sensors for name in each.signal_names() or ())}
-    return replace(study, units={spelled(name, used) or name: unit for name, unit in units.items()})
+    units, sensors = {spelled(name, used) or name: unit for name, unit in typed.items()}, []
+    for k, sensor in enumerate(study.sensors):
+        with at("sensor", k):
+            sensors.append(sensor.with_units(units))
+    return replace(study, units=units, sensors=tuple(sensors))

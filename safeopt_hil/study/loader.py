@@ -123,7 +123,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         reference=build_reference(file.reference, space, seeds) if file.reference else None,
         _source=origin,
     )
-    study = figures.under_study_names(signals.with_sensors(study), units)
+    study = figures.with_units(signals.with_sensors(study), units)
     study = with_doublets(study, file.doublets)
     check_objective(study)
     if not rig.is_past_run():

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from safeopt_hil.domain.errors import StudyError
-from safeopt_hil.domain.study import ModelSpec, Noise, Schedule, Study
+from safeopt_hil.domain.study import ModelSpec, Noise, RestLevel, Schedule, Study
 
 POOLED_ROWS = 3000
 """About the most rows that a GP reaches where it only steers, and so may pool its readings."""
@@ -29,6 +29,14 @@ def modelled(study: Study) -> tuple[str, ...]:
     return tuple(dict.fromkeys([study.objective.name, *(each.signal for each in study.constraints)]))
 
 
+def resting(study: Study, name: str) -> RestLevel:
+    """Where a modelled name rests, and its scatter there. Both are 0 until they are measured, or if a GP certifies."""
+    weights = study.objective.weights if name == study.objective.name else {name: 1.0}
+    known = study.at_rest if study.certificate == "measured" else {}
+    terms = [(weight, known[signal]) for signal, weight in weights.items() if signal in known]
+    return RestLevel(math.fsum(w * level.mean for w, level in terms), math.hypot(*(w * level.sd for w, level in terms)))
+
+
 def declared_scale(study: Study, name: str) -> float | None:
     """A large value of a signal, if the study gives any sign of one."""
     if (sd := study.models.get(name, ModelSpec()).sd) is not None:
@@ -44,16 +52,17 @@ def prior_for(study: Study, name: str, scale: float) -> Prior:
     constraints = [each for each in study.constraints if each.signal == name]
     sd = scale / 2 if spec.sd is None else spec.sd
     sigmas = (2.0 if study.certificate == "measured" else 3.0) if spec.sigmas is None else spec.sigmas
-    mean = spec.mean
+    mean, rest = spec.mean, resting(study, name)
     if mean is None:  # no response, unless that alone would pass for safe
-        mean = next((c.limit for c in constraints if c.excess(0.0) < -sd), 0.0)
+        mean = next((c.limit for c in constraints if c.excess(0.0) < -sd), rest.mean)
     if spec.noise is not None:
         noise = Noise(spec.noise)
     elif constraints:
         noise = constraints[0].noise
     else:
         each = study.objective.noise or Noise(0.02 * scale, max(c.noise.relative for c in study.constraints))
-        noise = Noise(each.floor * math.hypot(*study.objective.weights.values()), each.relative)
+        floor = each.floor * math.hypot(*study.objective.weights.values())
+        noise = Noise(max(floor, rest.sd), each.relative, rest=rest.mean)
     return Prior(mean, sd, noise, sigmas)
 
 

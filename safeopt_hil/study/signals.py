@@ -19,6 +19,10 @@ from safeopt_hil.study.validation import validate
 
 STOP_SDS = 4
 """Unless the study gives `stop_at`, one reading this many noise SDs past the limit halts the run."""
+USUAL_RELATIVE = 0.45
+"""The relative noise of an evoked response, unless it is given: that of people's muscles just above threshold."""
+STAND_IN_FLOOR = 0.01
+"""The share of its limit by which a signal with no relative noise is taken to scatter, until that is measured."""
 STICKY = 1 / 3
 """The chance that is allowed for, that a person repeats their last rating whatever they felt."""
 ANY_ARTIFACT = 1e-30
@@ -29,6 +33,22 @@ def build_noise(part: NoisePart, keys: Keys) -> Noise:
     if not (part.floor or part.relative):
         raise Problem(keys, "no reading is free of noise. Give a floor or a relative part above zero")
     return Noise(part.floor or 0.0, part.relative, part.shape, part.correlation)
+
+
+def _constraint_noise(part: ConstraintPart, gp_noise: float | None, keys: Keys) -> Noise:
+    """A floor that is left out is measured. `rises_over` marks an evoked response, whose relative part is usual."""
+    typed = part.noise or NoisePart.model_validate({})
+    if typed.floor is not None:
+        return build_noise(typed, (*keys, "noise"))
+    relative = typed.relative
+    if "relative" not in typed.model_fields_set:
+        if gp_noise is not None:
+            return Noise(gp_noise)
+        if part.rises_over is None:
+            raise Problem(keys, "it has no noise. Add, for example, noise: {relative: 0.4}")
+        relative = USUAL_RELATIVE
+    stand_in = 0.0 if relative else STAND_IN_FLOOR * abs(part.at_most or part.at_least or 1.0)
+    return Noise(stand_in, relative, typed.shape, typed.correlation, measured=True)
 
 
 def _span(typed: Any, axis: Axis) -> tuple[float, bool]:
@@ -58,14 +78,14 @@ def _slope(typed: Any, axis: Axis, signal: str, units: Units) -> Slope:
     return Slope(rate / span, log)
 
 
-def _rise(part: ConstraintPart, space: Space) -> Slope:
-    """The slope that goes from 0 to the limit in this much amplitude. From any higher rest, it would be smaller."""
+def _rise(part: ConstraintPart, space: Space) -> tuple[float, Slope]:
+    """The distance from rest to the limit, and the slope that it gives until rest is measured: as if that were 0."""
     if "amplitude" not in space.names or part.at_most is None or part.at_most <= 0:
         raise ValueError("it needs an amplitude axis and an at_most above zero. Give slopes instead")
     if spelled("amplitude", part.slopes) is not None:
         raise ValueError("it takes the place of the amplitude's slope. Give one of the two")
     span, log = _span(part.rises_over, space.axis("amplitude"))
-    return Slope(part.at_most / span, log)
+    return span, Slope(part.at_most / span, log)
 
 
 def _constraints(
@@ -78,19 +98,14 @@ def _constraints(
         raise Problem(keys, "it has no limit. Add at_most or at_least")
     if len(limits) == 2 and limits[1][0] >= limits[0][0]:
         raise Problem((*keys, "at_least"), "it must lie below at_most")
-    if part.noise is not None:
-        noise = build_noise(part.noise, (*keys, "noise"))
-    elif gp_noise is not None:
-        noise = Noise(gp_noise)
-    else:
-        raise Problem(keys, "it has no noise. Add, for example, noise: {floor: 0.01, relative: 0.25}")
-    slopes = {}
+    noise = _constraint_noise(part, gp_noise, keys)
+    slopes, rise = {}, None
     for name, typed in by_axis(part.slopes, space, (*keys, "slopes")).items():
         with at(*keys, "slopes", name):
             slopes[name] = _slope(typed, space.axis(name), signal, units)
     if part.rises_over is not None:
         with at(*keys, "rises_over"):
-            slopes["amplitude"] = _rise(part, space)
+            rise, slopes["amplitude"] = _rise(part, space)
     with at(*keys, "worsens_with"):
         worsens = frozenset(choose(name, space.names, "axis") for name in part.worsens_with)
         if named := [name for name in worsens if not space.axis(name).ordered]:
@@ -100,16 +115,16 @@ def _constraints(
         raise Problem((*keys, "alive"), "a silent signal cannot vouch for itself. Name its stimulus artifact")
     unit = unit_for(signal, units)
     made = [
-        Constraint(signal, limit, sign, noise, limit + sign * STOP_SDS * noise.sd(limit), slopes, worsens, alive, unit)
+        Constraint(signal, limit, sign, noise, limit, slopes, worsens, alive, unit, rise, STOP_SDS).with_noise(noise)
         for limit, sign in limits
     ]
     if part.stop_at is not None:
         k = max(range(len(made)), key=lambda k: made[k].excess(part.stop_at))
         if len(made) == 2 and made[k].excess(part.stop_at) < 0:
             raise Problem((*keys, "stop_at"), "it lies between the two limits. Put it beyond the one that it guards")
-        made[k] = replace(made[k], stop_at=part.stop_at)
+        made[k] = replace(made[k], stop_at=part.stop_at, stop_sds=None)
     if len(made) == 2:  # turning down moves the signal towards its lower limit, so worsens_with is for the upper
-        made[1] = replace(made[1], worsens_with=frozenset())
+        made[1] = replace(made[1], worsens_with=frozenset(), rises_over=None, slopes=slopes)
     return made
 
 
@@ -129,6 +144,11 @@ def with_sensors(study: Study) -> Study:
     made = []
     for each in study.constraints:
         noise = replace(each.noise, sticky=STICKY) if each.signal in study.rated else each.noise
+        if noise.measured and (each.signal in study.rated or (study.certificate == "gp" and study.limits is None)):
+            if each.rises_over or not noise.relative:
+                why = "a rating" if each.signal in study.rated else "a function"
+                raise Problem(("constraints", each.signal), f"{why} is not measured at rest. Give its noise a floor")
+            noise = replace(noise, measured=False)
         alive = Alive(artifacts[each.signal], ANY_ARTIFACT) if each.signal in artifacts else None
         made.append(replace(each, noise=noise, alive=each.alive or alive))
     return replace(study, constraints=tuple(made))

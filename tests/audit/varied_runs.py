@@ -51,6 +51,10 @@ def varied_study(rng):
     both = {"slopes": slopes, "worsens_with": worsens_with}
     study["constraints"] = {"trunk": {"at_most": 0.3, "noise": varied_noise(rng)} | both}
     study["constraints"]["trunk"] |= rng.choice([{}, {}, {"alive": {"signal": "artifact", "at_least": 0.05}}])
+    if rng.random() < 0.3:  # as on a first day
+        trunk = {"noise": {"relative": 0.2}, "rises_over": "25%", "slopes": slopes.copy()}
+        del trunk["slopes"]["amplitude"]
+        study["constraints"]["trunk"] |= trunk
     if rng.random() < 0.3:
         limits = rng.choice([{"at_least": 0.6}, {"at_least": 0.6, "at_most": 1.6}])
         study["constraints"]["breath"] = limits | {"noise": varied_noise(rng)} | both
@@ -69,6 +73,8 @@ def varied_study(rng):
     rated = [others, {"driver": "prompt", "signals": ["trunk"]}]
     two = [others, {"driver": "line", "signals": ["trunk"]}]
     study |= rng.choice([{}, {"sensor": line}, {"sensor": rated}, {"sensor": two}])
+    if study.get("sensor") is rated:
+        study["constraints"]["trunk"]["noise"].setdefault("floor", 0.01)
     return study | {"strategy": rng.choice([f"{__name__}:Edge"] * 4 + ["safeopt-goal", "safeopt"])}
 
 
