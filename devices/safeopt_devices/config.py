@@ -1,7 +1,7 @@
 """The base classes of a driver's section in the study file. An entry point names a subclass."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -40,6 +40,10 @@ class StimulatorConfig(Section):
     channels: dict[str, int] | None = None
     channel: int | None = None
 
+    def used_channels(self) -> list[int]:
+        """Those that the section names, in rising order."""
+        return sorted({*(self.channels or {}).values(), *([] if self.channel is None else [self.channel])})
+
     @abstractmethod
     def capabilities(self) -> Capabilities:
         """What the device can produce, as configured."""
@@ -62,6 +66,9 @@ class SensorConfig(Section):
         """By signal, the name of a further reading that is above 0 only if the signal could see that trial's train."""
         return {}
 
+    def check_stimulator(self, stimulator: StimulatorConfig) -> None:
+        """Raise ValueError if this section does not fit that stimulator."""
+
     def with_units(self, units: Mapping[str, str]) -> Self:
         """This sensor, giving its signals in these units, by signal. Raises ValueError if it cannot."""
         return self
@@ -77,6 +84,9 @@ class RouterConfig(Section):
     def check_electrode(self, name: str) -> None:
         """Raise ValueError if this router cannot be told to select an electrode of that name."""
 
+    def check_stimulator(self, stimulator: StimulatorConfig) -> None:
+        """Raise ValueError if this section does not fit that stimulator."""
+
     def block_trials(self) -> int | None:
         """If a person moves the electrode: the fewest trials to spend at one position. Otherwise None."""
         return None
@@ -84,3 +94,10 @@ class RouterConfig(Section):
     @abstractmethod
     def build(self, host: Host) -> Router:
         """The driver, with nothing opened."""
+
+
+def shared_device(config: Section, others: Iterable[Section | None]) -> Section | None:
+    """A section with no port of its own is on the same device as the first of these that has its driver."""
+    if getattr(config, "port", "not needed") is not None:
+        return None
+    return next((other for other in others if getattr(other, "driver", None) == getattr(config, "driver", "")), None)

@@ -102,7 +102,7 @@ def _run_command(path: Path, study: Study, bench: Bench) -> str:
     """
     words = ["safeopt-hil", "run", str(path), "--yes", "--device", "serial"]
     for link, port in bench.ports.items():
-        if link != "router":
+        if link in ("stimulator", *bench.layout.sensor_links):
             words += ["--port" if link == "stimulator" else "--sensor-port", port]
     if "router" in bench.ports or getattr(study.router, "port", None):
         words += ["--router-port", bench.ports[bench.layout.carrier("router")]]

@@ -9,7 +9,7 @@ from threading import Event
 from typing import TypeVar
 
 from safeopt_devices.clock import VirtualClock
-from safeopt_devices.config import Section
+from safeopt_devices.config import Section, SensorConfig, shared_device
 from safeopt_devices.errors import TrainError
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Router, Sensor, Stimulator
@@ -109,23 +109,27 @@ def build_rig(study: Study, host: Host, own: OwnDevices) -> Rig:
     if not sensors:
         sensors = build_sensors(study, host)
     if router is None and study.router is not None:
-        router = study.router.build(host)
+        router = _sharing(study.router, study.stimulator, *_sensors(study)).build(host)
     return Rig(stimulator, tuple(sensors), router)
 
 
 def build_sensors(study: Study, host: Host) -> list[Sensor]:
     if not study.sensors:
         raise InputError("The study has no sensor. Add one, as in sensor: {driver: line, port: COM4}.")
-    for sensor in study.sensors:
+    for sensor in (sensors := _sensors(study)):
         _require_port(sensor, "sensor", "--sensor-port")
-    return [sensor.build(host) for sensor in study.sensors]
+    return [sensor.build(host) for sensor in sensors]
 
 
 def with_ports(study: Study, ports: Ports) -> Study:
     """The study with these ports in place of its own. Sensor ports go, in order, to the sensors that take one."""
     if VIRTUAL in (*ports.sensors, ports.router):
         raise InputError("A simulated sensor or router must never serve a real stimulator. Use --port virtual alone.")
-    wired = [k for k, sensor in enumerate(study.sensors) if hasattr(sensor, "port")]
+    wired = [
+        k
+        for k, sensor in enumerate(study.sensors)
+        if hasattr(sensor, "port") and not shared_device(sensor, [study.stimulator])
+    ]
     if len(ports.sensors) > len(wired):
         raise InputError(f"The study has {len(wired)} sensors that take a port. Give --sensor-port no more often.")
     if ports.router is not None and not hasattr(study.router, "port"):
@@ -137,6 +141,14 @@ def with_ports(study: Study, ports: Ports) -> Study:
         sensors=tuple(_on(sensor, given.get(k)) for k, sensor in enumerate(study.sensors)),
         router=study.router and _on(study.router, ports.router),
     )
+
+
+def _sensors(study: Study) -> list[SensorConfig]:
+    return [_sharing(sensor, study.stimulator) for sensor in study.sensors]
+
+
+def _sharing(config: Config, *others: Section | None) -> Config:
+    return _on(config, getattr(shared_device(config, others), "port", None))
 
 
 def _on(config: Config, port: str | None) -> Config:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -191,21 +192,38 @@ def _axis(name: str, part: AxisPart, file: StudyFile, device: tuple[Capabilities
     return _ordered(name, part, unit, None, file.seeds)
 
 
-def build_axes(file: StudyFile, device: tuple[Capabilities, str] | None) -> list[Axis]:
+def build_axes(file: StudyFile, device: tuple[Capabilities, str] | None, asymmetry: int = 1) -> list[Axis]:
     """`device` is what the stimulator can make, and its name; None for a study that serves the Python API alone."""
     axes: dict[str, Axis] = {}
     with at("space"):
         size.require_at_most(len(file.space), size.AXES, "axes", "Use fewer.")
-    for typed, part in file.space.items():
+    order = {}
+    for typed, part in sorted(file.space.items(), key=lambda each: each[1].contacts is None):
         with at("space", typed):
             name = spelled(typed, STIMULATION_AXES) if device else typed
             if name is None:
                 raise ValueError(f"a study with limits has no such axis. {hint(typed, STIMULATION_AXES)}")
             if name in axes:
                 raise ValueError(f"{name} appears twice, in different spellings. Keep one")
-            axes[name] = _axis(name, part, file, device)
+            if device and name == "amplitude":  # the configurations, which come first, can make its steps coarser
+                device = _with_exact_phases(device, asymmetry, None if file.router else axes.get("electrode"))
+            axes[name] = order[typed] = _axis(name, part, file, device)
     with at("space"):
         lengths = [len(axis) for axis in axes.values()]
         product = " × ".join(f"{length:,}" for length in lengths if length > 1)
         size.require_at_most(math.prod(lengths), size.SETTINGS, f"settings ({product})", "Use fewer values.")
-    return list(axes.values())
+    return [order[typed] for typed in file.space]
+
+
+def _with_exact_phases(
+    device: tuple[Capabilities, str], asymmetry: int, electrode: Axis | None
+) -> tuple[Capabilities, str]:
+    """The device, with only the amplitudes at which it makes each phase on each contact exactly."""
+    configurations = electrode.array.configurations.values() if electrode and electrode.array else ()
+    steps = device[0].amplitudes(asymmetry, {percent for each in configurations for _, percent in each})
+    if steps.low > steps.high:
+        raise ValueError(
+            f"{device[1]} has no amplitude that it can divide exactly into these shares and this asymmetry. "
+            "Use simpler ones, such as halves or quarters"
+        )
+    return replace(device[0], amplitude_ua=steps), device[1]

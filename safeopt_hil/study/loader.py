@@ -88,7 +88,7 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         can = stimulator.capabilities() if stimulator else rig.WHOLE_NUMBERS
     device = can, f"the {stimulator.driver}" if stimulator else "a stimulator"
     waveform = build_waveform(file.waveform, file.limits, device)
-    space = Space(build_axes(file, device if file.limits else None))
+    space = Space(build_axes(file, device if file.limits else None, waveform.asymmetry))
     limits = rig.build_limits(file.limits, space.array, router is not None) if file.limits else None
     if limits:
         space = rig.limited_space(space, limits, waveform)

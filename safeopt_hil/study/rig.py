@@ -302,6 +302,10 @@ def check_trains(study: Study) -> None:
             with at("space", "electrode"):
                 check_electrode(name)
     config = study.stimulator
+    for key, other in (("router", study.router), *(("sensor", sensor) for sensor in study.sensors)):
+        if config and (check_stimulator := getattr(other, "check_stimulator", None)):
+            with at(key):
+                check_stimulator(config)
     driver = config and config.model_copy(update={"port": config.port or "unopened"}).build(Host())
     checks = [check for device in (driver, *study.sensors) if (check := getattr(device, "check", None))]
     for index in (*_timings(study), *extreme_settings(study), *_shared(study)):

@@ -5,12 +5,14 @@ import random
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from urllib.parse import urlsplit
 
 from safeopt_devices import registry
 from safeopt_devices.clock import SystemClock, VirtualClock
 from safeopt_devices.config import SensorConfig
+from safeopt_devices.emg.settings import EmgSettings
 from safeopt_devices.emulated import MemoryPort
 from safeopt_devices.errors import DeviceError, LinkError
 from safeopt_devices.host import Host
@@ -20,10 +22,11 @@ from safeopt_devices.port import WRITE_TIMEOUT_S, Port, PortSettings, lost, not_
 from safeopt_devices.protocols import Sensor, Train
 from safeopt_hil.domain.errors import InputError, StudyError
 from safeopt_hil.domain.study import Study
-from safeopt_simulators.blind import GAIN, UNIT
 from safeopt_simulators.delivered_trains import SeenTrain
+from safeopt_simulators.emg_leads import DeviceLeads, evoke, take_faults
 from safeopt_simulators.faults import BLINDING_FAULTS, KINDS, SENSOR_FAULTS, Fault, parse_fault
 from safeopt_simulators.firmware.base import Emulator, LibraryEmulator
+from safeopt_simulators.firmware.inputs import Recorder, Switcher
 from safeopt_simulators.firmware.line import LineEmulator
 from safeopt_simulators.layout import Layout
 from safeopt_simulators.library_cable import LibraryCable
@@ -59,7 +62,8 @@ class Bench:
     Attributes:
         study: The study with every device's port filled in.
         ports: By link: "stimulator", "sensor", "sensor2" and so on, and "router" if that has a port of its own.
-            For a device behind a maker's library, it is the address by which the library knows the device.
+            A device's `parts` follow, such as an Intan's "stream". For a device behind a maker's library, it is the
+            address by which the library knows the device.
         libraries: By link, the emulators that stand in for a maker's library. Only `host` leads to them.
         on_call: Called with the link and the request, before each call from such a library to its device.
         emulator: The stimulator's emulator.
@@ -92,8 +96,15 @@ class Bench:
             for link, (signals, relays) in layout.boards(subject.signals).items()
         }
         devices = {"stimulator": self.emulator, **self._boards}
-        if (router := layout.study.router) and layout.carrier("router") == "router" and "router" not in devices:
-            devices["router"] = registry.find("emulator", router.driver)(router, preparation.connect)
+        devices |= self._other_devices()
+        self._wire_up(devices)
+        self._owners: dict[str, str] = {}
+        for link, device in list(devices.items()):
+            for name, part in device.parts.items():
+                own_link = name if link == "stimulator" else f"{link} {name}"
+                devices[own_link], self._owners[own_link] = part, link
+        self._lsl_listeners: list[Callable[[SeenTrain, Response], None]] = []
+        preparation.on_response.append(self._tell_lsl_listeners)
         self.libraries = {link: device for link, device in devices.items() if isinstance(device, LibraryEmulator)}
         self.wires = {link: Wire(device, self._rng, self._strike) for link, device in devices.items()}
         self._set_ports({link: f"virtual-{link}" for link in self.wires})
@@ -116,7 +127,7 @@ class Bench:
     def kinds(self) -> list[str]:
         """The kinds of fault that this study's sensors can have, and all the others."""
         impossible = {*BLINDING_FAULTS} if self.preparation.exposed is None else set()
-        if not any(isinstance(config, LslConfig) for config in self.study.sensors):
+        if not any(isinstance(config, EmgSettings) for config in self.study.sensors):
             impossible.add("delay")
         return [kind for kind in KINDS if kind not in impossible]
 
@@ -129,7 +140,7 @@ class Bench:
 
     def sensors(self, host: Host) -> list[Sensor]:
         """The study's sensors, unopened. An `lsl` sensor listens to a fake amplifier, and never to the network."""
-        self.preparation.on_response.clear()
+        self._lsl_listeners.clear()
         return [self._sensor(config, host) for config in self.study.sensors]
 
     @contextlib.contextmanager
@@ -141,6 +152,10 @@ class Bench:
         on_ports = {link: wire for link, wire in self.wires.items() if link not in self.libraries}
         try:
             with serve(on_ports, self.lock, self.sync, sockets=sockets) as served:
+                with self.lock:
+                    for link, url in served.items():
+                        if (device := self.wires[link].device).tcp_port is not None:
+                            device.tcp_port = urlsplit(url).port
                 self._set_ports(served)
                 yield self
         finally:
@@ -154,7 +169,11 @@ class Bench:
         if fault.on_link and self.layout.carrier(fault.link) not in self.wires:
             raise InputError(f"The fault {fault} needs a {fault.link} port. This bench has: {', '.join(self.wires)}.")
         if fault.kind not in self.kinds:
-            needs = "an lsl sensor" if fault.kind == "delay" else "a constraint on a signal that is not a rating"
+            needs = (
+                "an lsl sensor, or another of raw EMG"
+                if fault.kind == "delay"
+                else "a constraint on a signal that is not a rating"
+            )
             raise InputError(f"The fault {fault} needs {needs}, and this study has none.")
         with self.lock:
             self.waiting.append(fault)
@@ -183,6 +202,27 @@ class Bench:
                 self.preparation.collect_pulses()
                 if self._now_us == until_us:
                     return until_us
+
+    def _other_devices(self) -> dict[str, Emulator]:
+        """The sensors and the router that are devices of their own, other than `line` boards."""
+        return {
+            link: registry.find("emulator", config.driver)(config, *[self.preparation.connect] * (link == "router"))
+            for link, config in self.layout.emulated.items()
+            if link != "stimulator"
+        }
+
+    def _wire_up(self, devices: Mapping[str, Emulator]) -> None:
+        """Connect the EMG leads to the devices that record them, and a router's lines to the device that has them."""
+        study = self.layout.study
+        for at, link in self.layout.link_of_sensor.items():
+            if isinstance(device := devices[link], Recorder) and isinstance(config := study.sensors[at], EmgSettings):
+                device.plug_in(DeviceLeads(config, self.preparation, self._rng.getrandbits(32), lambda: self.delay_s))
+        if (link := self.layout.carrier("router")) != "router" and isinstance(device := devices.get(link), Switcher):
+            device.plug_in_router(study.router, self.preparation.connect)
+
+    def _tell_lsl_listeners(self, train: SeenTrain, response: Response) -> None:
+        for listener in self._lsl_listeners:
+            listener(train, response)
 
     def _start_faults(self) -> None:
         trial = self.preparation.trial
@@ -223,6 +263,9 @@ class Bench:
     def _set_ports(self, ports: Mapping[str, str]) -> None:
         addresses = {link: device.address for link, device in self.libraries.items()}
         self.ports = {link: addresses.get(link) or ports[link] for link in self.wires}
+        for link, owner in self._owners.items():
+            if (number := self.wires[link].device.tcp_port) is not None:  # it is on its owner's host
+                self.ports[link] = f"{self.ports[owner].rstrip('0123456789').rstrip(':')}:{number}"
         self.study = self.layout.with_ports(self.ports)
 
     def _switch_clock(self, clock: "VirtualClock | _RealClock") -> None:
@@ -258,12 +301,8 @@ class Bench:
                 self.preparation.evoke_responses()
                 self.preparation.mark_read()
 
-        def evoke(train: SeenTrain, response: Response) -> None:
-            flowed = replace(train.as_train(), amplitude_ua=response.current_ua)
-            amplifier.evoke(self._origin_s + train.start_s, flowed, response.readings)
-
         amplifier = FakeAmplifier(config, host.clock, self._rng.getrandbits(32), poll)
-        self.preparation.on_response.append(evoke)
+        self._lsl_listeners.append(lambda train, response: evoke(amplifier, self._origin_s, train, response))
         return _BenchLslSensor(self, config, host, amplifier)
 
 
@@ -277,20 +316,11 @@ class _BenchLslSensor(LslSensor):
     def arm(self, trial: int, train: Train | None) -> None:
         with self._bench.lock:
             self._bench.sync()
-            self._take_faults()
+            take_faults(self._amplifier, self._config, self._bench.preparation, self._bench.delay_s)
         super().arm(trial, train)
         if train is None:
             with self._bench.lock:
                 self._amplifier.rest(self._bench.preparation.rest().readings)
-
-    def _take_faults(self) -> None:
-        preparation, faults = self._bench.preparation, self._amplifier.faults
-        kinds, exposed = preparation.sensor_faults, preparation.exposed
-        faults.delay_s = self._bench.delay_s if "delay" in kinds else 0.0
-        if exposed and exposed.signal in self._config.signals:
-            faults.gain = (UNIT if "unit" in kinds else 1.0) * (GAIN if "gain" in kinds else 1.0)
-            # With no artifact to lose, a lead that is off goes on showing background activity of the usual size.
-            faults.leads_off = {exposed.signal} & self._config.alive_signals().keys() if "off" in kinds else set()
 
 
 class _RealClock(SystemClock):

@@ -17,7 +17,7 @@ KINDS = (*BYTE_FAULTS, *DEVICE_FAULTS, *SENSOR_FAULTS, *BENCH_FAULTS)
 Direction = Literal["reply", "command"]
 
 _SPELLING = re.compile(
-    r"(?:(stimulator|router|sensor[0-9]{0,2})-)?([a-z]+)(?:-(reply|command))?(?:@([0-9]{1,9})(?:\.([0-9]{1,4}))?)?"
+    r"(?:(stimulator|stream|ds8r|router|sensor[0-9]{0,2})-)?([a-z]+)(?:-(reply|command))?(?:@([0-9]{1,9})(?:\.([0-9]{1,4}))?)?"
 )
 
 

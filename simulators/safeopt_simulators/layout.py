@@ -3,45 +3,55 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from safeopt_devices.config import StimulatorConfig
+from safeopt_devices import registry
+from safeopt_devices.config import RouterConfig, SensorConfig, StimulatorConfig
+from safeopt_devices.errors import TrainError
 from safeopt_devices.line.config import LineRouterConfig, LineSensorConfig
-from safeopt_devices.manual import ManualConfig
 from safeopt_devices.stimjim.config import StimJimConfig
 from safeopt_hil.domain.doublets import doublet_signals
 from safeopt_hil.domain.errors import StudyError
+from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
 
-EMULATED_SENSORS = ("line", "prompt", "lsl")
+WITHOUT_A_DEVICE = ("prompt", "lsl", "manual")
+"""The drivers for which the bench has a simulated operator or a fake inlet."""
+DeviceConfig = StimulatorConfig | SensorConfig | RouterConfig
 
 
 class Layout:
     """A study with no stimulator gets a StimJim, with a relay board if it has more electrodes than that has channels.
 
-    One with no sensor gets a `line` sensor. A `line` router with no port of its own is on the first sensor's board.
+    One with no sensor gets a `line` sensor. A sensor or router with no port of its own is on the first device that has
+    its driver. So is one behind the same maker's library, since one emulator stands in for that.
+
+    Attributes:
+        emulated: By link, the section from which its emulator is built. The `line` boards are in `boards`.
+        sensor_links: The links of the sensors that have one to themselves.
+        link_of_sensor: By place in the study, for each sensor that is on a link.
     """
 
     def __init__(self, study: Study) -> None:
-        self.stimulator: StimulatorConfig = study.stimulator or StimJimConfig()
-        electrodes = study.space.electrodes
-        channels = {name: at * (len(electrodes) <= 2) for at, name in enumerate(electrodes)}
-        channels = dict(study.channels) if study.stimulator else channels
-        router = study.router or (LineRouterConfig() if len(set(channels.values())) < len(channels) else None)
-        sensors = study.sensors or (LineSensorConfig(),)
-        unknown = [sensor.driver for sensor in sensors if sensor.driver not in EMULATED_SENSORS]
-        if router and not isinstance(router, LineRouterConfig | ManualConfig):
-            unknown.append(router.driver)
-        if unknown:
-            raise StudyError(f"The virtual bench cannot stand in for the driver {unknown[0]!r}. Use --device sim.")
-        self.study = replace(study, stimulator=self.stimulator, channels=channels, sensors=sensors, router=router)
-        lines = [(at, sensor) for at, sensor in enumerate(sensors) if isinstance(sensor, LineSensorConfig)]
-        self._lines = {f"sensor{number if number > 1 else ''}": line for number, line in enumerate(lines, 1)}
-        self._router_link = ""
-        if isinstance(router, LineRouterConfig):
-            shared = (link for link, (_, sensor) in self._lines.items() if router.port in (None, sensor.port))
-            self._router_link = next(shared, "router")
+        study = study if study.stimulator else _with_stimulator(study)
+        self.study = study = replace(study, sensors=study.sensors or (LineSensorConfig(),))
+        assert study.stimulator is not None
+        self.stimulator: StimulatorConfig = study.stimulator
+        self._sections: dict[str, DeviceConfig] = {"stimulator": study.stimulator}
+        self.link_of_sensor: dict[int, str] = {}
+        self.sensor_links: list[str] = []
+        for at, sensor in enumerate(study.sensors):
+            if sensor.driver not in WITHOUT_A_DEVICE:
+                own = f"sensor{len(self.sensor_links) + 1 if self.sensor_links else ''}"
+                self.link_of_sensor[at] = link = self._place(sensor, own, may_share=sensor.driver != "line")
+                self.sensor_links += [own] * (link == own)
+        router = study.router
+        self._router_link = self._place(router, "router") if router and router.driver not in WITHOUT_A_DEVICE else ""
+        self.emulated = {link: config for link, config in self._sections.items() if config.driver != "line"}
+        self._lines = {link: each for link, each in self._sections.items() if isinstance(each, LineSensorConfig)}
 
     def carrier(self, link: str) -> str:
         """The link that carries this device's bytes."""
+        if link == "sensor" and link not in self.sensor_links:
+            return next(iter(self.link_of_sensor.values()), link)
         return self._router_link if link == "router" else link
 
     def boards(self, signals: tuple[str, ...]) -> dict[str, tuple[tuple[str, ...], bool]]:
@@ -53,25 +63,54 @@ class Layout:
         named |= {name for sensor in self.study.sensors for name in sensor.alive_signals().values()}
         named |= {name for name, muscle in doublet_signals(self.study.doublets).items() if muscle in named}
         rest = tuple(name for name in signals if name not in named)
-        unnamed_boards = [link for link, (_, sensor) in self._lines.items() if not sensor.signal_names()]
+        unnamed_boards = [link for link, sensor in self._lines.items() if not sensor.signal_names()]
+        own_board = isinstance(self._sections.get("router"), LineRouterConfig)
         boards = {
             link: (
                 self._with_pulses(sensor.signal_names() or ())
                 or rest[unnamed_boards.index(link) :: len(unnamed_boards)],
-                link == self._router_link or (link == "sensor" and self._router_link == "router"),
+                link == self._router_link or (link == "sensor" and own_board),
             )
-            for link, (_, sensor) in self._lines.items()
+            for link, sensor in self._lines.items()
         }
-        return boards | {"router": ((), True)} if self._router_link == "router" else boards
+        return boards | {"router": ((), True)} if own_board else boards
 
     def _with_pulses(self, signals: tuple[str, ...]) -> tuple[str, ...]:
         return (*signals, *(name for name, muscle in doublet_signals(self.study.doublets).items() if muscle in signals))
 
     def with_ports(self, ports: Mapping[str, str]) -> Study:
         sensors, router = list(self.study.sensors), self.study.router
-        for link, (at, sensor) in self._lines.items():
-            sensors[at] = sensor.model_copy(update={"port": ports[link]})
+        for at, link in self.link_of_sensor.items():
+            sensors[at] = sensors[at].model_copy(update={"port": ports[link]})
         if router and self._router_link:
             router = router.model_copy(update={"port": ports[self._router_link]})
         stimulator = self.stimulator.model_copy(update={"port": ports["stimulator"]})
         return replace(self.study, stimulator=stimulator, sensors=tuple(sensors), router=router)
+
+    def _place(self, config: SensorConfig | RouterConfig, own_link: str, may_share: bool = True) -> str:
+        """The link of the device that this section is on."""
+        if config.driver not in ("line", *registry.names("emulator")):
+            raise StudyError(f"The virtual bench cannot stand in for the driver {config.driver!r}. Use --device sim.")
+        one_library = config.driver != "line" and hasattr(registry.find("emulator", config.driver), "library")
+        for link, other in self._sections.items() if may_share else ():
+            same_port = getattr(config, "port", None) in (None, getattr(other, "port", None))
+            if other.driver == config.driver and (same_port or one_library):
+                return link
+        self._sections[own_link] = config
+        return own_link
+
+
+def _with_stimulator(study: Study) -> Study:
+    """An array's configurations are then selected by name, as electrodes are."""
+    electrodes = study.space.electrodes
+    channels = {name: at * (len(electrodes) <= 2) for at, name in enumerate(electrodes)}
+    router = study.router or (LineRouterConfig() if len(electrodes) > 2 else None)
+    lent = replace(study, stimulator=StimJimConfig(), channels=channels, contact_channels={}, router=router)
+    try:
+        StimJimConfig().capabilities().require_waveform(train_for(lent, int(study.seeds[0])), "StimJim")
+    except TrainError as error:
+        raise StudyError(
+            f"The study has no stimulator, and the virtual bench's own cannot make {study.waveform}. "
+            "Add one that can, such as nidaq, or use --device sim."
+        ) from error
+    return lent

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from safeopt_devices.protocols import ContactShare
 from safeopt_hil.domain.study import Study
+from safeopt_hil.study.problems import spelled
 from safeopt_simulators.blind import misread
 from safeopt_simulators.configurations import Configurations
 from safeopt_simulators.delivered_trains import SeenTrain
@@ -100,7 +101,9 @@ class Preparation:
     def connect(self, electrode: str | None) -> bool:
         """Close a relay, or move the electrode by hand. None, or an unknown name, leaves none connected."""
         self.collect_pulses()
-        self._selected = electrode if electrode in self._channels else None
+        self._selected = (
+            electrode if electrode is None or electrode in self._channels else spelled(electrode, self._channels)
+        )
         self._set_load()
         return self._selected is not None
 

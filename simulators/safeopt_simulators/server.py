@@ -38,7 +38,7 @@ class _Terminal:
         return b""
 
     def write(self, data: bytes) -> None:
-        if self._ends:
+        if self._ends and data:
             with contextlib.suppress(BlockingIOError):
                 os.write(self._ends[0], data)
 
@@ -56,6 +56,7 @@ class _Socket:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._listener.setblocking(False)
         self._host: socket.socket | None = None
+        self._unsent = bytearray()
         self.url = f"socket://127.0.0.1:{self._listener.getsockname()[1]}"
 
     def descriptors(self) -> list[int]:
@@ -77,11 +78,14 @@ class _Socket:
         return b""
 
     def write(self, data: bytes) -> None:
-        if self._host:
+        """What the host is not ready for is kept, as over TCP nothing is lost."""
+        if self._host and (data or self._unsent):
+            self._unsent += data
             with contextlib.suppress(OSError):
-                self._host.send(data)
+                del self._unsent[: self._host.send(self._unsent)]
 
     def unplug(self) -> None:
+        self._unsent.clear()
         if self._host:
             self._host.close()
             self._host = None
@@ -119,7 +123,7 @@ def serve(
 
     If an emulator raises, the ports close at once, and the error comes out at the end of the block.
     """
-    endpoints = {wire: _endpoint(sockets) for wire in wires.values()}
+    endpoints = {wire: _endpoint(sockets or wire.device.tcp_port is not None) for wire in wires.values()}
     done = threading.Event()
 
     def exchange(ready: list[int]) -> float:
@@ -130,8 +134,7 @@ def serve(
                 wire.receive(data)
         now_us = sync()
         for wire, endpoint in endpoints.items():
-            if wire.outbox:
-                endpoint.write(wire.transmit())
+            endpoint.write(wire.transmit())
             if "unplug" in wire.broken:
                 endpoint.unplug()
         events = [(due - now_us) / 1e6 for wire in endpoints if (due := wire.next_event_us()) is not None]
