@@ -75,7 +75,7 @@ def simulator(study: Study, subject: Subject, abort: Event, operator: Operator |
 
     host = _SimulatedHost(VirtualClock(max(time.time(), since)), operator=operator, abort=abort)
     direct = DirectRig(study, subject, host.clock)
-    return Connection(Rig(direct.stimulator, (direct.sensor,), direct.router, simulated=True), host)
+    return Connection(Rig(direct.stimulator, direct.sensors, direct.router, simulated=True), host)
 
 
 @contextmanager

@@ -1,16 +1,29 @@
 """The simulated backend: a stimulator, a sensor and a router that lead straight to a subject, with no wire."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from threading import Event
 
 from safeopt_devices.clock import Clock
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
-from safeopt_devices.protocols import Delivery, Identity, Train
+from safeopt_devices.protocols import Delivery, Identity, Sensor, Train
 from safeopt_devices.session import heed
 from safeopt_hil.domain.stimulus import contacts_of
 from safeopt_hil.domain.study import Study
 from safeopt_simulators.subject import Subject
+
+
+class _Reader:
+    """A sensor's ratings alone, or all its other readings."""
+
+    def __init__(self, sensor: Sensor, ratings: Collection[str], rated: bool) -> None:
+        self.open, self.arm, self.close, self.rated = sensor.open, sensor.arm, sensor.close, rated
+        self._sensor, self._ratings = sensor, ratings
+
+    def read(self, trial: int) -> Mapping[str, float]:
+        return {
+            name: value for name, value in self._sensor.read(trial).items() if (name in self._ratings) == self.rated
+        }
 
 
 class DirectRig:
@@ -20,11 +33,13 @@ class DirectRig:
     Until `select` has been called, a train's channels tell which electrode it is for.
 
     Attributes:
+        sensors: The instruments and, apart from them, the person, who gives a rating only when asked.
         fired: (seconds on the clock, electrode, train) for every train delivered.
     """
 
     def __init__(self, study: Study, subject: Subject, clock: Clock) -> None:
         self.stimulator = self.sensor = self.router = self
+        self.sensors = (_Reader(self, study.rated, False), _Reader(self, study.rated, True))[: 1 + bool(study.rated)]
         self.fired: list[tuple[float, str, Train]] = []
         self._subject, self._clock = subject, clock
         config = study.stimulator

@@ -1,4 +1,4 @@
-"""One signal's recruitment curves, adjusted until they obey the study's seeds and slopes."""
+"""One signal's recruitment curves, chosen among those that obey the study's seeds and slopes."""
 
 import math
 from collections.abc import Mapping
@@ -7,11 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from safeopt_hil.domain.errors import StudyError
+from safeopt_hil.domain.formatting import level
 from safeopt_hil.domain.space import Axis, Floats, Value
 from safeopt_hil.domain.study import Slope, Study
 from safeopt_simulators.effects import Effect
-from safeopt_simulators.roles import Role
+from safeopt_simulators.roles import CannotSimulate, Role
 
 STEEPEST = 80.0
 """A logistic this steep in log amplitude rises by 0.95 in 10%, as the steepest recorded curve does."""
@@ -22,6 +22,10 @@ NO_CURRENT = -1e6
 REFERENCE_SDS = 3.5  # of the noise, between the reference seed's mean and the least response that passes
 SEED_MARGIN = 0.2  # how far a seed stays above an `at_least` limit, as a share of the curve's longer side
 MAX_SEED_RECRUITMENT = 0.9  # a seed never needs more than this share of the plateau
+LEAST_DRIFT_S = 3600.0
+"""A slope per amount holds while thresholds fall at the study's rate for this long, or for its duration."""
+WEAKEST_WIDTH = 0.02
+"""The least share of the strength-duration law that a slope on the pulse width may leave."""
 
 
 def logistic(x: Floats) -> Floats:
@@ -81,6 +85,8 @@ class MotorPool:
         if too_steep > 1:
             self._flatten(too_steep)
         self._check_seeds()
+        if self._weights.get("pulse_width", 1.0) < WEAKEST_WIDTH:
+            raise CannotSimulate(f"by its slopes {role.signal} hardly depends on the pulse width, as every muscle does")
         gains = 1 - self._weights["electrode"] * anatomy.losses
         self._curves = np.column_stack([self.thresholds, self.steepness, gains]).tolist()
 
@@ -101,6 +107,16 @@ class MotorPool:
         space = self._space
         positions = dict(zip(space.names, np.indices(space.shape, sparse=True), strict=True))
         return np.broadcast_to(self._means(positions, fall), space.shape).flatten()
+
+    def describe(self) -> str:
+        role = self.role
+        low, high = (f"{math.exp(value):.0f}" for value in (self.thresholds.min(), self.thresholds.max()))
+        rest, top = (level(value, self._study.unit(role.signal)) for value in (role.rest, role.rest + role.height))
+        weak = [f"{name} has {share:.0%}" for name, share in self._weights.items() if share < 0.995]
+        return (
+            f"{role.signal}: {role.purpose}, {'rated' if role.rating else 'measured'}, from {rest} at rest to {top}; "
+            f"threshold {low if low == high else f'{low} to {high}'} uA."
+        ) + (f" To keep to the slopes, {' and '.join(weak)} of its usual effect." if weak else "")
 
     def _means(self, positions: Mapping[str, np.ndarray], fall: float) -> Floats:
         drive, gain = self._drive(positions)
@@ -139,6 +155,10 @@ class MotorPool:
         self._least = least
         self._most = np.where(least > 0, (least + most) / 2, most / 4)
         needed = float((least / self._drive(self._seeds)[1]).max() / MAX_SEED_RECRUITMENT)
+        asked = [each.limit for each in role.constraints if each.sign < 0]
+        asked += [reference.at_least] if reference and reference.signal == role.signal else []
+        if role.is_sized and max(asked, default=0.0) >= role.rest + size:
+            raise CannotSimulate(f"a seed must evoke more of {role.signal} than objective.scale. Raise the scale")
         self.role = replace(role, height=direction * max(size, needed))
 
     def _ceiling(self) -> float:
@@ -177,10 +197,13 @@ class MotorPool:
         return low
 
     def _slope_used(self, steepness: Floats) -> Floats:
-        """By electrode: the largest share of the amplitude slope that a step uses, wherever the other axes stand."""
+        """By electrode: the largest share of the amplitude slope that a step uses, wherever the other axes stand.
+
+        That covers the part of a curve that lies above the grid, and that falling thresholds bring into it.
+        """
         least = sum(self._weights[name] * shifts.min() for name, (shifts, _) in self._tables.items())
         most = sum(self._weights[name] * shifts.max() for name, (shifts, _) in self._tables.items())
-        k = steepness[:, None]
+        k, most = steepness[:, None], most + self._greatest_fall()
         above_half = self._log_amplitudes - self._placed_thresholds(steepness)[:, None] + AT_THRESHOLD / k
         before, after = above_half[:, :-1], above_half[:, 1:]
         shift = np.clip(-(before + after) / 2, least, most)
@@ -188,12 +211,22 @@ class MotorPool:
         rises = height * (logistic(k * (after + shift)) - logistic(k * (before + shift)))
         return np.asarray((rises / np.maximum(self._steps, 1e-100)).max(axis=1, initial=0.0))
 
+    def _greatest_fall(self) -> float:
+        """In ln amplitude. A slope per percent is the same wherever a curve lies, so it holds after any fall."""
+        if all(slope.log for slope in self._slopes("amplitude")):
+            return math.inf
+        duration_s = self._study.limits.duration_s if self._study.limits else None
+        return -math.log1p(-self._study.drift) * max(duration_s or 0.0, LEAST_DRIFT_S) / 3600
+
     def _flatten(self, factor: float) -> None:
-        """Lower a curve that is too high for the declared slope. If the seeds need a response, raise `rest`."""
-        self.role = role = replace(self.role, height=self.role.height / factor)
-        lowest = float(self._means(self._seeds, 0.0).min())
-        if role.height > 0 and any(each.sign < 0 for each in role.constraints):
-            self.role = replace(role, rest=max(role.rest, 2 * role.rest + float(self._least.max()) - lowest))
+        """Even the flattest curve of this height is too steep. So the signal is smaller, if the study lets it be."""
+        role = self.role
+        if role.is_sized or self._least.any():
+            raise CannotSimulate(
+                f"no recruitment curve gives as much of {role.signal} as the study expects, and rises as slowly as its "
+                "amplitude slope says. Check that slope and its unit"
+            )
+        self.role = replace(role, height=role.height / factor)
 
     def _limit_effects(self, steepness: Floats) -> None:
         """Scale down each axis's effect so that it keeps within that axis's slope even where a curve is steepest."""
@@ -227,7 +260,7 @@ class MotorPool:
         for each in self.role.constraints:
             if (each.excess(means) > 0).any():
                 seed = self._space.describe(int(self._study.seeds[each.excess(means).argmax()]))
-                raise StudyError(
-                    f"The simulator cannot make a recruitment curve that keeps {each} at every seed ({seed}). "
-                    "Use seeds that are closer together, or wider limits."
+                raise CannotSimulate(
+                    f"no recruitment curve keeps {each} at every seed ({seed}). Use seeds that are closer together, "
+                    "or wider limits"
                 )

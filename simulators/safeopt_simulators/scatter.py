@@ -34,7 +34,8 @@ class ReadingNoise:
 
     def reading(self, mean: float, shared: float, rng: random.Random) -> float:
         """`shared` is a standard normal number that all of one trial's signals have in common."""
-        spread = self._factor * self._spread(mean)
+        spread, rest = self._factor * self._spread(mean), self._role.noise.rest
+        mean -= rest  # only the response varies in proportion
         if self._all_or_none:
             chance = 1 / (1 + spread**2)
             value = mean / chance if rng.random() < chance else 0.0
@@ -49,7 +50,7 @@ class ReadingNoise:
         if scale := self._role.rating:  # rounding up or down at random is a rating's noise floor
             steps = math.floor(value / self._rating_step + rng.random())
             return min(max(round(steps * self._rating_step, 1), scale[0]), scale[1])
-        return value + self._floor * rng.gauss() + DITHER * abs(self._role.height) * rng.random()
+        return rest + value + self._floor * rng.gauss() + DITHER * abs(self._role.height) * rng.random()
 
     def _spread(self, mean: float) -> float:
         if self._all_or_none != "human" and not self._as_recorded:

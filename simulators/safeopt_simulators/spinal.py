@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from safeopt_hil.domain.doublets import doublet_signals
-from safeopt_hil.domain.errors import InputError, SettingError, StudyError
+from safeopt_hil.domain.errors import InputError, SettingError
 from safeopt_hil.domain.space import Floats, Space, Value
 from safeopt_hil.domain.study import Study
 from safeopt_simulators.doublets import Doublets
@@ -14,7 +13,7 @@ from safeopt_simulators.effects import draw_effect, waveform_shift
 from safeopt_simulators.electrodes import ElectrodeArray
 from safeopt_simulators.fields import Fields
 from safeopt_simulators.pool import STEEPEST, Anatomy, MotorPool, logistic
-from safeopt_simulators.roles import Role, roles_for
+from safeopt_simulators.roles import CannotSimulate, Role, roles_for
 from safeopt_simulators.scatter import AllOrNone, ReadingNoise
 from safeopt_simulators.subject import Subject
 
@@ -67,11 +66,11 @@ class SpinalCord(Subject):
             raise InputError("A simulated subject's jump and correlation lie from 0 up to, and not including, 1.")
         space = study.space
         if "amplitude" not in space.names or not set(space.names) <= {"electrode", "amplitude", *SHAPE_AXES}:
-            raise StudyError(
-                f"The simulated spinal cord needs an amplitude, and knows only electrode, {', '.join(SHAPE_AXES)} "
-                f"besides. This study has {', '.join(space.names)}."
+            raise CannotSimulate(
+                f"its spinal cord needs an amplitude, and knows only electrode, {', '.join(SHAPE_AXES)} besides. "
+                f"This study has {', '.join(space.names)}"
             )
-        roles = [role for role in roles_for(study) if role.signal not in doublet_signals(study.doublets)]
+        roles = roles_for(study)
         super().__init__(study, tuple(role.signal for role in roles), seed)
         rng = np.random.default_rng(seed)
         cord = _Cord(study, rng, obey=not as_recorded)
@@ -90,7 +89,7 @@ class SpinalCord(Subject):
         self._fall_per_s = -math.log1p(-drift) / 3600
         self._defaults = {axis.name: axis.values[0] for axis in space.axes if len(axis) == 1}
         self._electrodes = {str(name): at for at, name in enumerate(cord.axis.values)} if cord.axis else None
-        self.mapping = [f"Simulated subject {seed}: {cord.describe()}.", *map(_describe, self._pools)]
+        self.mapping = [f"Simulated subject {seed}: {cord.describe()}.", *(pool.describe() for pool in self._pools)]
         if "frequency" in space.names and len(space.axis("frequency")) > 1 and not _always_repeats(space):
             self.mapping.append("Frequency has no effect, because the study has trains of one pulse.")
 
@@ -199,12 +198,3 @@ def _log_range(study: Study) -> tuple[float, float]:
     top = max(float(amplitudes[space.allowed.reshape(space.shape).any(axis=others)].max()), 1e-9)
     lowest_seed = float(amplitudes[np.unravel_index(study.seeds, space.shape)[k]].min())
     return math.log(max(lowest_seed, top / 8)), math.log(top)
-
-
-def _describe(pool: MotorPool) -> str:
-    role = pool.role
-    low, high = (f"{math.exp(value):.0f}" for value in (pool.thresholds.min(), pool.thresholds.max()))
-    return (
-        f"{role.signal}: {role.purpose}, {'rated' if role.rating else 'measured'}, from {role.rest:.3g} at rest to "
-        f"{role.rest + role.height:.3g}; threshold {low if low == high else f'{low} to {high}'} uA."
-    )

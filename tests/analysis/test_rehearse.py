@@ -146,8 +146,13 @@ def test_every_shipped_study_can_be_rehearsed(name):
 
 
 def test_weights_and_limits_in_both_directions():
-    floor = {"at_least": 0.6, "noise": 0.02, "slopes": {"amplitude": "0.3 per 10%"}, "worsens_with": ["amplitude"]}
-    study = small(objective={"weights": {"a": 1, "b": -0.5}, "scale": 1}, constraints={"side": SIDE, "breath": floor})
+    floor = {"at_least": 6, "noise": 0.2, "slopes": {"amplitude": "3 per 10%"}, "worsens_with": ["amplitude"]}
+    sensors = [{"driver": "line"}, {"driver": "prompt", "signals": ["comfort"]}]
+    study = small(
+        objective={"weights": {"a": 1, "b": -0.5}, "scale": 1},
+        constraints={"side": SIDE, "comfort": floor},
+        sensor=sensors,
+    )
     rehearsal = rehearse(replace(study, trials=40), 3, jobs=1)
     assert rehearsal.ours.crossed == 0
     assert all(run.left_seeds for group in rehearsal.groups[DECLARED].values() for run in group.curves)

@@ -129,7 +129,8 @@ def test_one_setting(out):
 def test_weights_and_several_constraints_in_both_directions(out):
     floor = {"at_least": 0.5, "noise": {"floor": 0.02}, "slopes": {"amplitude": "0.02 per 5 uA"}}
     constraints = study_dict()["constraints"] | {"posture": floor}
-    report = run(out, objective={"weights": {"leg": 1, "arm": -0.5}}, constraints=constraints)
+    sensors = [{"driver": "line"}, {"driver": "prompt", "signals": {"posture": {"from": 0, "to": 1}}}]
+    report = run(out, objective={"weights": {"leg": 1, "arm": -0.5}}, constraints=constraints, sensor=sensors)
     panels = report.plot_result().axes
     assert [axes.get_ylabel() for axes in panels] == ["objective", "trunk", "posture"]
     best = report.summary["best"]["electrode"]

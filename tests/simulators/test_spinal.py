@@ -8,6 +8,7 @@ from safeopt_hil import load_study
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.safety.slopes import AxisCost
+from safeopt_simulators.roles import CannotSimulate
 from safeopt_simulators.spinal import SpinalCord
 from tests.simulators.studies import TRUNK, make_study
 
@@ -30,6 +31,11 @@ def on_objective(constraint, **changes):
 
 
 ONE_SEED = [{"electrode": "e0", "amplitude": "100 uA"}]
+FIRST_DAY = {
+    "signals": {"tibialis": "uV", "trunk": "mV"},
+    "objective": {"maximize": "tibialis"},
+    "trunk": {"at_most": "600 uV", "noise": {"relative": 0.4}, "slopes": None, "rises_over": "10%"},
+}
 STUDIES = {
     "plain": {},
     "no electrode": {"space": {"electrode": None}},
@@ -61,10 +67,6 @@ STUDIES = {
         "space": {"amplitude": {"from": "0 uA", "to": "200 uA", "step": "5 uA"}},
         "trunk": {"at_most": 3, "slopes": {"amplitude": "0.01 per 10 uA"}},
     },
-    "a slope too small for the seeds": on_objective(
-        {"at_least": 3, "slopes": {"amplitude": "0.01 per 10 uA"}},
-        space={"amplitude": {"from": "0 uA", "to": "200 uA", "step": "5 uA"}},
-    ),
     "high seeds": {"seeds": [{"electrode": "all", "amplitude": "696 uA"}]},
     "R4": {
         "space": {"electrode": positions_in_r4(40)},
@@ -82,11 +84,12 @@ STUDIES = {
         seeds=ONE_SEED,
     ),
     "rising at_least": on_objective({"at_least": 0.3, "slopes": {"amplitude": "0.02 per 2 uA"}}),
-    "falling at_least": {
-        "trunk": {"at_most": None, "at_least": 60, "noise": {"floor": 2}, "slopes": {"amplitude": "10 per 10%"}}
+    "comfort": {
+        "trunk": {"at_most": None, "at_least": 6, "noise": {"floor": 0.5}, "slopes": {"amplitude": "2 per 10%"}},
+        "sensor": [{"driver": "line"}, {"driver": "prompt", "signals": ["trunk"]}],
     },
+    "millivolts": FIRST_DAY,
     "limit on the objective": on_objective({"at_most": 0.8}),
-    "negative limit": {"trunk": {"at_most": -1, "noise": {"floor": 0.01}}},
     "microvolts": {
         "objective": {"weights": {"tibialis": 1, "soleus": -0.5}, "scale": 2000},
         "trunk": {"at_most": 150, "noise": {"floor": 5, "relative": 0.3}, "slopes": {"amplitude": "200 per 10%"}},
@@ -94,11 +97,11 @@ STUDIES = {
 }
 
 
-def assert_obeys(study, subject):
+def assert_obeys(study, subject, time_s=0.0):
     space = study.space
     for constraint in study.constraints:
-        flat = subject.truth()[constraint.signal]
-        assert (constraint.excess(flat[study.seeds]) < 0).all()
+        flat = subject.truth(time_s)[constraint.signal]
+        assert time_s or (constraint.excess(flat[study.seeds]) < 0).all()
         for k, axis in enumerate(space.axes):
             cost = AxisCost(axis, constraint)
             worse = np.moveaxis(constraint.sign * flat.reshape(space.shape), k, 0).reshape(len(axis), -1)
@@ -274,3 +277,46 @@ def test_what_cannot_be_simulated_is_refused():
         SpinalCord(make_study(), drift=1)
     with pytest.raises(InputError, match="no electrode 'Z'"):
         SpinalCord(make_study()).sample({"electrode": "Z", "amplitude": 100})
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"trunk": {"at_most": None, "at_least": 0.5}}, "only rises with current"),
+        ({"trunk": {"at_least": 0.1, "worsens_with": None}}, "only rises with current"),
+        (on_objective({"at_least": 0.3, "worsens_with": "amplitude"}), "only rises with current"),
+        ({"trunk": {"at_most": -1}}, "rests below zero"),
+        ({"signals": {"trunk": "mmHg"}}, "trunk is in mmHg"),
+        (on_objective({"at_least": 3}), "more of tibialis than objective.scale"),
+        (on_objective({"at_most": 0.9, "slopes": {"amplitude": "0.001 per 10%"}}), "rises as slowly as"),
+        (
+            {
+                "space": {"pulse_width": SHAPES["pulse_width"]},
+                "trunk": {"slopes": {"amplitude": 0.01, "pulse_width": 0}},
+            },
+            "hardly depends on the pulse width",
+        ),
+    ],
+)
+def test_no_muscle_is_bent_to_fit_a_study(changes, cause):
+    with pytest.raises(CannotSimulate, match=f"{cause}.* --recording, or run it on your own devices"):
+        SpinalCord(make_study(**changes))
+
+
+@pytest.mark.parametrize("slope", ["0.5 per 10%", "0.05 per 10 uA"])
+def test_a_subject_keeps_to_the_slopes_while_it_drifts_as_declared(slope):
+    study = make_study({"electrode": [f"e{k}" for k in range(12)]}, {"slopes": {"amplitude": slope}})
+    for seed in range(12):
+        assert_obeys(study, SpinalCord(study, seed, drift=study.drift), 3600.0)
+
+
+def test_emg_has_a_usual_size_and_rests_above_zero_and_its_rise_counts_from_there():
+    study = make_study(**FIRST_DAY)
+    subject = SpinalCord(study, 1)
+    at_rest = np.array([list(subject.at_rest().values()) for _ in range(2000)])
+    assert at_rest.mean(axis=0) == pytest.approx([20, 0.02], rel=0.02)
+    assert at_rest.std(axis=0) == pytest.approx([4, 0.004], rel=0.05)
+    assert "from 20 uV at rest to 2020 uV" in subject.mapping[1]
+    steps = np.diff(np.log(study.space.axis("amplitude").numbers)) / np.log(1.1)
+    rises = [np.diff(SpinalCord(study, seed).truth()["trunk"].reshape(3, -1)) / steps for seed in range(40)]
+    assert 0.56 < np.max(rises) <= 0.58
