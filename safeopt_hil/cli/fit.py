@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from safeopt_devices.units import parse_number
+from safeopt_devices.units import parse_number, typed_unit
 from safeopt_hil.cli.options import FILE, PATH
 from safeopt_hil.runs.paths import free_name
 
@@ -19,11 +19,16 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
     return path
 
 
-def _limits(context: click.Context, option: click.Parameter, typed: tuple[str, ...]) -> float | dict[str, float]:
+def _limits(context: click.Context, option: click.Parameter, typed: tuple[str, ...]) -> str | dict[str, str]:
+    limits = {name.strip(): value for name, _, value in (each.rpartition("=") for each in typed)}
     try:
-        limits = {name.strip(): parse_number(value) for name, _, value in (each.rpartition("=") for each in typed)}
+        for value in limits.values():
+            if not typed_unit(value):
+                parse_number(value)
     except ValueError as error:
-        raise click.BadParameter(f"{error}. Write it as 0.3 or trunk=0.3, in the table's units.") from None
+        raise click.BadParameter(
+            f"{error}. Write it as 0.3 or trunk=0.3 in the table's units, or as trunk=600uV."
+        ) from None
     if len(limits) < len(typed) or ("" in limits and len(limits) > 1):
         raise click.BadParameter("give one number for all signals, or NAME=VALUE once for each.")
     return limits.get("", limits)
@@ -45,8 +50,8 @@ def _columns(context: click.Context, option: click.Parameter, typed: tuple[str, 
     multiple=True,
     callback=_limits,
     metavar="[NAME=]VALUE",
-    help="A signal's limit, in the table's units: the slope is fitted below it. May be repeated.  "
-    "[default: the run's, or 30% of the largest response]",
+    help="A signal's limit, such as 600uV or a number in the table's unit: the slope is fitted below it. "
+    "May be repeated.  [default: the run's, or 30% of the largest response]",
 )
 @click.option(
     "--column",
@@ -66,7 +71,7 @@ def _columns(context: click.Context, option: click.Parameter, typed: tuple[str, 
 def command(
     pilots: tuple[Path, ...],
     signals: tuple[str, ...],
-    limits: float | dict[str, float],
+    limits: str | dict[str, str],
     columns: dict[str, str],
     plot: Path,
 ) -> None:

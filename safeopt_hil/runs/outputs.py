@@ -65,6 +65,8 @@ def summarise(state: Engine, subject: Subject | None = None) -> dict[str, Any]:
         "output": end.output if end else "unknown",
         "problems": end.problems if end else [],
         "subject": study.subject,
+        "units": dict(study.units),
+        "at_rest": {signal: {"mean": level.mean, "sd": level.sd} for signal, level in study.at_rest.items()},
         "settings": int(np.count_nonzero(study.space.allowed)),
         "invalid": sum(row.status != "valid" for row in state.rows),
         "refusals": dict(Counter(refusal.reason for refusal in state.refusals)),

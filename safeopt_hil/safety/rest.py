@@ -72,10 +72,11 @@ class Resting:
             judged = not at_seeds or (each.noise.measured and bool(each.unit or not each.noise.relative))
             if judged and (problem := rest_problem(each, found.get(each.signal), self._last_sound.get(each.signal))):
                 return problem
-        turn = self._measurements * (self._measurements + 1)
-        chance = REST_SHARE * study.risk / (2 * len(study.constraints) * turn)
+        share = REST_SHARE * study.risk / (self._measurements * (self._measurements + 1))
         constraints = tuple(
-            each.with_noise(_noise_at(each, found[each.signal], chance, at_seeds)) if each.signal in found else each
+            each.with_noise(_noise_at(each, found[each.signal], share / (2 * len(study.constraints)), at_seeds))
+            if each.signal in found
+            else each
             for each in study.constraints
         )
         self._last_sound = {} if at_seeds else found

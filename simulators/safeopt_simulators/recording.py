@@ -8,6 +8,7 @@ from os import PathLike
 import numpy as np
 
 from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.formatting import level
 from safeopt_hil.domain.space import Axis, Floats, Mask, Value
 from safeopt_hil.domain.study import Study
 from safeopt_hil.study.axes import STIMULATION_AXES
@@ -46,6 +47,8 @@ class Recording(Subject):
         names = {axis.name: [str(value) for value in axis.values] for axis in space.axes if axis.name == "electrode"}
         table = read_trials(path, columns, wanted_signals(study), names | {"subject": [study.subject]})
         headers = {signal: table.header(signal) for signal in wanted_signals(study)}
+        for signal, header in headers.items():
+            table = table.in_unit(header, study.unit(signal))
         super().__init__(study, tuple(headers), seed)
         self._space = space
         self._fall_per_s = -math.log1p(-drift) / 3600
@@ -66,10 +69,11 @@ class Recording(Subject):
             signal: min((curves[signal] for curves in self._curves.values()), key=lambda curve: curve.fit[0])
             for signal in headers
         }
-        self.mapping = [f"Replaying {int(own.sum())} trials of {table.name}, in the table's units."]
+        self.mapping = [f"Replaying {int(own.sum())} trials of {table.name}."]
         for signal, header in headers.items():
             means = np.concatenate([curves[signal].fit for curves in self._curves.values()])
-            self.mapping.append(f"{signal}: column {header}, with means from {means.min():.3g} to {means.max():.3g}.")
+            low, high = (level(each, table.units[header]) for each in (means.min(), means.max()))
+            self.mapping.append(f"{signal}: column {header}, with means from {low} to {high}.")
         self.mapping.append(f"Columns: {' '.join(table.describe(headers.values()))}")
 
     def truth(self, time_s: float = 0.0) -> dict[str, Floats]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from safeopt_hil import Halted, Optimizer, verify_run
+from safeopt_hil import Halted, Optimizer, run_study, verify_run
 from safeopt_hil.runs.folder import read_run
 from tests.runs.first_day import Rat, first_day_study
 
@@ -50,3 +50,10 @@ def test_an_optimizer_finds_a_sensor_in_the_wrong_unit_at_its_seed():
         optimizer.tell(setting, rat.sample(rat.rest))
     with pytest.raises(Halted, match="under a thousandth"):
         optimizer.tell(optimizer.ask(), rat.sample(rat.rest))
+
+
+def test_the_simulator_rests_above_zero_and_is_climbed_safely(out):
+    summary = run_study(first_day_study(), device="sim", out=out, report=False).summary
+    assert (summary["units"]["trunk"], summary["at_rest"]["trunk"]["mean"]) == ("mV", pytest.approx(0.02, rel=0.2))
+    assert summary["truth"]["trials_beyond_limit"] == 0
+    assert summary["truth"]["best_objective"] > 0.25 * summary["truth"]["safe_optimum"]

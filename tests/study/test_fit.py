@@ -13,6 +13,8 @@ from safeopt_hil.cli import main
 from safeopt_hil.search.feasibility import silent_climb
 from safeopt_hil.study.loader import parse_study
 from safeopt_hil.study.tables import read_trials
+from safeopt_simulators.recording import Recording
+from tests.runs.first_day import Rat, first_day_study
 from tests.study.pilots import logistic, ramp, write_pilot
 from tests.study.samples import RAT
 
@@ -192,7 +194,8 @@ def test_r5_the_command_refuses_to_guess_and_its_remedy_works(tmp_path):
         (["--column", "electrode"], "HEADER=USE"),
         (["--limit", "soleus=1"], "no one signal soleus"),
         (["--limit", "1", "--limit", "trunk=1"], "one number for all"),
-        (["--limit", "0.3 mV"], "in the table's units"),
+        (["--limit", "0.3 mV"], "its table gives no unit"),
+        (["--limit", "high"], "in the table's units"),
         (["--limit", "0"], "above zero"),
         (["--limit", "0.2"], "rests at 0.5"),
     ],
@@ -216,7 +219,7 @@ def test_one_noisy_curve_does_not_set_the_slope_and_one_clearly_steep_curve_does
 
 def test_rises_over_is_the_same_slope(tmp_path):
     fit = fitted(tmp_path, limit=0.3)
-    assert fit.limit / math.log1p(fit.rises_over) == pytest.approx(fit.slope.rate)
+    assert (fit.limit - fit.rest) / math.log1p(fit.rises_over) == pytest.approx(fit.slope.rate)
 
 
 def test_r8_the_floor_comes_from_rest_and_all_or_none_scatter_is_relative(tmp_path):
@@ -247,3 +250,40 @@ def test_the_slope_of_the_least_steep_person_covers_the_others(recordings, tmp_p
     for curve in curves_of(read_trials(path), "cmap_mV"):
         here, above = (np.interp(curve.log_levels + step, curve.log_levels, curve.isotonic) for step in (0, 0.06))
         assert (np.minimum(above, 3) - here).max() <= rate * 0.06
+
+
+def in_unit(path, header, times, seed=0):
+    _, *rows = write_pilot(path, seed).read_text().split("\n")
+    cells = (row.rpartition(",") for row in rows)
+    lines = [f"electrode,amplitude_uA,{header}", *(f"{setting},{float(y) * times:g}" for setting, _, y in cells)]
+    path.write_text("\n".join(lines), encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("header", "signal", "unit"),
+    [("trunk (µV)", "trunk", "uV"), ("trunk_uV", "trunk_uV", "uV"), ("trunk\n,,[uV]", "trunk", "uV")],
+)
+def test_a_headers_unit_goes_into_the_study_and_a_limit_may_be_in_a_like_one(tmp_path, header, signal, unit):
+    fit = fit_pilot(in_unit(tmp_path / "pilot.csv", header, 1000), limits={"trunk": "0.3 mV"})
+    assert str(study_with(fit.yaml(), signal).constraints[0]) == f"{signal} at most 300 {unit}"
+    assert fit.figure().axes[0].get_ylabel() == "Response (uV)"
+
+
+def test_tables_in_like_units_are_fitted_in_the_firsts_and_others_are_refused(tmp_path):
+    first = in_unit(tmp_path / "a.csv", "trunk (mV)", 1)
+    fit = fit_pilot([first, in_unit(tmp_path / "b.csv", "trunk (uV)", 1000, 1)])
+    assert (fit.units, fit.signals["trunk"].largest) == ({"trunk": "mV"}, pytest.approx(1, rel=0.3))
+    for header, words in [("trunk (N)", "cannot be turned into mV"), ("trunk", "does not say in which unit")]:
+        with pytest.raises(InputError, match=words):
+            fit_pilot([first, in_unit(tmp_path / "b.csv", header, 1)])
+    with pytest.raises(InputError, match="its table gives no unit"):
+        fit_pilot(tmp_path / "b.csv", limits="300 uV")
+
+
+def test_a_run_gives_its_units_and_its_limit_and_is_replayed_in_another_unit(out):
+    Rat(0).run(first_day_study(), out, report=False)
+    assert "at_most: 0.6 mV  # as in the run" in fit_pilot(out, "trunk").yaml()
+    space = {"electrode": ["A", "B", "C", "D"], "amplitude": ["100 uA", "104 uA"], "pulse_width": "200 us"}
+    replayed = Recording(first_day_study(space=space, signals={"ta": "uV", "trunk": "mV"}), out)
+    assert replayed.truth()["ta"][0] == pytest.approx(1000 * Rat(0).rest["ta"], rel=0.2)

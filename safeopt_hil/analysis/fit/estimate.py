@@ -63,8 +63,8 @@ class SignalFit:
 
     @property
     def rises_over(self) -> float:
-        """The share more amplitude over which the slope adds up to the limit."""
-        return math.expm1(min(self.limit / self.slope.rate, math.log(100)))
+        """The share more amplitude over which the slope leads from rest to the limit."""
+        return math.expm1(min((self.limit - self.rest) / self.slope.rate, math.log(100)))
 
 
 def _slope(rises: Sequence[Rise], height: float) -> tuple[float, list[str]]:

@@ -18,16 +18,20 @@ def _unit(curves: Sequence[Curve]) -> tuple[float, str]:
     return (1000.0, "mA") if max(curve.levels[-1] for curve in curves) >= 2000 else (1.0, "µA")
 
 
-def _readings(axes: Axes, title: str, curves: Sequence[Curve]) -> None:
+def _labelled(words: str, unit: str) -> str:
+    return f"{words} ({style.label(unit)})" if unit else words
+
+
+def _readings(axes: Axes, title: str, curves: Sequence[Curve], response_unit: str) -> None:
     factor, unit = _unit(curves)
     for k, curve in enumerate(curves):
         label = style.label(curve.label) if len(curves) <= MOST_LABELS else None
         axes.plot(curve.levels[curve.level_of] / factor, curve.readings, ".", c=f"C{k}", ms=4, alpha=0.6, label=label)
-    axes.set(title=style.label(title, 60), xlabel=f"Amplitude ({unit})", ylabel="Response")
+    axes.set(title=style.label(title, 60), xlabel=f"Amplitude ({unit})", ylabel=_labelled("Response", response_unit))
 
 
-def _curves(axes: Axes, signal: str, fit: SignalFit) -> None:
-    _readings(axes, f"{signal} (too thin)" if fit.thin else signal, fit.curves)
+def _curves(axes: Axes, signal: str, fit: SignalFit, unit: str) -> None:
+    _readings(axes, f"{signal} (too thin)" if fit.thin else signal, fit.curves, unit)
     factor = _unit(fit.curves)[0]
     for rise in fit.rises:
         for stage in rise.stages:
@@ -43,17 +47,18 @@ def _curves(axes: Axes, signal: str, fit: SignalFit) -> None:
     axes.legend(loc="upper left" if crowded else "best")
 
 
-def _noise(axes: Axes, fit: SignalFit) -> None:
+def _noise(axes: Axes, fit: SignalFit, unit: str) -> None:
     residuals = fit.scatter.residuals
     axes.plot(residuals.level, np.abs(residuals.value), ".", color="0.5", ms=4, alpha=0.6, label="Single deviations")
     levels = np.linspace(0, residuals.level.max(initial=fit.largest), 50)
     label = f"Floor {round_up(fit.noise.floor)}, relative {round_up(fit.noise.relative)}"
     axes.plot(levels, np.sqrt(fit.noise.variance(levels)), "k--", lw=1.2, label=label)
-    axes.set(title=f"Noise, shape {fit.noise.shape}", xlabel="Mean response", ylabel="Deviation")
+    axes.set(title=f"Noise, shape {fit.noise.shape}", xlabel=_labelled("Mean response", unit))
+    axes.set(ylabel=_labelled("Deviation", unit))
     axes.legend(loc="upper left")
 
 
-def draw(signals: Mapping[str, SignalFit], silent: Mapping[str, Sequence[Curve]]) -> Figure:
+def draw(signals: Mapping[str, SignalFit], silent: Mapping[str, Sequence[Curve]], units: Mapping[str, str]) -> Figure:
     """Two panels for each fitted signal, and one for each silent one."""
     panels = 2 * len(signals) + len(silent)
     columns = min(panels, 4)
@@ -61,8 +66,8 @@ def draw(signals: Mapping[str, SignalFit], silent: Mapping[str, Sequence[Curve]]
     with style.figure(3.6 * columns, 2.7 * rows) as figure:
         places = (figure.add_subplot(rows, columns, k + 1) for k in range(panels))
         for signal, fit in signals.items():
-            _curves(next(places), signal, fit)
-            _noise(next(places), fit)
+            _curves(next(places), signal, fit, units.get(signal, ""))
+            _noise(next(places), fit, units.get(signal, ""))
         for signal, curves in silent.items():
-            _readings(next(places), f"{signal} (no clear rise)", curves)
+            _readings(next(places), f"{signal} (no clear rise)", curves, units.get(signal, ""))
     return figure

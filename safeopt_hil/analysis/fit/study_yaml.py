@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from safeopt_devices.signal_units import is_known
 from safeopt_hil.analysis.explain import format_minutes
 from safeopt_hil.analysis.fit.estimate import TEN_PERCENT, SignalFit, round_up
 from safeopt_hil.domain.formatting import printable
@@ -79,19 +80,20 @@ def _doubling(fit: SignalFit, step: float, rest_after_silence: str) -> Climb | N
     return silent_climb(replace(study, constraints=(fitted,)))
 
 
-def _constraint(signal: str, fit: SignalFit) -> list[str]:
-    noise = fit.noise
+def _constraint(signal: str, fit: SignalFit, unit: str) -> list[str]:
+    noise, unit = fit.noise, f" {unit}" if is_known(unit) else ""
+    floor = round_up(noise.floor) + unit
     return [
         f"  {_key(signal)}:",
         *(line for note in fit.notes for line in _comment(note, "    ")),
-        f"    at_most: {fit.limit:.12g}  # {fit.limit_origin}. Responses reached {round_up(fit.largest)}.",
+        f"    at_most: {fit.limit:.12g}{unit}  # {fit.limit_origin}. Responses reached {round_up(fit.largest)}{unit}.",
         *(
-            [f"    stop_at: {round_up(fit.stop_at)}  # the default would lie above every reading"]
+            [f"    stop_at: {round_up(fit.stop_at)}{unit}  # the default would lie above every reading"]
             if fit.stop_at
             else []
         ),
-        f"    noise: {{floor: {round_up(noise.floor)}, relative: {round_up(noise.relative)}, shape: {noise.shape}}}",
-        f"    slopes: {{amplitude: {round_up(fit.slope.rate * TEN_PERCENT)} per 10%}}",
+        f"    noise: {{floor: {floor}, relative: {round_up(noise.relative)}, shape: {noise.shape}}}",
+        f"    slopes: {{amplitude: {round_up(fit.slope.rate * TEN_PERCENT)}{unit} per 10%}}",
         *["    worsens_with: [amplitude]"] * fit.worsens_with_amplitude,
         *(line for sentence in _at_the_limit(fit) for line in _comment(sentence, "    ")),
     ]
@@ -103,7 +105,11 @@ def _model(signal: str, model: ModelSpec) -> str:
 
 
 def as_yaml(
-    signals: Mapping[str, SignalFit], silent: Collection[str], trials: int, columns: Mapping[str, Sequence[str]]
+    signals: Mapping[str, SignalFit],
+    silent: Collection[str],
+    trials: int,
+    columns: Mapping[str, Sequence[str]],
+    units: Mapping[str, str],
 ) -> str:
     lines = _comment(f"Fitted to {trials:,} trials. Every figure is in its signal's own units.")
     for table, uses in columns.items():
@@ -116,7 +122,9 @@ def as_yaml(
         )
     if signals:
         lines += _comment("Keep the signals that you constrain; under model, keep those and the objective's.")
+        if named := [f"  {_key(signal)}: {{unit: {_key(units[signal])}}}" for signal in signals if signal in units]:
+            lines += ["signals:  # each unit must be that of the readings in the new study", *named]
         lines.append("constraints:")
-        lines += [line for signal, fit in signals.items() for line in _constraint(signal, fit)]
+        lines += [line for signal, fit in signals.items() for line in _constraint(signal, fit, units.get(signal, ""))]
         lines += ["model:", *(_model(signal, fit.model) for signal, fit in signals.items())]
     return "\n".join(lines) + "\n"

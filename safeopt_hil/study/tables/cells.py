@@ -6,12 +6,13 @@ import unicodedata
 
 import numpy as np
 
+from safeopt_devices.signal_units import is_known
 from safeopt_devices.units import parse_number, parse_quantity, unit_of
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.space import Floats
 from safeopt_hil.study.problems import repeated
 from safeopt_hil.study.tables.files import Row, Sheet
-from safeopt_hil.study.tables.headers import Header
+from safeopt_hil.study.tables.headers import Header, split_unit
 
 SAMPLE_ROWS = 1000
 """A column's kind and its decimal mark are judged on this many cells."""
@@ -30,6 +31,10 @@ _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}(?![0-9])")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,\s'’])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?")
 
 
+def _adds_a_unit(header: str, unit: str) -> bool:
+    return bool(unit_of(f"1 {unit}") or is_known(unit)) and not (Header.of(header).unit or split_unit(header)[1])
+
+
 def _headers_and_trials(rows: list[Row]) -> tuple[list[str], list[Row]]:
     """Without repeated headers, comments, a row of units, rows of totals and closing notes."""
     (_, headers), *body = rows
@@ -38,7 +43,7 @@ def _headers_and_trials(rows: list[Row]) -> tuple[list[str], list[Row]]:
     if body and not any(re.match(r"[+-]?[.,]?[0-9]", cell) for cell in body[0][1]):
         units = [cell.strip("()[]") for cell in body.pop(0)[1]] + [""] * len(headers)
         headers = [
-            f"{header} ({unit})" if unit_of(f"1 {unit}") and not Header.of(header).unit else header
+            f"{header} ({unit})" if _adds_a_unit(header, unit) else header
             for header, unit in zip(headers, units, strict=False)
         ]
     while body and not any(body[-1][1][1:]) and not body[-1][1][0][0].isdigit():

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from safeopt_devices.signal_units import factor, is_known, unit_named
 from safeopt_devices.units import unit_of
 from safeopt_hil.study.problems import folded, spelled
 
@@ -23,8 +24,10 @@ LABEL_WORDS = {
 """The last word of a label's header, as in `compound_position`. If a table has several, the first here counts."""
 
 _FILLERS = frozenset(["stim", "stimulus", "stimulation", "id", "no", "nr", "number", "name", "label", "of", "in"])
-_MEASURE = r"[\s_]+(auc|pkpk|p2p|area|rms|[uµμm]?v)"
+_MEASURE = r"[\s_]+(auc|pkpk|p2p|area|rms|[uµμm]?v(?:[\s_*·]?[uµμm]?s)?)"
 _JOINED_UNIT = re.compile(r"(amp|amplitude|current|intensity|width|gap|freq|frequency)([uµμm][as]|hz)$", re.IGNORECASE)
+_BRACKETED = re.compile(r"[(\[]([^(\[]{1,20})[)\]]$")
+_VOLTAGE = re.compile(r"[\s_]([uµμm]?v(?:[\s_*·]?[uµμm]?s)?)$", re.IGNORECASE)
 _LONGEST = 200
 
 
@@ -66,6 +69,19 @@ class Header:
 def names_a_measure(header: str) -> bool:
     """Whether it ends in a voltage, or in a measure of EMG such as `_auc`."""
     return re.search(rf"{_MEASURE}\s*$", re.sub(r"[()\[\]]", " ", header[:_LONGEST]), re.IGNORECASE) is not None
+
+
+def split_unit(header: str) -> tuple[str, str]:
+    """A response's name, and its unit if the header gives one: in brackets or, for a voltage, as its last words.
+
+    The letter of `Muscle (A)` or of `site N` is no unit.
+    """
+    header = header[:_LONGEST].strip()
+    if (found := _BRACKETED.search(header)) and is_known(unit := found[1]) and unit_named(unit) not in ("A", "m", "s"):
+        return header[: found.start()].strip(" _") or header, unit_named(unit)
+    if (found := _VOLTAGE.search(header)) and any(factor(unit := found[1].replace("_", ""), v) for v in ("V", "V*s")):
+        return header, unit_named(unit)
+    return header, ""
 
 
 def headers_for(name: str, headers: Collection[str]) -> list[str]:

@@ -1,14 +1,16 @@
 """A table of trials, and the steps that read it."""
 
+import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from safeopt_devices.signal_units import factor, unit_named
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.space import Floats
 from safeopt_hil.study import size, source
@@ -16,7 +18,7 @@ from safeopt_hil.study.axes import NUMERIC_AXES
 from safeopt_hil.study.problems import Problem, folded, hint
 from safeopt_hil.study.tables.cells import Cells
 from safeopt_hil.study.tables.files import read_sheet
-from safeopt_hil.study.tables.headers import LABEL_WORDS, Header, headers_for
+from safeopt_hil.study.tables.headers import LABEL_WORDS, Header, headers_for, split_unit
 from safeopt_hil.study.tables.uses import GROUP, SIGNAL, Use, Uses, columns_file
 
 MOST_COLUMNS = 1000
@@ -30,6 +32,7 @@ class Table:
         numbers: Those of amplitude (always there), pulse_width, frequency, pulses and gap, in µA, µs and Hz.
         labels: Those of electrode, polarity and subject, and under its header each other column that separates curves.
         signals: The responses, by header; NaN where a cell is empty.
+        units: The unit of each response, by header; empty if the table does not say.
         uses: How each column of the file was used, by header.
         discarded: How many trials were left out because their status says that they do not count.
     """
@@ -38,6 +41,7 @@ class Table:
     numbers: dict[str, Floats]
     labels: dict[str, tuple[str, ...]]
     signals: dict[str, Floats]
+    units: dict[str, str]
     uses: dict[str, Use]
     discarded: int
 
@@ -50,6 +54,15 @@ class Table:
         if len(alike) != 1:
             raise InputError(f"{self.name} has no one column for {signal}. {hint(signal, alike or self.signals)}")
         return alike[0]
+
+    def in_unit(self, header: str, unit: str) -> "Table":
+        """With this response converted, if both units are known. Raises InputError if they are not alike."""
+        if not (unit and (own := self.units[header])):
+            return self
+        if (by := factor(own, unit)) is None:
+            raise InputError(f"{self.name} has {header} in {own}, which cannot be turned into {unit}. Check the unit.")
+        signals = self.signals | {header: by * self.signals[header]}
+        return replace(self, signals=signals, units=self.units | {header: unit})
 
     def describe(self, used: Collection[str]) -> list[str]:
         """A sentence for each use, with its columns. `used` holds the headers of the signals that were wanted."""
@@ -93,7 +106,21 @@ def read_trials(
     readings = {header: cells.readings(header) for header in uses.having(SIGNAL)}
     if not readings:
         raise InputError(f"{file} has no column of responses. Add one for each muscle, with a number for each trial.")
-    return Table(str(file), numbers, labels, readings, uses.of, cells.discarded)
+    of_run = _units_of_run(file)
+    units = {header: of_run.get(header) or split_unit(header)[1] for header in readings}
+    return Table(str(file), numbers, labels, readings, units, uses.of, cells.discarded)
+
+
+def _units_of_run(table: Path) -> dict[str, str]:
+    """A run's trials.csv names its columns by signal alone. Their units are in the summary beside it."""
+    summary = table.parent / "summary.json"
+    if not (table.stem.startswith("trials") and summary.is_file()):
+        return {}
+    try:
+        units = json.loads(source.read_text(summary, size.FILE_BYTES)).get("units", {})
+        return {signal: unit_named(unit) for signal, unit in units.items()}
+    except (ValueError, AttributeError):
+        raise InputError(f"{summary} is damaged. `safeopt-hil report` writes it again.") from None
 
 
 def _header_score(named: Collection[str], row: Sequence[str]) -> int:
