@@ -130,7 +130,7 @@ def test_weights_and_several_constraints_in_both_directions(out):
     floor = {"at_least": 0.5, "noise": {"floor": 0.02}, "slopes": {"amplitude": "0.02 per 5 uA"}}
     constraints = study_dict()["constraints"] | {"posture": floor}
     sensors = [{"driver": "line"}, {"driver": "prompt", "signals": {"posture": {"from": 0, "to": 1}}}]
-    report = run(out, objective={"weights": {"leg": 1, "arm": -0.5}}, constraints=constraints, sensor=sensors)
+    report = run(out, 60, objective={"weights": {"leg": 1, "arm": -0.5}}, constraints=constraints, sensor=sensors)
     panels = report.plot_result().axes
     assert [axes.get_ylabel() for axes in panels] == ["objective", "trunk", "posture"]
     best = report.summary["best"]["electrode"]
