@@ -47,8 +47,11 @@ class Host:
 
     def wait(self, seconds: float) -> None:
         """Let at least this much time pass, staying ready to stop."""
-        end = self.clock.now() + seconds
-        self.idle()
+        self.sleep_until(self.clock.now() + seconds, self.idle)
+
+    def sleep_until(self, end: float, idle: Callable[[], None] = lambda: None) -> None:
+        """Wait for this time on the clock, calling `idle` first and then every POLL_S."""
+        idle()
         while (left := end - self.clock.now()) > 0:
             self.clock.sleep(min(max(left, 1e-6), POLL_S))
-            self.idle()
+            idle()

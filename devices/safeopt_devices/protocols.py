@@ -197,7 +197,11 @@ class Sensor(Protocol):
 
 
 class Router(Protocol):
-    """Connects a stimulator's channel to one of several electrodes."""
+    """Connects a stimulator's channel to one of several electrodes.
+
+    One that others can switch may also offer `confirm()`. That is called just before and just after each train, and
+    raises DeviceError unless the selected electrode is still connected.
+    """
 
     def open(self) -> Identity:
         """Connect."""

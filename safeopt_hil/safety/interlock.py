@@ -96,9 +96,11 @@ class Interlock:
             assert trial.train is not None
             self._prepare(trial.number, trial.index, trial.train)
             self._wait_until(trial.start_s)
+            self._confirm_route()
             firing = Firing(run.aside(lambda: supervisor.permit(trial.index, purpose, run.now_s())))
             run.intend(firing)
             self._fire(firing, trial.train)
+            self._confirm_route()
             self._read(firing)
         except Refused:
             raise
@@ -145,6 +147,11 @@ class Interlock:
         while self._run.paused():
             time.sleep(POLL_S)  # a person's time, also on a virtual clock
             self._host.idle()
+
+    def _confirm_route(self) -> None:
+        """A router that others can switch is asked again after the rest, and before the train's readings count."""
+        if (confirm := getattr(self._rig.router, "confirm", None)) is not None:
+            confirm()
 
     def _fire(self, firing: Firing, train: Train) -> None:
         if self._supervisor.owed != firing.permit.trial:

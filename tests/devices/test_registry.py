@@ -23,7 +23,7 @@ def plug_in(tmp_path, monkeypatch):
 def test_a_plug_in_is_found_beside_our_own_drivers(plug_in):
     plug_in("acme = acme_stim:Config")
     assert registry.find("stimulator", "acme").__module__ == "acme_stim"
-    with pytest.raises(ValueError, match="acme, pulsepal, rehastim2, stimjim, text"):
+    with pytest.raises(ValueError, match=r"acme, .*pulsepal, rehastim2, stimjim, text"):
         registry.find("stimulator", "acne")
 
 

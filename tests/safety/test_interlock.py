@@ -36,6 +36,22 @@ def test_a_train_is_routed_programmed_armed_rested_journalled_fired_and_read_in_
     assert gate.asides == 2
 
 
+def test_a_router_that_can_is_asked_to_confirm_after_the_rest_and_before_the_readings():
+    gate, times = Gate(), []
+    gate.router.confirm = lambda: (gate.calls.append("confirm"), times.append(gate.now_s()))
+    gate.lock.deliver(at(200), "search")
+    assert gate.calls[3:] == ["confirm", "intent", "stimulator.fire", "confirm", "sensor.read"]
+    assert times[0] == pytest.approx(1.001, abs=1e-5)
+
+
+def test_a_route_that_changed_during_the_rest_fires_nothing():
+    gate = Gate()
+    gate.router.confirm = raising(DeviceError("Switched."))
+    with pytest.raises(DeviceError, match="Switched"):
+        gate.lock.deliver(at(200), "search")
+    assert gate.calls[3:] == TEARDOWN
+
+
 def test_at_rest_every_instrument_is_armed_then_read_once_and_no_person_is_asked():
     heard = []
     person, second = Sensor(heard, "person"), Sensor([], "second")

@@ -1,1 +1,1 @@
-"""The Sanworks Pulse Pal 2, driving a stimulus isolator."""
+"""The Sanworks Pulse Pal 2 or 3, driving a stimulus isolator."""

@@ -1,4 +1,4 @@
-"""The Pulse Pal 2's messages. No I/O.
+"""The Pulse Pal's messages, as of firmware builds 20 and 21. No I/O.
 
 A message is d5, an op and a fixed payload of little-endian integers. Nothing carries a length or a checksum.
 """
@@ -20,8 +20,6 @@ MAX_STEPS = 2047
 CODES_PER_STEP = 16
 ZERO_VOLTS = 32768
 FIRST_PULSE_PAL_2_BUILD = 20
-LAST_KNOWN_BUILD = 21
-"""Build 22 answers a save, so every later reply would be read one byte late."""
 FILE_BYTES = 178
 HANDSHAKE_REPLY_BYTES = 5
 """K, then the firmware's build number."""
@@ -51,10 +49,14 @@ class Output:
     duration: int = 0
     first: int = ZERO_VOLTS
     second: int = ZERO_VOLTS
+    asymmetry: int = 1
+    biphasic: bool = True
 
     def times(self) -> bytes:
         """Phase 1, gap, phase 2, interval, no burst length or interval, duration and no delay."""
-        return struct.pack("<8I", self.width, self.gap, self.width, self.interval, 0, 0, self.duration, 0)
+        return struct.pack(
+            "<8I", self.width, self.gap, self.asymmetry * self.width, self.interval, 0, 0, self.duration, 0
+        )
 
     def levels(self) -> bytes:
         return struct.pack("<3H", self.first, self.second, ZERO_VOLTS)
@@ -62,7 +64,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Settings:
-    """All that the device holds: four biphasic outputs, with no custom train and no link to a trigger input."""
+    """All that the device holds: four outputs, with no custom train and no link to a trigger input."""
 
     outputs: tuple[Output, ...]
 
@@ -70,11 +72,13 @@ class Settings:
         """Op 73, which replaces every parameter and is answered with ACK."""
         times = b"".join(output.times() for output in self.outputs)
         levels = b"".join(output.levels() for output in self.outputs)
-        return b"\xd5\x49" + times + levels + b"\x01\x00\x00\x00" * len(OUTPUTS) + _NO_TRIGGERS
+        flags = b"".join(bytes([output.biphasic, 0, 0, 0]) for output in self.outputs)
+        return b"\xd5\x49" + times + levels + flags + _NO_TRIGGERS
 
     def file(self) -> bytes:
         """What SAVE and DUMP must bring back: the same values in another order."""
-        return b"".join(each.times() + b"\x01" + each.levels() + bytes(3) for each in self.outputs) + _NO_TRIGGERS
+        outputs = (each.times() + bytes([each.biphasic]) + each.levels() + bytes(3) for each in self.outputs)
+        return b"".join(outputs) + _NO_TRIGGERS
 
 
 QUIET = Settings((Output(),) * len(OUTPUTS))
@@ -90,9 +94,11 @@ def settings_for(train: Train, step_ua: Fraction) -> Settings:
     if duration * CYCLE_US > LONGEST_US:
         most = LONGEST_US // train.period_us
         raise TrainError(f"The Pulse Pal cannot time a train of over an hour. Nothing was sent. Use {most} pulses.")
-    swing = CODES_PER_STEP * round(train.amplitude_ua / step_ua) * (-1 if train.polarity == "cathodic" else 1)
+    weak_steps = round(train.amplitude_ua / (step_ua * train.asymmetry))
+    swing = CODES_PER_STEP * weak_steps * (-1 if train.polarity == "cathodic" else 1)
+    levels = ZERO_VOLTS + swing * train.asymmetry, ZERO_VOLTS - (0 if train.monophasic else swing)
     width, gap = train.width_us // CYCLE_US, train.gap_us // CYCLE_US
-    active = Output(width, gap, interval, duration, ZERO_VOLTS + swing, ZERO_VOLTS - swing)
+    active = Output(width, gap, interval, duration, *levels, train.asymmetry, not train.monophasic)
     return Settings(tuple(active if number == train.channel else Output() for number in OUTPUTS))
 
 
@@ -121,39 +127,41 @@ HALT = ABORT + b"".join(map(clear_loop, OUTPUTS)) + ABORT + HANDSHAKE
 def take_halted(buffer: bytearray) -> bytes | None:
     """Remove the replies to HALT, and the stale ones before them."""
     start = buffer.find(ACK * len(OUTPUTS) + b"K")
-    return None if start < 0 else _take(buffer, start + len(OUTPUTS) + HANDSHAKE_REPLY_BYTES)
+    return None if start < 0 else take(buffer, start + len(OUTPUTS) + HANDSHAKE_REPLY_BYTES)
 
 
 def take_build(buffer: bytearray) -> int | None:
     """Remove the reply to HANDSHAKE, and give the firmware's build number."""
     if buffer and not buffer.startswith(b"K"):
         raise ProtocolError(f"{bytes(buffer[:20])!r} is not a Pulse Pal's handshake. Check the port in the study.")
-    reply = _take(buffer, HANDSHAKE_REPLY_BYTES)
+    reply = take(buffer, HANDSHAKE_REPLY_BYTES)
     return None if reply is None else int.from_bytes(reply[1:], "little")
 
 
-def take_ack(buffer: bytearray) -> bytes | None:
-    """Remove an ACK, which says only that a message was parsed."""
-    if buffer and not buffer.startswith(ACK):
+def take_ack(buffer: bytearray, count: int = 1) -> bytes | None:
+    """Remove this many ACKs. Each says only that a message was parsed."""
+    if wrong := buffer[:count].replace(ACK, b""):
+        cause = "It has rejected a value" if wrong[0] == 0 else "It has restarted"
         raise ProtocolError(
-            f"The Pulse Pal answered {bytes(buffer[:20])!r} in place of 01. It has restarted, or a byte was damaged."
+            f"The Pulse Pal answered {bytes(buffer[:20])!r} in place of 01. {cause}, or a byte was damaged."
         )
-    return _take(buffer, 1)
+    return take(buffer, count)
 
 
 def take_file(buffer: bytearray) -> bytes | None:
     """Remove the reply to DUMP."""
-    return _take(buffer, FILE_BYTES)
+    return take(buffer, FILE_BYTES)
 
 
 def take_quiet(buffer: bytearray) -> bytes | None:
     """Remove the ACK of the QUIET settings and their read-back, and the stale replies before them."""
     replies = ACK + QUIET.file()
     start = buffer.find(replies)
-    return None if start < 0 else _take(buffer, start + len(replies))
+    return None if start < 0 else take(buffer, start + len(replies))
 
 
-def _take(buffer: bytearray, count: int) -> bytes | None:
+def take(buffer: bytearray, count: int) -> bytes | None:
+    """Remove this many bytes, once they have all come."""
     if len(buffer) < count:
         return None
     reply = bytes(buffer[:count])

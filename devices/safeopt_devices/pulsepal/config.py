@@ -8,9 +8,18 @@ from safeopt_devices.capabilities import Capabilities, Steps
 from safeopt_devices.config import Baud, Section, StimulatorConfig
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Stimulator
-from safeopt_devices.pulsepal.codec import CYCLE_US, LONGEST_US, MAX_STEPS, OUTPUTS, SHORTEST_PHASE_US, STEP_V
+from safeopt_devices.pulsepal import codec22
+from safeopt_devices.pulsepal.codec import (
+    CYCLE_US,
+    FIRST_PULSE_PAL_2_BUILD,
+    LONGEST_US,
+    MAX_STEPS,
+    OUTPUTS,
+    SHORTEST_PHASE_US,
+    STEP_V,
+)
 from safeopt_devices.pulsepal.driver import PulsePal
-from safeopt_devices.units import Microamps, MicroampsPerVolt
+from safeopt_devices.units import Microamps, MicroampsPerVolt, Whole
 
 BOOTLOADER_BAUD = 1200
 
@@ -43,9 +52,13 @@ class Isolator(Section):
 
 
 class PulsePalConfig(StimulatorConfig):
-    """Channels are the outputs 1 to 4. The device ignores `baud`, except that 1200 starts its bootloader."""
+    """Channels are the outputs 1 to 4. The device ignores `baud`, except that 1200 starts its bootloader.
+
+    If `firmware` is given, any other build is refused, and the virtual bench emulates that one.
+    """
 
     driver: str = "pulsepal"
+    firmware: Whole | None = Field(default=None, ge=FIRST_PULSE_PAL_2_BUILD, le=codec22.BUILD)
     isolator: Isolator
     baud: Baud = 115200
 
@@ -65,7 +78,10 @@ class PulsePalConfig(StimulatorConfig):
             period_us=Steps(2 * SHORTEST_PHASE_US + CYCLE_US, LONGEST_US, CYCLE_US),
             pulses=Steps(1, LONGEST_US // (2 * SHORTEST_PHASE_US)),
             measures_current=False,
+            monophasic=True,
+            asymmetry=Steps(2, 10),
+            phase_step_ua=self.isolator.step_ua,
         )
 
     def build(self, host: Host) -> Stimulator:
-        return PulsePal(host, self.port, self.baud, self.capabilities(), self.isolator.step_ua)
+        return PulsePal(host, self.port, self.baud, self.capabilities(), self.isolator.step_ua, self.firmware)

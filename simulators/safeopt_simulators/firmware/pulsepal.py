@@ -23,7 +23,6 @@ from safeopt_simulators.firmware.pulsepal_output import (
 )
 
 CHANNELS = (1, 2, 3, 4)
-MESSAGE_TIMEOUT_CYCLES = 10_000
 JOYSTICK_CYCLES = 20_000
 # These two were never measured on a unit.
 CARD_CYCLES = 20
@@ -33,11 +32,11 @@ MESSAGE_START, FILE_BYTES = 0xD5, 178
 HANDSHAKE, SET_ALL, SET_ONE, CUSTOM_1, CUSTOM_2, FIRE, DISPLAY, HOLD, ABORT, DISCONNECT, LOOP = range(72, 83)
 DUMP, WRITE_PIN, READ_PIN, CLIENT_NAME, USE_CARD = 85, 86, 87, 89, 90
 
-_TIMES = range(4, 12)  # the parameter codes from WIDTH_1 to DELAY
-_LEVELS = (2, 3, 17)  # LEVEL_1, LEVEL_2 and RESTING
-_FLAGS = (1, 14, 15, 16)  # BIPHASIC, then the three settings of a custom train
-_FORMATS = dict.fromkeys(_TIMES, "I") | dict.fromkeys(_LEVELS, "H")
-_FORMATS |= dict.fromkeys((*_FLAGS, LINK_1, LINK_2, TRIGGER_MODE), "B")
+TIMES = range(4, 12)  # the parameter codes from WIDTH_1 to DELAY
+LEVELS = (2, 3, 17)  # LEVEL_1, LEVEL_2 and RESTING
+FLAGS = (1, 14, 15, 16)  # BIPHASIC, then the three settings of a custom train
+FORMATS = dict.fromkeys(TIMES, "I") | dict.fromkeys(LEVELS, "H")
+FORMATS |= dict.fromkeys((*FLAGS, LINK_1, LINK_2, TRIGGER_MODE), "B")
 _PAYLOAD_BYTES = {SET_ALL: FILE_BYTES, FIRE: 1, HOLD: 3, LOOP: 2, WRITE_PIN: 2, READ_PIN: 1, CLIENT_NAME: 6}
 _DEFAULT_FILE = b"default.pps"
 
@@ -46,12 +45,12 @@ def _each_output(*codes: int) -> list[tuple[int, int]]:
     return [(code, channel) for channel in CHANNELS for code in codes]
 
 
-class _Layout:
+class Layout:
     """An order in which all parameters are sent or stored."""
 
     def __init__(self, *groups: Iterable[tuple[int, int]]) -> None:
         self._keys = [key for group in groups for key in group]
-        self._struct = struct.Struct("<" + "".join(_FORMATS[code] for code, _ in self._keys))
+        self._struct = struct.Struct("<" + "".join(FORMATS.get(code, "B") for code, _ in self._keys))
 
     def read(self, block: bytes) -> Parameters:
         return dict(zip(self._keys, self._struct.unpack(block), strict=True))
@@ -60,41 +59,33 @@ class _Layout:
         return self._struct.pack(*map(values.__getitem__, self._keys))
 
 
-_WIRE = _Layout(
-    _each_output(*_TIMES),
-    _each_output(*_LEVELS),
-    _each_output(*_FLAGS),
+WIRE = Layout(
+    _each_output(*TIMES),
+    _each_output(*LEVELS),
+    _each_output(*FLAGS),
     _each_output(LINK_1),
     _each_output(LINK_2),
     [(TRIGGER_MODE, 1), (TRIGGER_MODE, 2)],
 )
-_FILE = _Layout(
-    _each_output(*_TIMES, _FLAGS[0], *_LEVELS, *_FLAGS[1:]),
+_FILE = Layout(
+    _each_output(*TIMES, FLAGS[0], *LEVELS, *FLAGS[1:]),
     [(TRIGGER_MODE, 1), *_each_output(LINK_1)],
     [(TRIGGER_MODE, 2), *_each_output(LINK_2)],
 )
 _FACTORY_VALUES = {2: 49152, 3: 16384, 4: 2, 5: 2, 6: 2, 7: 20, 10: 20000, LINK_1: 1, 17: ZERO_VOLTS}
-_FACTORY = {key: _FACTORY_VALUES.get(key[0], 0) for key in _WIRE.read(bytes(FILE_BYTES))}
-
-
-def _message_bytes(start: bytes | bytearray) -> int:
-    """The length of the message that starts with these bytes. It can grow as more of them arrive."""
-    if start[0] != MESSAGE_START:
-        return 1
-    op, first, second = bytes(start[1:4]).ljust(3, b"\0")
-    if op == SET_ONE:
-        return 4 + struct.calcsize("<" + _FORMATS.get(first, ""))
-    if op in (CUSTOM_1, CUSTOM_2):
-        return 6 + 6 * min(int.from_bytes(start[2:6], "little"), 5000)
-    return {DISPLAY: 3 + first, USE_CARD: 4 + second}.get(op, 2 + _PAYLOAD_BYTES.get(op, 0))
+_FACTORY = {key: _FACTORY_VALUES.get(key[0], 0) for key in WIRE.read(bytes(FILE_BYTES))}
 
 
 class PulsePalEmulator(Emulator):
     """Changing `live` stands for an edit by joystick. `failed` is the COMM. FAILURE screen: every byte is ignored."""
 
+    message_timeout_cycles = 10_000
+    reads_in_timer = True
+    """Whether every output is frozen while the rest of a message is awaited."""
+
     def __init__(self, config: PulsePalConfig) -> None:
         super().__init__()
-        self.build = 21
+        self.build = config.firmware or 21
         self.live = dict(_FACTORY)
         self.card = {_DEFAULT_FILE: _FILE.write(_FACTORY)}
         self.failed = False
@@ -162,6 +153,17 @@ class PulsePalEmulator(Emulator):
         for output in self.outputs:
             output.abort(self.now_us // CYCLE_US)
 
+    def _message_bytes(self, start: bytes | bytearray) -> int:
+        """The length of the message that starts with these bytes. It can grow as more of them arrive."""
+        if start[0] != MESSAGE_START:
+            return 1
+        op, first, second = bytes(start[1:4]).ljust(3, b"\0")
+        if op == SET_ONE:
+            return 4 + struct.calcsize("<" + FORMATS.get(first, ""))
+        if op in (CUSTOM_1, CUSTOM_2):
+            return 6 + 6 * min(int.from_bytes(start[2:6], "little"), 5000)
+        return {DISPLAY: 3 + first, USE_CARD: 4 + second}.get(op, 2 + _PAYLOAD_BYTES.get(op, 0))
+
     def _reset_link(self, file: bytes) -> None:
         self._inbox.clear()
         self._file, self._waiting_since, self.failed = file, None, False
@@ -172,11 +174,13 @@ class PulsePalEmulator(Emulator):
     def _next_cycle(self) -> float:
         if self.failed:
             return NEVER
-        if self._waiting_since is not None and len(self._inbox) < _message_bytes(self._inbox):
-            return NEVER if self._inbox[1:2] == bytes([USE_CARD]) else self._waiting_since + MESSAGE_TIMEOUT_CYCLES
-        if self._inbox:
-            return self._coming_cycle()
         due = NEVER
+        if self._waiting_since is not None and len(self._inbox) < self._message_bytes(self._inbox):
+            due = self._waiting_since + self.message_timeout_cycles
+            if self.reads_in_timer:
+                return NEVER if self._inbox[1:2] == bytes([USE_CARD]) else due
+        elif self._inbox:
+            return self._coming_cycle()
         for output in self.outputs:
             if output.scheduled or (output.pending and not output.running):
                 return self._coming_cycle()
@@ -185,13 +189,13 @@ class PulsePalEmulator(Emulator):
         return due
 
     def _run_cycle(self) -> None:
-        if self._waiting_since is None:
+        if self._waiting_since is None or not self.reads_in_timer:
             for output in self.outputs:
                 while output.running and output.next_cycle <= self._cycle:
                     output.step(self._cycle)
                 output.pending |= output.scheduled
                 output.scheduled = False
-        if self._inbox and not self._serve():
+        if self._inbox and not self._serve() and (self.reads_in_timer or self.failed):
             return
         for output in self.outputs:
             if output.pending and not output.running:
@@ -200,17 +204,18 @@ class PulsePalEmulator(Emulator):
                 output.start(self._cycle, self._bursts)
 
     def _serve(self) -> bool:
-        """Handle one message. False if the firmware is stuck, with every output frozen where it is."""
-        size = _message_bytes(self._inbox)
+        """Handle one message. False if the firmware is waiting for the rest of it, or has given up."""
+        size = self._message_bytes(self._inbox)
         if len(self._inbox) < size:
             if self._waiting_since is None:
                 self._waiting_since = self._cycle
+            if self._cycle < self._waiting_since + self.message_timeout_cycles:
                 return False
             self.failed = True
         message = bytes(self._inbox[:size]).ljust(size, b"\0")
         del self._inbox[:size]
         if self._waiting_since is not None:
-            self._stall(self._cycle - self._waiting_since)
+            self._stall((self._cycle - self._waiting_since) * self.reads_in_timer)
             self._waiting_since = None
         if size > 1:
             self.outbox += self._handle(message[1], message[2:])
@@ -230,7 +235,7 @@ class PulsePalEmulator(Emulator):
         if op == READ_PIN:
             return b"\x00"
         if op == SET_ALL:
-            self.live.update(_WIRE.read(payload))
+            self.live.update(WIRE.read(payload))
         elif op == SET_ONE:
             self._set(payload[0], payload[1], int.from_bytes(payload[2:], "little"))
         elif op == FIRE:
@@ -246,7 +251,7 @@ class PulsePalEmulator(Emulator):
     def _set(self, code: int, channel: int, value: int) -> None:
         if (code, channel) in self.live:
             self.live[code, channel] = value
-        elif code in _FORMATS:
+        elif code in FORMATS:
             self.memory_overwritten = True
 
     def _command_output(self, op: int, channel: int, value: int) -> None:
@@ -269,7 +274,7 @@ class PulsePalEmulator(Emulator):
         if action == 1:
             self.card[name] = _FILE.write(self.live)
         elif action == 2 and self._load():
-            return _WIRE.write(self.live)
+            return WIRE.write(self.live)
         elif action == 3:
             self.card.pop(name, None)
         return b""

@@ -1,0 +1,1 @@
+"""The Digitimer D188 electrode selector, through its maker's library."""

@@ -1,0 +1,1 @@
+"""The Digitimer DS8R, through its maker's library."""
