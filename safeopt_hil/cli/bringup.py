@@ -12,9 +12,10 @@ import click
 
 from safeopt_hil.cli.options import PATH, router_port_option, stimulator_port_option
 from safeopt_hil.domain.errors import InputError
-from safeopt_hil.domain.formatting import current
+from safeopt_hil.domain.formatting import count, current
 
 if TYPE_CHECKING:
+    from safeopt_devices.protocols import Train
     from safeopt_hil.domain.records import Ports
     from safeopt_hil.domain.study import Study
     from safeopt_hil.runs.backends import Connection
@@ -82,7 +83,9 @@ def _bring_up(study: Study, connection: Connection, electrodes: tuple[str, ...],
 
     settings, console = choose_settings(study, electrodes), ConsoleOperator()
     bringup = DummyLoad(study, connection.rig, connection.host, settings)
-    places = dict.fromkeys(_place(name, study.channels[name]) for name in map(study.space.electrode_of, settings))
+    places = dict.fromkeys(_place(study.space.electrode_of(index), train_for(study, index)) for index in settings)
+    if study.contact_channels:
+        places = {f"each of channels {', '.join(map(str, study.contact_channels.values()))}, to the return": None}
     top_ua = max(train_for(study, index).amplitude_ua for index in settings)
     console.say(
         f"Bring-up fires {len(settings)} trains, of up to {current(top_ua)}. NO READING CERTIFIES THEM.\n"
@@ -116,22 +119,36 @@ def _bring_up(study: Study, connection: Connection, electrodes: tuple[str, ...],
     click.echo(f"\nAll {len(shots)} trains were sent, and the output is off. {verdict}")
 
 
-def _place(electrode: str, channel: int) -> str:
-    return f"{electrode} (channel {channel})" if electrode else f"channel {channel}"
+def _place(electrode: str, train: Train) -> str:
+    shares = [f"{each.percent:+d}% on channel {each.channel}" for each in train.contacts]
+    channels = ", ".join(shares) or f"channel {train.channel}"
+    return f"{electrode} ({channels})" if electrode else channels
 
 
 def _describe_shot(shot: Shot, load_ohm: int) -> str:
     train, delivery = shot.train, shot.delivery
-    volts = train.amplitude_ua * load_ohm / 1e6 * (-1 if train.polarity == "cathodic" else 1)
-    pulses = f"{train.pulses} pulses, {train.period_us / 1e3:.5g} ms apart" if train.pulses > 1 else "1 pulse"
+    pulses = count(train.pulses, "burst" if train.burst > 1 else "pulse")
+    pulses += f", {train.period_us / 1e3:.5g} ms apart" if train.pulses > 1 else ""
     reported = [
         "no measurement of the current" if delivery.current_ua is None else current(round(delivery.current_ua)),
         "no count" if delivery.pulses is None else f"a count of {delivery.pulses}",
     ]
-    gap = f", 0 V for {train.gap_us} us" if train.gap_us else ""
     return (
-        f"\n{_place(shot.electrode, train.channel)}: {current(train.amplitude_ua)}, {pulses}\n"
+        f"\n{_place(shot.electrode, train)}: {current(train.amplitude_ua)}, {pulses}\n"
         f"  reported    {', '.join(reported)}\n"
         f"  timing      {shot.took_s * 1e3:.1f} ms with the link, for a train of {train.duration_us / 1e3:.1f} ms\n"
-        f"  on a scope  {volts:+.3g} V for {train.width_us} us{gap}, then {-volts:+.3g} V for {train.width_us} us"
+        f"  on a scope  {_on_a_scope(train, load_ohm)}"
     )
+
+
+def _on_a_scope(train: Train, load_ohm: int) -> str:
+    volts = train.amplitude_ua * load_ohm / 1e6 * (-1 if train.polarity == "cathodic" else 1)
+    gap = f", 0 V for {train.gap_us} us" if train.gap_us else ""
+    second = f"{gap}, then {-volts / train.asymmetry:+.3g} V for {train.width_us * train.asymmetry} us"
+    parts = [
+        f"{volts:+.3g} V for {train.width_us} us{', and no second phase' if train.monophasic else second}",
+        train.burst > 1 and f"{train.burst} times in each burst, {train.carrier_us} us apart",
+        train.ramp and f"rising evenly to that over the first {train.ramp}",
+        train.contacts and "on each channel, that times its share",
+    ]
+    return "; ".join(str(part) for part in parts if part)

@@ -166,8 +166,8 @@ class Limits(Frozen):
 
     @property
     def shannon_pc(self) -> float:
-        """Shannon's limit for the smallest contact."""
-        return self.shannon_at("")
+        """Shannon's limit where it is lowest."""
+        return min(map(self.shannon_at, self.areas_cm2 or [""]))
 
     def shannon_at(self, electrode: str) -> float:
         """The largest charge per phase by Shannon's rule: Q in µC is at most √(area · 10^k)."""

@@ -10,14 +10,14 @@ from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.records import Ports, Rest, Resume
-from safeopt_hil.domain.stimulus import train_for
+from safeopt_hil.domain.stimulus import contacts_of, train_for
 from safeopt_hil.domain.study import Study
 from safeopt_hil.engine import events
 from safeopt_hil.runs.run_clock import RunClock
 from safeopt_hil.safety.interlock import Firing, Interlock, Rig, Value
 from safeopt_hil.safety.supervisor import Supervisor
 from safeopt_hil.study.problems import listed
-from safeopt_hil.study.rig import extreme_settings
+from safeopt_hil.study.rig import corners_at
 
 PHRASE = "no subject"
 EARLY = 0.9
@@ -39,32 +39,25 @@ def choose_settings(study: Study, electrodes: Sequence[str] = ()) -> list[int]:
 
     With no electrodes given, the first on each channel is taken.
     """
-    space = study.space
-    corners = {index: train_for(study, index) for index in extreme_settings(study)}
-    first = study.space.electrode_of(next(iter(corners)))
-    chosen: list[int] = []
-    for polarity in dict.fromkeys(train.polarity for train in corners.values()):
-        trains = {
-            at: it for at, it in corners.items() if it.polarity == polarity and study.space.electrode_of(at) == first
-        }
-        chosen += [
-            max((key(it), at) for at, it in trains.items())[1] for key in (_weakest, _most_charge, _most_current)
-        ]
-    chosen = sorted(set(chosen), key=lambda at: corners[at].amplitude_ua)
     names = list(study.channels)
     if unknown := [name for name in electrodes if name not in names]:
         remedy = f"It has {listed(names, 16)}." if any(names) else "Leave out --electrode."
         raise InputError(f"The study has no electrode {unknown[0]!r}. {remedy}")
-    if "electrode" not in space.names:
-        return chosen
     on_channel: dict[int, str] = {}
-    for name, channel in study.channels.items():
-        on_channel.setdefault(channel, name)
-    return [
-        space.index({**space.setting(index), "electrode": name})
-        for name in dict.fromkeys(electrodes or on_channel.values())
-        for index in chosen
-    ]
+    for name, first in study.channels.items():
+        for channel in [each.channel for each in contacts_of(study, name)] or [first]:
+            on_channel.setdefault(channel, name)
+    return [index for name in dict.fromkeys(electrodes or on_channel.values()) for index in _extremes(study, name)]
+
+
+def _extremes(study: Study, electrode: str) -> list[int]:
+    corners = {index: train_for(study, index) for index in corners_at(study, electrode)}
+    chosen = {
+        max((key(train), index) for index, train in corners.items() if train.polarity == polarity)[1]
+        for polarity in {train.polarity for train in corners.values()}
+        for key in (_weakest, _most_charge, _most_current)
+    }
+    return sorted(chosen, key=lambda index: (corners[index].amplitude_ua, index))
 
 
 def _weakest(train: Train) -> tuple[int, ...]:

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from safeopt_devices.errors import DeviceError
+from safeopt_devices.errors import DeviceError, TrainError
 from safeopt_devices.host import Host
+from safeopt_devices.protocols import Train
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import Halted, InputError, SettingError
+from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
 from safeopt_hil.engine.history import Row
 from safeopt_hil.engine.verdict import verdict
@@ -49,13 +52,16 @@ def inherit(study: Study, folder: Path, is_simulated: bool) -> Inheritance:
     elif study.carry_over and verdict(earlier).kind == "in_doubt":
         text += " That run ended in doubt, so nothing is carried over."
     elif study.carry_over:
-        ceilings = _ceilings(study, rows)
+        reached = _ceilings(study, rows)
+        ceilings = [row.intent.setting for foot, row in reached.items() if _is_alike(study, foot, earlier.study, row)]
         text += f" {study.carry_over:.0%} of each of its {len(ceilings)} ceilings is taken to be safe."
+        if others := len(reached) - len(ceilings):
+            text += f" {others} more are not carried over, because today's train or contacts differ there."
     return Inheritance([*guides, r.Note(t=0.0, wall=0.0, text=text)], ceilings)
 
 
-def _ceilings(study: Study, rows: list[Row]) -> list[r.Values]:
-    """On each line of amplitudes: the highest that was delivered, below any that read past one of today's limits."""
+def _ceilings(study: Study, rows: list[Row]) -> dict[int, Row]:
+    """On each line of amplitudes, by its foot: the highest delivered, below any that read past a limit of today's."""
     lines: dict[int, dict[float, list[Row]]] = {}
     for row in rows:
         with suppress(SettingError):
@@ -65,8 +71,26 @@ def _ceilings(study: Study, rows: list[Row]) -> list[r.Values]:
     def is_within(same: list[Row]) -> bool:
         return all(each.excess(fmean(row.readings[each.signal] for row in same)) <= 0 for each in study.constraints)
 
-    within = (list(takewhile(is_within, (line[amplitude] for amplitude in sorted(line)))) for line in lines.values())
-    return [each[-1][0].intent.setting for each in within if each]
+    within = {foot: list(takewhile(is_within, map(line.__getitem__, sorted(line)))) for foot, line in lines.items()}
+    return {foot: each[-1][0] for foot, each in within.items() if each}
+
+
+def _is_alike(study: Study, foot: int, earlier: Study, row: Row) -> bool:
+    """Whether today's setting means that trial's stimulus, amplitude apart. The same names may mean a stronger one."""
+    try:
+        return row.train is not None and _stimulus(study, foot, train_for(study, foot)) == _stimulus(
+            earlier, row.index, row.train
+        )
+    except TrainError:
+        return False
+
+
+def _stimulus(study: Study, index: int, train: Train) -> tuple[object, ...]:
+    """A train without its amplitude and its wiring, and where it goes. A lone pulse has no period."""
+    electrode, array = study.space.electrode_of(index), study.space.array
+    period_us = train.period_us if train.pulses > 1 else train.pulse_us + 1
+    shape = replace(train, channel=0, contacts=(), amplitude_ua=0, period_us=period_us)
+    return shape, set(array.configurations[electrode]) if array else electrode
 
 
 def require_same_study(given: Study, stored: Study) -> None:

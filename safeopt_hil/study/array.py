@@ -42,8 +42,14 @@ def build_array(contacts: Mapping[str, PlacePart], places: Floats, typed: Any, k
 
 
 def check_certified_apart(study: Study) -> None:
-    """Refuse a slope between configurations: moving one contact can change a response in any way."""
-    for each in study.constraints if study.space.array else ():
+    """Refuse what would let one configuration certify another: moving a contact can change a response in any way."""
+    if study.space.array is None:
+        return
+    if study.limits and study.certificate != "measured":
+        raise Problem(
+            ("certificate",), "it trusts the GP, which would certify one configuration from another. Use measured"
+        )
+    for each in study.constraints:
         if "electrode" in each.slopes:
             raise Problem(
                 ("constraints", each.signal, "slopes", "electrode"),

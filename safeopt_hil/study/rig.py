@@ -85,7 +85,7 @@ def build_limits(part: LimitsPart, array: Array | None, routed: bool) -> Limits:
         part.amplitude,
         part.charge_per_phase,
         part.rest,
-        min(areas.values(), default=None),
+        part.contact_area or min(areas.values(), default=None),
         part.shannon_k,
         part.total_charge,
         part.duration,

@@ -19,9 +19,10 @@ class Fields:
     an anode beside the cathode raises the threshold, and keeps the field from spreading.
     """
 
-    def __init__(self, array: Array, rng: np.random.Generator) -> None:
+    def __init__(self, array: Array, rng: np.random.Generator, *, smooth: bool = False) -> None:
         self._rng = rng
-        depth, anodic_cost, self._own_sd = (rng.uniform(*each) for each in (DEPTH, ANODIC_COST, OWN_SD))
+        depth, anodic_cost, own_sd = (rng.uniform(*each) for each in (DEPTH, ANODIC_COST, OWN_SD))
+        self._own_sd = 0.0 if smooth else own_sd
         field = array.fields(depth)
         self._log_drives = np.log(np.maximum(np.maximum(field, -field / anodic_cost), 1e-100))
 

@@ -45,6 +45,7 @@ class SpinalCord(Subject):
         jump: A share by which thresholds fall at once, and the time in seconds at which they do.
         correlation: Between the log of a response's gain in one trial and in the next.
         as_recorded: Draws steepness and noise from the recordings' ranges, whatever the study declares.
+        smooth: Leaves out all that is one electrode's own, as a search that trusts a kernel assumes.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class SpinalCord(Subject):
         jump: tuple[float, float] = (0.0, 0.0),
         correlation: float = 0.0,
         as_recorded: bool = False,
+        smooth: bool = False,
     ) -> None:
         if not (0 < steepness < math.inf and 0 <= noise < math.inf and -math.inf < drift < 1 and seed >= 0):
             raise InputError("A simulated subject needs seed ≥ 0, steepness > 0, noise ≥ 0 and drift < 1.")
@@ -73,7 +75,7 @@ class SpinalCord(Subject):
         roles = roles_for(study)
         super().__init__(study, tuple(role.signal for role in roles), seed)
         rng = np.random.default_rng(seed)
-        cord = _Cord(study, rng, obey=not as_recorded)
+        cord = _Cord(study, rng, obey=not as_recorded, smooth=smooth)
         self._pools = [
             MotorPool(study, role, cord.anatomy(role), steepness=steepness, obey=not as_recorded) for role in roles
         ]
@@ -127,12 +129,13 @@ class SpinalCord(Subject):
 class _Cord:
     """What all of one subject's pools have in common."""
 
-    def __init__(self, study: Study, rng: np.random.Generator, *, obey: bool) -> None:
+    def __init__(self, study: Study, rng: np.random.Generator, *, obey: bool, smooth: bool) -> None:
         space = study.space
         self._space, self._rng, self._obey = space, rng, obey
         self.axis = space.axis("electrode") if "electrode" in space.names else None
         self._sloped = obey and any("electrode" in each.slopes for each in study.constraints)
-        self._array = ElectrodeArray(self.axis, rng, smooth=self._sloped)
+        self._array = ElectrodeArray(self.axis, rng, smooth=smooth or self._sloped)
+        self._steepness_sd = 0.0 if smooth else STEEPNESS_SD
         bottom, top = _log_range(study)
         span = top - bottom
         self._threshold_scale = min(span / FULL_SPAN, 1.0) if span else 1.0
@@ -144,7 +147,7 @@ class _Cord:
         self._steepness = _log_uniform(rng, *STEEPNESS)
         self._shared = self._array.draw()
         self._centre -= self._threshold_scale * waveform_shift(study.waveform)
-        self._fields = Fields(space.array, rng) if space.array else None
+        self._fields = Fields(space.array, rng, smooth=smooth) if space.array else None
 
     def anatomy(self, role: Role) -> Anatomy:
         rng, array = self._rng, self._array
@@ -162,7 +165,7 @@ class _Cord:
         if self._sloped:
             gradient = a * shared_gradient + b * own_gradient
             slopes = array.slope(thresholds, gradient), array.slope(losses, MAX_PLATEAU_LOSS / 2 * depth_gradient)
-        steepness = np.clip(self._steepness * np.exp(rng.normal(0, STEEPNESS_SD, count)), FLATTEST, STEEPEST)
+        steepness = np.clip(self._steepness * np.exp(rng.normal(0, self._steepness_sd, count)), FLATTEST, STEEPEST)
         worsens = {name for each in role.constraints for name in each.worsens_with} if self._obey else set()
         effects = {
             axis.name: draw_effect(axis, rng, rising=axis.name in worsens)

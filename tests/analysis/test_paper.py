@@ -64,12 +64,12 @@ def test_the_synthetic_table_has_every_function():
     assert [row[0] for row in rows] == [7, 7, 7, 8, 8, 8, 9, 9, 9]
 
 
-def test_the_fitted_kernel_finds_which_features_matter():
+def test_the_fitted_kernel_finds_the_lengthscale_and_the_noise():
     rng = np.random.default_rng(0)
-    points = np.array(list(spinal.PAIRS.values()), dtype=float)
-    model = spinal.fit_model(points, np.sin(1.5 * points[:, 2]) + rng.normal(0, 0.05, len(points)))
-    lengthscales = model["lengthscales"]["electrode"]
-    assert lengthscales.pop(2) < 2 < 10 < min(lengthscales)
+    points = rng.uniform(0, 3, (130, 2))
+    kernel = np.exp(-np.square(points[:, None] - points).sum(axis=2) / (2 * 0.7**2))
+    model = spinal.fit_model(points, rng.multivariate_normal(np.zeros(130), kernel + 0.05**2 * np.eye(130)))
+    assert model["lengthscales"]["electrode"] == pytest.approx(0.7, rel=0.2)
     assert model["noise"] == pytest.approx(0.05, rel=0.2)
 
 

@@ -110,3 +110,34 @@ def test_an_invalid_trial_earns_no_step():
 
 def test_a_seed_earns_a_step_and_every_electrode_may_have_the_amplitude_of_the_lowest_seed():
     assert stepped([1, 4]).snapshot.highest == (5, 1)
+
+
+def test_net_charge_is_what_monophasic_trains_leave_and_by_default_none_may_be_left():
+    limits, lopsided = replace(WIDE, net_charge_pc=100_000), replace(train(100, pulses=3), monophasic=True)
+    assert Usage(5, net_pc=7).after(lopsided, 0.0).after(train(1), 0.0).net_pc == 60_007
+    for left in (39_999, 40_000):
+        require_totals(limits, lopsided, Usage(10**9, net_pc=left), 0.0)
+    with pytest.raises(Refused, match=r"^100001 pC would pass the net_charge limit of 100000 pC\.$") as refusal:
+        require_totals(limits, lopsided, Usage(net_pc=40_001), 0.0)
+    assert refusal.value.reason == Reason.NET_CHARGE
+    with pytest.raises(Refused, match="net_charge"):
+        require_totals(WIDE, replace(train(1, 1), monophasic=True), Usage(), 0.0)
+
+
+def test_a_monophasic_burst_is_one_phase():
+    limits, burst = replace(WIDE, charge_per_phase_pc=100_000), {"burst": 2, "carrier_us": 500}
+    require_pulse(limits, replace(train(500), **burst))
+    require_pulse(limits, replace(train(250), monophasic=True, **burst))
+    with pytest.raises(Refused, match="charge_per_phase"):
+        require_pulse(limits, replace(train(251), monophasic=True, **burst))
+
+
+def test_each_configuration_has_its_own_limit_by_shannons_rule():
+    limits = replace(WIDE, contact_area_cm2=1e-6, shannon_k=2, areas_cm2={"A": 1e-4, "B": 1.0})
+    run = Run(limits=limits)
+    assert run.supervisor.check(0, "search", 100.0).index == 0
+    require_pulse(limits, train(500), "A")
+    require_pulse(limits, train(501), "B")
+    for electrode in ("A", "unknown"):
+        with pytest.raises(Refused, match="shannon_k"):
+            require_pulse(limits, train(501), electrode)

@@ -17,29 +17,28 @@ from safeopt_hil.analysis.parallel import in_parallel
 from safeopt_hil.analysis.results import paragraph
 from safeopt_hil.domain.space import Floats, Value
 from safeopt_hil.domain.study import Study
+from safeopt_hil.model.defaults import excitation
 from safeopt_hil.study.loader import load_study
 from safeopt_simulators.spinal import SpinalCord
 from safeopt_simulators.subject import Subject
 
 ROWS, COLUMNS = 4, 3
-PAIRS = {
-    f"{'ABC'[cathode[1]]}{cathode[0] + 1}- {'ABC'[anode[1]]}{anode[0] + 1}+": [*cathode, *anode]
-    for cathode, anode in itertools.permutations(itertools.product(range(ROWS), range(COLUMNS)), 2)
-}
+CONTACTS = {f"{'ABC'[column]}{row + 1}": [row, column] for row in range(ROWS) for column in range(COLUMNS)}
+PAIRS = [f"{cathode}:{anode}" for cathode, anode in itertools.permutations(CONTACTS, 2)]
 MUSCLE = "tibialis"
 PILOT_REPEATS = 2
 SWEEP = {"from": "100 uA", "to": "600 uA", "step": "19%"}
-SMOOTH = 1000
-"""Any slope across electrodes makes the simulator's maps smooth. One this large does not also flatten them."""
 
 
 class Activity(Subject):
     """The muscle's mean response over one sweep of amplitudes. At any one amplitude, most pairs give all or nothing."""
 
     def __init__(self, seed: int) -> None:
-        study = _study({"amplitude": SWEEP}, {"at_least": 0, "noise": NOISE, "slopes": {"electrode": SMOOTH}})
+        study = _study({"amplitude": SWEEP}, {"at_least": 0, "noise": NOISE})
         super().__init__(study, (MUSCLE,), seed)
-        self._cord = SpinalCord(study, seed)
+        self._cord = SpinalCord(study, seed, smooth=True)
+        assert study.space.array is not None
+        self.array = study.space.array
         self._amplitudes = study.space.axis("amplitude").values
 
     def truth(self, time_s: float = 0.0) -> dict[str, Floats]:
@@ -56,8 +55,8 @@ class Activity(Subject):
 def _study(axes: Mapping[str, Any], constraint: Mapping[str, Any], start: int = 0, **keys: Any) -> Study:
     return load_study(
         {
-            "space": {"electrode": {"options": PAIRS}, **axes},
-            "seeds": [{"electrode": list(PAIRS)[start], **dict.fromkeys(axes, "all")}],
+            "space": {"electrode": {"contacts": CONTACTS, "configurations": "bipolar"}, **axes},
+            "seeds": [{"electrode": PAIRS[start], **dict.fromkeys(axes, "all")}],
             "objective": {"maximize": MUSCLE, "scale": 1},
             "constraints": {MUSCLE: constraint},
             **keys,
@@ -68,11 +67,11 @@ def _study(axes: Mapping[str, Any], constraint: Mapping[str, Any], start: int = 
 def spinal(subjects: int, iterations: int, sigmas: float, seed: int, jobs: int | None) -> Findings:
     tasks = [(seed + number, iterations, sigmas) for number in range(subjects)]
     results = in_parallel(_problem, tasks, jobs, "Subjects")
-    lengthscales = np.median([study.models[MUSCLE].lengthscales["electrode"] for study, _ in results], axis=0)
+    lengthscale = np.median([study.models[MUSCLE].lengthscales["electrode"] for study, _ in results])
     setup = (
         f"{subjects} simulated subjects with {len(PAIRS)} pairs of cathode and anode on a {ROWS} x {COLUMNS} array. A "
-        f"pilot of {PILOT_REPEATS} sweeps a pair gives each subject its SE-ARD kernel (median lengthscales "
-        f"{', '.join(f'{each:.1f}' for each in lengthscales)} contacts) and its threshold, the lower quartile of the "
+        f"pilot of {PILOT_REPEATS} sweeps a pair gives each subject its SE kernel on the pairs' fields (median "
+        f"lengthscale {lengthscale:.2f}) and its threshold, the lower quartile of the "
         f"activity. The seed is a random pair from the better half. {iterations} iterations under the gp certificate, "
         f"with {sigmas:g} sigmas. Regret is against the best pair of all. Means over subjects, with standard errors."
     )
@@ -82,9 +81,9 @@ def spinal(subjects: int, iterations: int, sigmas: float, seed: int, jobs: int |
 
 def _problem(seed: int, iterations: int, sigmas: float) -> tuple[Study, Problem]:
     """The pilot's readings choose the kernel and the threshold, and the strategies never see them."""
-    subject, names = Activity(seed), list(PAIRS) * PILOT_REPEATS
+    subject, names = Activity(seed), PAIRS * PILOT_REPEATS
     readings = np.array([subject.sample({"electrode": name})[MUSCLE] for name in names])
-    model = fit_model(np.array([PAIRS[name] for name in names], dtype=float), readings)
+    model = fit_model(np.tile(excitation(subject.array), (PILOT_REPEATS, 1)), readings)
     threshold, values = float(np.quantile(readings, 0.25)), subject.truth()[MUSCLE]
     start = np.random.default_rng([seed, 1]).choice(np.flatnonzero(values >= max(np.median(values), threshold)))
     models = {MUSCLE: {**model, "sigmas": sigmas}}
@@ -93,16 +92,16 @@ def _problem(seed: int, iterations: int, sigmas: float) -> tuple[Study, Problem]
 
 
 def fit_model(points: Floats, readings: Floats) -> dict[str, Any]:
-    """A study's `model` entry, by marginal likelihood: SE with a lengthscale for each feature, plus noise.
+    """A study's `model` entry, by marginal likelihood: SE with one lengthscale, plus noise.
 
     The SD is no less than the readings' own, so that the prior alone cannot certify.
     """
-    kernel = ConstantKernel(0.1, (1e-4, 4)) * RBF([2.0] * points.shape[1], (0.3, 30)) + WhiteKernel(0.01, (1e-5, 1))
+    kernel = ConstantKernel(0.1, (1e-4, 4)) * RBF(1.0, (0.1, 30)) + WhiteKernel(0.01, (1e-5, 1))
     # scikit-learn warns when a lengthscale ends at its bound, which is a valid result here.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = GaussianProcessRegressor(kernel).fit(points, readings - readings.mean()).kernel_
     return {
-        "lengthscales": {"electrode": fitted.k1.k2.length_scale.tolist()},
+        "lengthscales": {"electrode": float(fitted.k1.k2.length_scale)},
         "mean": float(readings.mean()),
         "sd": float(max(fitted.k1.k1.constant_value, readings.var())) ** 0.5,
         "noise": float(fitted.k2.noise_level) ** 0.5,
