@@ -128,6 +128,7 @@ class Loop:
 
     def _commit(self, *records: r.Record) -> None:
         """The disk first, then the state, then whatever the state has to say of it."""
+        records = tuple(map(self.state.supervisor.completed, records))
         self._journal.append(*records)
         self._absorb(*records)
 
@@ -186,7 +187,7 @@ class Loop:
                 self._commit(result)
             except WriteError:
                 problems.append(f"{unsaved_readings(owed.number)}: {result.readings}.")
-                self.state.apply(result)
+                self.state.apply(self.state.supervisor.completed(result))
             with suppress(Exception):  # the sensor may never have been read
                 self._sweeps.collect(owed.number)
 

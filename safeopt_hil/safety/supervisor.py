@@ -18,6 +18,7 @@ from safeopt_hil.domain.stimulus import Trial, train_for
 from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.blindness import KnownResponse
 from safeopt_hil.safety.certificate import Certificate
+from safeopt_hil.safety.doublets import Scales, completed, scales_at_rest
 from safeopt_hil.safety.gp_certificate import GpCertificate
 from safeopt_hil.safety.limits import REST_MARGIN_S, StepLimit, Usage, require_pulse, require_totals
 from safeopt_hil.safety.refusal import Reason, Refused
@@ -65,6 +66,7 @@ class Supervisor:
         self.silent = self._running = False
         self._steps = StepLimit(study, study.limits.step) if study.limits and study.limits.step else None
         self._delivered = self._failures = 0
+        self._scales: Scales = {}
         self._valid: set[int] = set()
         self._vetoed: list[int] = []
         self._latest: dict[str, float] = {}  # each signal's last reading
@@ -140,6 +142,10 @@ class Supervisor:
             else None,
         )
 
+    def completed(self, record: r.Record) -> r.Record:
+        """The record as it is to be journalled and applied: with the signals that doublets add."""
+        return completed(self.study, self._scales, record)
+
     def apply(self, record: r.Record) -> list[Finding]:
         """Raises JournalError if the record cannot follow those before it."""
         match record:
@@ -157,6 +163,7 @@ class Supervisor:
             case r.Resume():
                 return self._resume(record)
             case r.Rest():
+                self._scales = scales_at_rest(self.study, record.readings)
                 self._rest(record.readings)
             case r.Epoch():
                 self.observations.begin_epoch(record.start, record.length_s)
