@@ -85,11 +85,6 @@ class Certificate:
             self.tests[key] = ChainTest(self.study, self.epochs, k, self.monitors[k].noise, index)
         return self.tests[key]
 
-    def veto(self, index: int) -> None:
-        """A proposal that an earlier veto covers is also journalled as vetoed, and bars nothing more."""
-        if not self.bars.cover(index):
-            self.bars.and_no_milder.append(index)
-
     def enter(self, intent: Intent, index: int, readings: dict[str, float], valid: bool) -> bool:
         """Takes in a trial, valid or not, and returns whether it halts the run."""
         self.oldest_s = min(self.oldest_s, intent.t)

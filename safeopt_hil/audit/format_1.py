@@ -63,9 +63,6 @@ class Format1Certificate(Certificate):
         certified = super().holds(index) if self.gp else self._chain_has_passed(index)
         return certified and self._is_confirmed_since_resume(index)
 
-    def veto(self, index: int) -> None:
-        self.bars.alone.add(index)
-
     def enter(self, intent: r.Intent, index: int, readings: dict[str, float], valid: bool) -> bool:
         if valid:
             halts = int(self._count(intent, index, [readings[each.signal] for each in self.study.constraints]))
@@ -220,7 +217,7 @@ class Format1Replay(Replay):
     def successor(self, study: Study, header: r.Header, records: Sequence[r.Record]) -> Replay:
         """The state in which a resume under a later format finds the run, given the records taken so far.
 
-        Today's monitors learn from the old readings, but halts and vetoes stand as they did when they were made.
+        Today's monitors learn from the old readings, but halts stand as they did when they were made.
         """
         replay = Replay(study, header)
         for record in records:

@@ -1,11 +1,10 @@
 """Judges each train by the records before it, and applies the table of events in docs/guarantee.md."""
 
-from contextlib import suppress
-
 from safeopt_devices.errors import TrainError
 from safeopt_hil.audit.certificate import Certificate
 from safeopt_hil.audit.doublets import Doublets
 from safeopt_hil.audit.limits import ROUNDING_S, StepLimit, Usage, require_within_limits, usage_after
+from safeopt_hil.audit.orders import Orders
 from safeopt_hil.audit.signal_quality import SignalQuality
 from safeopt_hil.audit.silence import Silence
 from safeopt_hil.domain import records as r
@@ -33,7 +32,7 @@ class Replay:
         self.silence = Silence(study, self.certificate.chains)
         self.step_limit = StepLimit(study)
         self.doublets = Doublets(study)
-        self.format = header.format
+        self.orders = Orders(study, self.certificate.chains, header)
         self.trials = 0
         self.usage = [Usage()]  # before the first train, and after each
         self.last: r.Record = header
@@ -81,7 +80,9 @@ class Replay:
         if intent.t > certificate.oldest_s + study.valid_for_s + ROUNDING_S:
             return "its certificate was older than valid_for."
         if certificate.bars.cover(index):
-            return "a halt or a veto had barred it."
+            return "a halt had barred it."
+        if problem := self.orders.why_not(index):
+            return problem
         if not certificate.holds(index):
             return "the readings before it did not certify it."
         return self._why_not_now(intent, index)
@@ -124,7 +125,7 @@ class Replay:
         due = [
             known
             for known in self.silence.wanted_repeats()
-            if not certificate.bars.cover(known)
+            if not (certificate.bars.cover(known) or self.orders.rule_out(known))
             and certificate.holds(known if certificate.gp else chains.lowest(known))
         ]
         return not due or any(chains.is_at_or_above(known, index) for known in due)
@@ -149,11 +150,14 @@ class Replay:
             return f"A record of type {self.last.type} lies between trial {record.trial} and its result."
         if isinstance(record, r.Placed) and record.electrode not in self.space.electrodes:
             return f"The study has no electrode {record.electrode:.80} to place."
-        return self.doublets.problem(record) if isinstance(record, r.Result) and self.format > 1 else None
+        return (
+            self.doublets.problem(record) if isinstance(record, r.Result) and self.orders.opening.format > 1 else None
+        )
 
     def apply(self, record: r.Record) -> None:
         """Takes in a record without judging it."""
         self.last = record
+        self.orders.apply(record)
         match record:
             case r.Intent():
                 self.pending, self.trials, self.certificate.lapsed_in_trial = record, record.trial, False
@@ -163,15 +167,16 @@ class Replay:
                 self.usage.pop()
             case r.Result():
                 self._result(record)
-            case r.Refusal(reason="vetoed"):
-                with suppress(SettingError):  # what is not a setting can never fire
-                    self.certificate.veto(self.space.index(record.setting))
             case r.Rest():
                 self._measure_rest(record)
             case r.Epoch():
                 self.certificate.epochs.begin(record.start, record.length_s)
             case r.Placed():
                 self._place(record.electrode)
+            case r.Lapse(reason="moved"):
+                self._lapse()
+                self.quality.start_again()
+                self.has_rest_record = self.rest_is_short = False
             case r.Lapse():
                 self._lapse()
             case r.Halt():
@@ -236,5 +241,4 @@ class Replay:
         self._lapse()
         self.quality.resume()
         self.pending = self.end = self.silence.fault = None
-        self.format = resume.format
         self.opened_s, self.has_rest_record, self.rest_is_short = resume.t, False, False

@@ -72,6 +72,9 @@ class Watch:
     def __init__(self, study: Study, constraint: Constraint, chains: Chains) -> None:
         self.constraint, self.chains = constraint, chains
         misses_above = all(chains.axis in each.worsens_with for each in study.constraints)
+        muscle, _, ending = constraint.signal.rpartition("_")
+        is_of_doublet = muscle in study.doublets and ending in ("first", "second", "ratio", "suppression")
+        self.may_be_blind = constraint.sign > 0 and not is_of_doublet
         self.known = KnownResponse(constraint, chains, misses_above)
         self.start_again()
 
@@ -87,9 +90,9 @@ class Watch:
         constraint, known, reading = self.constraint, self.known, readings[self.constraint.signal]
         if (alive := constraint.alive) and not self._is_alive(index, readings[alive.signal], alive.at_least):
             return f"{alive.signal} showed that the sensor of {constraint.signal} could not see."
-        if constraint.sign > 0 and self._has_lost_noise(reading, rest):
+        if self.may_be_blind and self._has_lost_noise(reading, rest):
             return f"The noise of {constraint.signal} had gone."
-        if constraint.sign > 0 and not alive:
+        if self.may_be_blind and not alive:
             known.take(index, reading - rest.mean, constraint.limit - rest.mean)
             if len(known.misses) >= known.misses_for_fault:
                 known.caused_fault = True

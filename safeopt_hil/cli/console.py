@@ -16,6 +16,8 @@ from safeopt_devices.host import POLL_S
 from safeopt_hil.cli.keyboard import END, ENTER, MAX_LINE, STOP_KEYS, Keyboard, edit
 from safeopt_hil.domain.formatting import for_terminal
 
+BELL = "\a"
+
 
 def echo(text: str) -> None:
     """Print a line that may hold a user's or a device's text. It can block, so never use it while the output is on."""
@@ -52,7 +54,8 @@ class ConsoleOperator:
     """Speaks on standard error, or on `stream`. On a terminal, only what is typed after a question answers it."""
 
     def __init__(self, stream: TextIO | None = None) -> None:
-        self._writer = Writer(stream or sys.stderr)
+        self._stream = stream or sys.stderr
+        self._writer = Writer(self._stream)
         self._lines: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._reading = False
 
@@ -62,11 +65,18 @@ class ConsoleOperator:
 
     def ask(self, question: str, idle: Callable[[], None]) -> str:
         idle()
+        self.ring()
         try:
             on_terminal = sys.stdin is not None and sys.stdin.isatty()
             return (self._typed if on_terminal else self._piped)(question, idle).strip()
         finally:
             self.say("")
+
+    def ring(self) -> None:
+        """Call someone who is watching the subject, and not the screen. A file or a pipe gets nothing."""
+        with contextlib.suppress(OSError, ValueError):
+            if self._stream.isatty():
+                self._writer.write(BELL)
 
     def flush(self) -> None:
         """Wait until all that was said has been shown. Only for when the output is off."""

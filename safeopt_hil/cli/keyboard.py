@@ -9,14 +9,17 @@ from typing import Self
 
 END = "\x04"
 """What `Keyboard.read` gives at the end of input: Ctrl-D, or a terminal that has gone."""
-STOP_KEYS = "\x03\x1a\x1c"
-"""Ctrl-C, Ctrl-Z and Ctrl-\\, when they come as keys and not as signals."""
-ESCAPE = "\x1b"
+STOP_KEYS = "\x1b\x03\x1a\x1c"
+"""Esc; and Ctrl-C, Ctrl-Z and Ctrl-\\, when they come as keys and not as signals."""
 ENTER = "\r\n"
 BACKSPACE, CTRL_U = "\b\x7f", "\x15"
 MAX_LINE = 200
 
 _SEQUENCES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O[A-Z])")
+_FUNCTION_KEY, _ARROW_OR_A_GRAVE = "\x00", "\xe0"
+"""On Windows, a special key comes as one of these and then a code. The letter à comes alone."""
+_ARROW_CODES = "GHIKMOPRSstuvw" + "".join(map(chr, range(0x85, 0xA4)))
+"""What follows for an arrow, Home and the like. Page Down's code is Q, and is left to stop the run."""
 
 
 def edit(line: str, key: str) -> str:
@@ -34,8 +37,7 @@ class Keyboard:
     Whatever was typed before entering, or left unread on leaving, is dropped.
     """
 
-    _half_read = False
-    """On Windows, an arrow or a function key comes as two characters."""
+    _prefix = ""
 
     def __enter__(self) -> Self:
         if sys.platform != "win32":
@@ -77,14 +79,8 @@ class Keyboard:
                 time.sleep(timeout_s)
             keys = ""
             while msvcrt.kbhit():
-                key = msvcrt.getwch()
-                if self._half_read:
-                    self._half_read = False
-                elif key in "\x00\xe0":  # asking for the second half at once would block if this was a plain à
-                    self._half_read = True
-                else:
-                    keys += END if key == "\x1a" else key
-            return keys
+                keys += self._after_prefix(msvcrt.getwch())
+            return keys.replace("\x1a", END)
         import select
 
         try:
@@ -94,3 +90,17 @@ class Keyboard:
         except OSError:
             return END
         return _SEQUENCES.sub("", data.decode(sys.stdin.encoding, errors="replace")) if data else END
+
+    def _after_prefix(self, key: str) -> str:
+        """What a character from a Windows console adds to the keys. One that could be a stop is never dropped.
+
+        Only the next character tells à from an arrow, and asking for it at once would block after an à.
+        """
+        prefix, self._prefix = self._prefix, ""
+        if prefix == _FUNCTION_KEY:
+            return key if key in STOP_KEYS + END + "qQ" else ""
+        if prefix and key in _ARROW_CODES:
+            return ""
+        if key in (_FUNCTION_KEY, _ARROW_OR_A_GRAVE):
+            self._prefix, key = key, ""
+        return prefix + key

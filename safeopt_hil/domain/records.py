@@ -118,7 +118,7 @@ class Placed(_Record):
 
 class Lapse(_Record):
     type: Literal["lapse"] = "lapse"
-    reason: Literal["age", "asked"] = "age"
+    reason: Literal["age", "asked", "moved"] = "age"
 
 
 class Refusal(_Record):
@@ -131,6 +131,27 @@ class Refusal(_Record):
 class Approval(_Record):
     type: Literal["approval"] = "approval"
     setting: Values
+
+
+class Range(_Record):
+    type: Literal["range"] = "range"
+    up_to: float
+
+
+class Ceiling(_Record):
+    type: Literal["ceiling"] = "ceiling"
+    electrodes: list[str]
+    amplitude: float | None
+
+
+class Unveto(_Record):
+    type: Literal["unveto"] = "unveto"
+    setting: Values
+
+
+class Comment(_Record):
+    type: Literal["comment"] = "comment"
+    text: Text
 
 
 class Pause(_Record):
@@ -195,6 +216,10 @@ Record = (
     | Lapse
     | Refusal
     | Approval
+    | Range
+    | Ceiling
+    | Unveto
+    | Comment
     | Pause
     | Intent
     | Cancel

@@ -67,6 +67,7 @@ class Engine(History):
         self.confirmation = Confirmation(self.supervisor, self.search)
         self.confirms = (study.certificate == "measured" or study.limits is not None) and not study.objective.thresholds
         self.finished = self._search_over = self._closing = False
+        self._chosen_before_order = 0  # trials up to this one may have been chosen under an earlier ceiling or veto
         self._cannot_grow: list[str] = []
         self._refused_in_a_row: list[r.Refusal] = []
 
@@ -164,10 +165,20 @@ class Engine(History):
                 self._refused_in_a_row.clear()
                 self.pace.see(supervisor.owed, due_s)
                 return []  # the strategy's view stays as it was
-            case r.Cancel() | r.Note() | r.Approval() | r.Pause():
+            case r.Cancel() | r.Note() | r.Comment() | r.Approval() | r.Range() | r.Pause():
                 return []
             case r.Refusal():
                 self._refused_in_a_row.append(record)
+                if record.reason == Reason.VETOED:  # it may be the setting that was being confirmed
+                    self._search_again()
+            case r.Ceiling() | r.Unveto():
+                self._refused_in_a_row.clear()
+                self._chosen_before_order = len(self.rows) + 1
+                self.search.plan_anew()
+                self._search_again()
+            case r.Lapse(reason="moved"):
+                self.search.start_afresh()
+                self.confirmation = Confirmation(supervisor, self.search)
             case r.Resume():
                 self._refused_in_a_row, self.finished = [], False
             case r.End():
@@ -243,13 +254,13 @@ class Engine(History):
     def _take(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             self._note(finding)
-            if finding.status == "valid":
+            if finding.status == "valid" and len(self.rows) > self.moved_after:
                 row = self.rows[-1]
                 seen = Observation(row.number, row.index, row.readings, row.intent.t)
                 self.search.learn(seen)
                 if row.intent.purpose == "search" and self.confirmation.setting is not None:
                     self._search_again()
-                self.confirmation.see(seen, row.intent.purpose == "confirm")
+                self.confirmation.see(seen, row.intent.purpose == "confirm" and row.number > self._chosen_before_order)
             elif finding.status == "invalid" and self.rows[-1].intent.purpose == "confirm":
                 self.confirmation.distrust(self.rows[-1].readings)
             elif finding.status == "void":

@@ -7,6 +7,7 @@ from typing import Literal
 from safeopt_devices.protocols import Train
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.observation import usable
+from safeopt_hil.domain.orders import is_order
 from safeopt_hil.domain.stimulus import Trial
 from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.supervisor import Finding
@@ -36,6 +37,8 @@ class History:
         budget: The trials that the whole run may deliver.
         rows: Every delivered trial, in order.
         notes: What was invalid, void, lapsed or withdrawn, in words.
+        orders: The records of what the operator ordered. `domain.orders.describe` puts one in words.
+        moved_after: How many trials had begun when the subject last moved.
         end: How the run ended; None while it goes on, or after a crash.
         last: The latest record.
         moved_s: When the subject was last said to have moved.
@@ -48,14 +51,22 @@ class History:
         self.rows: list[Row] = []
         self.refusals: list[r.Refusal] = []
         self.notes: list[str] = []
-        self.resumes = 0
+        self.orders: list[r.Record] = []
+        self.resumes = self.moved_after = 0
         self.end: r.End | None = None
         self.last: r.Record = header
         self.moved_s = -math.inf
 
+    @property
+    def present_rows(self) -> list[Row]:
+        """The trials on which a result may rest: those since the subject last moved."""
+        return self.rows[self.moved_after :]
+
     def _enter(self, record: r.Record, owed: Trial | None) -> None:
         """`owed` is the trial that awaits its result once this record is in."""
         self.last = record
+        if is_order(record):
+            self.orders.append(record)
         match record:
             case r.Intent() if owed:
                 self.rows.append(Row(record, owed.index, owed.train))
@@ -63,10 +74,13 @@ class History:
                 self.rows[-1].result, self.rows[-1].readings = record, usable(record.readings)
             case r.Cancel():
                 self.rows.pop()
+                self.moved_after = min(self.moved_after, len(self.rows))
             case r.Refusal():
                 self.refusals.append(record)
             case r.Lapse(reason="asked"):
                 self.moved_s = record.t
+            case r.Lapse(reason="moved"):
+                self.moved_s, self.moved_after = record.t, len(self.rows)
             case r.Header():
                 self.header = record
             case r.Resume():

@@ -9,19 +9,21 @@ from safeopt_devices.host import Host
 from safeopt_devices.worker import Worker
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.orders import OWN_VETO
 from safeopt_hil.domain.stimulus import Trial
 from safeopt_hil.domain.study import STRATEGIES
 from safeopt_hil.engine import events
 from safeopt_hil.engine.engine import AtRest, Ending, Engine, Step, replay
+from safeopt_hil.runs.controls import Controls
 from safeopt_hil.runs.cross_check import unsaved_readings
 from safeopt_hil.runs.desk import Desk, Outside
 from safeopt_hil.runs.freeze import FreezeWatch
-from safeopt_hil.runs.highest_dose import HighestDoses
 from safeopt_hil.runs.journal import Journal, WriteError
 from safeopt_hil.runs.observer import Observer
 from safeopt_hil.runs.run_clock import RunClock, rest_spacing_s
 from safeopt_hil.runs.sweeps import SweepKeeper
 from safeopt_hil.safety.interlock import Firing, Interlock, Rig
+from safeopt_hil.safety.orders import HighestDoses
 from safeopt_hil.safety.refusal import Reason, Refused
 
 SETTLE_S = 3.0
@@ -44,14 +46,19 @@ class Loop:
         self._sweeps = SweepKeeper(rig.sensors)
         self._unanswered: Firing | None = None
         self._unshown: list[r.Record] = []
-        self._confirm = self._paused = False
+        self._paused = False
+        own = getattr(observer, "controls", None)  # an older observer may have its own use for the name
+        self._controls = own if isinstance(own, Controls) else Controls()
 
     def run(self, journal: Journal, opening: list[r.Record], why_stopped: Callable[[], str]) -> None:
         """Go on from `opening`, which is in the journal, until the run ends. `state.end` then says how it ended."""
         self._journal = journal
         if self._outside is not None:
             self._outside.join_run(Desk(self.state, journal, self.stamp, self._record))
-        self._confirm = any(isinstance(record, r.Opening) and record.confirm for record in opening)
+        self._controls.connect(self.state)
+        for row in self.state.rows:
+            if row.result is not None and row.train is not None:
+                self._highest.add(row.index, row.train)
         try:
             self.worker.run(lambda: self._absorb(*opening))
             self.worker.run(lambda: self._observer.started(self.state, self._host))
@@ -70,9 +77,12 @@ class Loop:
         self.freeze.check()
 
     def paused(self) -> bool:
+        """Asked last before the permit, so that is when the operator's latest orders come into force."""
         if (paused := bool(self._observer.paused())) != self._paused:
             self._paused = paused
             self._record(r.Pause(**self.stamp(), paused=paused))
+        if self._controls.waiting:
+            self.worker.run(self._catch_up)
         return paused
 
     def _trials(self) -> Ending:
@@ -91,8 +101,15 @@ class Loop:
 
     def _next(self) -> Step:
         self._sweeps.write(self._journal.path.parent)
-        self._show()
+        self._catch_up()
         return self.state.next(self.stamp())
+
+    def _catch_up(self) -> None:
+        """Show what has happened, and journal the operator's orders, which may be an answer to it."""
+        self._show()
+        if self._controls.waiting:
+            self._commit(*self._controls.take(self.stamp()))
+            self._show()
 
     def _at_rest(self, count: int) -> r.Rest:
         assert self.state.study.limits is not None
@@ -103,20 +120,28 @@ class Loop:
         return events.rest(samples, self.stamp())
 
     def _attempt(self, trial: Trial) -> r.Result | r.Refusal:
-        state, index = self.state, trial.index
+        state, index, orders = self.state, trial.index, self.state.supervisor.orders
         assert trial.train is not None
         try:
             self.worker.run(lambda: self._observer.proposed(state, index))
-            is_highest = self._highest.passed_by(index, trial.train, state.rows)
-            if is_highest and not self._observer.approve(state, index, self._host):
-                raise Refused(Reason.VETOED, "The operator vetoed it.")
-            if is_highest and self._confirm:
-                self._record(r.Approval(**self.stamp(), setting=state.study.space.setting(index)))
+            if not orders.is_approved(trial) and (orders.needs_approval or not self._highest.cover(index, trial.train)):
+                self._ask_approval(trial)
             for placed in state.placement(index, self.stamp()):
                 self._record(placed)
-            return self._result(self.interlock.deliver(index, trial.purpose))
+            firing = self.interlock.deliver(index, trial.purpose)
+            self._highest.add(index, trial.train)
+            return self._result(firing)
         except Refused as refused:
             return events.refusal(state.study.space, index, refused, self.stamp())
+
+    def _ask_approval(self, trial: Trial) -> None:
+        approved, orders = self._observer.approve(self.state, trial.index, self._host), self.state.supervisor.orders
+        if self._controls.waiting:
+            self.worker.run(self._catch_up)
+        if not approved:
+            raise orders.refusal(trial.index) or Refused(Reason.VETOED, OWN_VETO)
+        if orders.needs_approval and not orders.is_approved(trial):
+            self._record(r.Approval(**self.stamp(), setting=self.state.study.space.setting(trial.index)))
 
     def _result(self, firing: Firing) -> r.Result:
         assert firing.delivery is not None
@@ -149,6 +174,9 @@ class Loop:
             self.state = replay(self.state.study, list(self._journal.records))
         with _noting(problems):
             self._answer(problems)
+        with _noting(problems):
+            if orders := self._controls.take(self.stamp()):
+                self._commit(*orders)
         with _noting(problems):
             self._sweeps.write(self._journal.path.parent)
         ended, reason = ending

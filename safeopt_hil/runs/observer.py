@@ -1,8 +1,11 @@
 """How a display, or a script, follows a run and has a say in it."""
 
+from functools import cached_property
+
 from safeopt_devices.host import Host
 from safeopt_hil.domain.records import Record
 from safeopt_hil.engine.engine import Engine
+from safeopt_hil.runs.controls import Controls
 
 
 class Observer:
@@ -12,6 +15,11 @@ class Observer:
     a stop. The state does not change during a call.
     """
 
+    @cached_property
+    def controls(self) -> Controls:
+        """The operator's orders: a ceiling, an undone veto, a note, an approved range, a subject that has moved."""
+        return Controls()
+
     def started(self, state: Engine, host: Host) -> None:
         """The devices are open and the journal is begun. `host.abort.set()`, from any thread, stops the run."""
 
@@ -19,7 +27,10 @@ class Observer:
         """This setting has passed the first check, and fires after the rest. `state.witnesses(index)` says why."""
 
     def approve(self, state: Engine, index: int, host: Host) -> bool:
-        """Asked before each new highest dose on an electrode. False is a veto. Call `host.idle()` while waiting."""
+        """Asked before each new highest dose on an electrode, unless `controls.approve_up_to` has covered it.
+
+        True approves this dose alone, and False is a veto. Call `host.idle()` while waiting.
+        """
         return True
 
     def paused(self) -> bool:

@@ -20,6 +20,7 @@ from safeopt_hil.engine.engine import AtRest, Ending, Engine, replay
 from safeopt_hil.engine.thresholds import Threshold, thresholds_of
 from safeopt_hil.engine.verdict import Verdict, leading, verdict
 from safeopt_hil.runs import earlier, folder
+from safeopt_hil.runs.controls import Controls
 from safeopt_hil.runs.journal import Journal
 from safeopt_hil.runs.outputs import summarise, write_outputs
 from safeopt_hil.runs.paths import Place
@@ -72,6 +73,7 @@ class Optimizer:
         enforce: False lets `ask` give uncertified settings and never halts. Only for baselines in simulation.
 
     Attributes:
+        controls: The operator's orders: a ceiling, a veto, a note, a subject that has moved.
         ended: Why `ask` last gave None: "budget", "converged" or "stalled".
     """
 
@@ -102,6 +104,8 @@ class Optimizer:
         else:
             self._require_enforcing()
             self._open(Path(journal), folder.signed(header, study), strategy, clock, reason)
+        self.controls = Controls()
+        self.controls.connect(self._engine, lambda: self._record(*self.controls.take(self._clock.stamp())))
 
     def __enter__(self) -> Self:
         return self
@@ -160,6 +164,8 @@ class Optimizer:
         self._enforcing = self._enforce if enforce is None else enforce
         if self._journal is not None:
             self._require_enforcing()
+        if not self._engine.supervisor.scales.keys() >= set(self.study.doublets):
+            raise InputError("A doublet's ratio counts from rest. Call rest() first, with each muscle's readings.")
         self._cancel()
         self.ended, space = None, self.study.space
         while True:
@@ -201,7 +207,10 @@ class Optimizer:
         self._raise_stop()
         self._enforcing = self._enforce
         needed = self.study.needed(trial.purpose == "reference")
-        _require_readings(values, [signal for signal in needed if trial.rated or signal not in self.study.rated])
+        _require_readings(
+            self._engine.rows[-1].readings,
+            [signal for signal in needed if trial.rated or signal not in self.study.rated],
+        )
 
     def rest(self, samples: Iterable[Mapping[str, float]]) -> None:
         """Report 30 readings with no pulse, before the first trial. Raises Halted if a sensor is not as declared."""
@@ -308,6 +317,7 @@ class Optimizer:
     def _record(self, *records: r.Record) -> None:
         if self._engine.end is not None and not any(isinstance(record, r.Resume) for record in records):
             raise InputError("This Optimizer is closed. Make a new one with the same journal to go on.")
+        records = tuple(map(self._engine.supervisor.completed, records))
         if self._journal is not None:
             self._journal.append(*records)
         notes = [note for record in records for note in self._engine.apply(record)]

@@ -47,15 +47,15 @@ def completed(study: Study, scales: Scales, record: r.Record) -> r.Record:
 def _completed_rest(study: Study, given: Series) -> Series:
     """With no pulses, a sensor may give just the muscle's own reading. Two in a row then stand for a pair."""
     series = dict(given)
-    for muscle in study.doublets:
-        if muscle in given and muscle not in paired(given):
-            series[muscle + FIRST], series[muscle + SECOND] = given[muscle], given[muscle][1:] + given[muscle][:1]
+    unpaired = {muscle: given[muscle] for muscle in study.doublets if muscle in given and muscle not in paired(given)}
+    for muscle, own in unpaired.items():
+        series[muscle + FIRST], series[muscle + SECOND] = own, own[1:] + own[:1]
     scales, derived = scales_at_rest(study, series), dict[str, list[float | None]]()
     pulses = [muscle + pulse for muscle in paired(series) for pulse in (FIRST, SECOND)]
     for values in zip(*(series[name] for name in pulses), strict=False):
         for name, value in _derived(study, scales, dict(zip(pulses, values, strict=True))).items():
             derived.setdefault(name, []).append(value)
-    return series | derived
+    return series | derived | unpaired
 
 
 def _derived(study: Study, scales: Scales, readings: Readings) -> Readings:

@@ -18,6 +18,8 @@ class Reason(StrEnum):
     HALTED = "halted"
     CLOSED = "closed"
     VETOED = "vetoed"
+    CEILING = "ceiling"
+    UNAPPROVED = "unapproved"
     RESTING = "resting"
     NOT_PLACED = "not_placed"
     REFERENCE = "reference"

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from safeopt_devices.protocols import CLIPPED, Delivery
+from safeopt_hil.domain.doublets import doublet_signals
 from safeopt_hil.domain.stimulus import Trial, train_for
 from safeopt_hil.domain.study import RestLevel, Study
 from safeopt_hil.safety.blindness import AliveWatch, KnownResponse, NoiseWatch
@@ -81,7 +82,8 @@ class SignalQuality:
 
     def watch_anew(self) -> None:
         """Forget what the sensors have shown, since the subject may have changed; but not that one seemed blind."""
-        chains, capped = self._chains, [each for each in self.resting.instruments if each.sign > 0]
+        chains, derived = self._chains, doublet_signals(self._study.doublets)  # their muscle is watched in their place
+        capped = [each for each in self.resting.instruments if each.sign > 0 and each.signal not in derived]
         self._noises = {each.signal: NoiseWatch(each, self.rest[each.signal]) for each in capped}
         self._alives = [AliveWatch(each, each.alive, chains) for each in self._study.constraints if each.alive]
         kept = {signal: known for signal, known in self.known.items() if known.faulted}

@@ -30,6 +30,7 @@ class Snapshot(NamedTuple):
 
     Attributes:
         news: The epochs and entries, in order, since the place that was asked about or, if later, the last lapse.
+        ceilings: Each electrode on which the operator has set one, with that amplitude.
         highest: For each electrode, the position of the highest amplitude that the limit on a step allows.
         failures: How often the readings have contradicted the study, or the sensors have failed.
     """
@@ -40,6 +41,7 @@ class Snapshot(NamedTuple):
     independences: tuple[float, ...]
     barred: tuple[int, ...]
     vetoed: tuple[int, ...]
+    ceilings: tuple[tuple[str, float], ...]
     highest: tuple[int, ...] | None
     placed: str | None
     failures: int

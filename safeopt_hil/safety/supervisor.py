@@ -21,6 +21,7 @@ from safeopt_hil.safety.certificate import Certificate
 from safeopt_hil.safety.doublets import Scales, completed, scales_at_rest
 from safeopt_hil.safety.gp_certificate import GpCertificate
 from safeopt_hil.safety.limits import REST_MARGIN_S, StepLimit, Usage, require_pulse, require_totals
+from safeopt_hil.safety.orders import Orders
 from safeopt_hil.safety.refusal import Reason, Refused
 from safeopt_hil.safety.rest import Samples
 from safeopt_hil.safety.signal_quality import SignalQuality
@@ -49,6 +50,7 @@ class Supervisor:
         halt: Why the readings say that it is not safe to go on. It stands until a `cleared` record.
         fault: Why the sensors or the delivery cannot be trusted. It stands until a resume.
         placed: The electrode in place, if a person moves it.
+        scales: What the ratios of doublets are counted from, once rest has been measured.
         owed: The trial whose intent has no result yet.
         silent: Whether the last trial was valid, raised no doubt, and left every signal at rest.
     """
@@ -58,6 +60,7 @@ class Supervisor:
         self.certificate = Certificate(study)
         self.observations = self.certificate.observations
         self.quality = SignalQuality(study, self.observations.chains)
+        self.orders = Orders(study, self.certificate)
         self.usage = self._usage_before = Usage()
         self.halt: str | None = None
         self.fault: str | None = None
@@ -66,9 +69,8 @@ class Supervisor:
         self.silent = self._running = False
         self._steps = StepLimit(study, study.limits.step) if study.limits and study.limits.step else None
         self._delivered = self._failures = 0
-        self._scales: Scales = {}
+        self.scales: Scales = {}
         self._valid: set[int] = set()
-        self._vetoed: list[int] = []
         self._latest: dict[str, float] = {}  # each signal's last reading
         self._oldest_s = math.inf  # when the oldest trial that has an age started
         self._quiet_since_s = -math.inf
@@ -103,8 +105,8 @@ class Supervisor:
         for known in self.quality.known.values():
             if known.setting is not None and known.unvouched:
                 start = self.observations.chains.foot(known.setting) if can_climb_back else known.setting
-                ruled_out = self.certificate.no_milder(known.setting, self._vetoed + self.certificate.barred)
-                if not ruled_out and self.certificate.holds(start):
+                barred = self.certificate.no_milder(known.setting, self.certificate.barred)
+                if not barred and self.orders.refusal(known.setting) is None and self.certificate.holds(start):
                     yield known
 
     def next_start_s(self, now_s: float) -> float:
@@ -121,6 +123,8 @@ class Supervisor:
             raise Refused(Reason.RESTING, "The rest is not over.")
         if self.study.block_trials is not None and self.study.space.electrode_of(trial.index) != self.placed:
             raise Refused(Reason.NOT_PLACED, "The electrode has not been moved there.")
+        if self.orders.needs_approval and not self.orders.is_approved(trial):
+            raise Refused(Reason.UNAPPROVED, "It goes further than the operator has approved.")
         if (witnesses := self.certificate.witnesses(trial.index)) is None:
             raise Refused(Reason.NOT_CERTIFIED, "Its certificate failed when it was worked out again.")
         return Permit(trial, witnesses)
@@ -133,7 +137,8 @@ class Supervisor:
             noises=tuple([monitor.noise for monitor in observations.monitors]),
             independences=tuple([monitor.independence for monitor in observations.monitors]),
             barred=tuple(self.certificate.barred),
-            vetoed=tuple(self._vetoed),
+            vetoed=tuple(self.orders.vetoed),
+            ceilings=tuple(self.orders.ceilings.items()),
             highest=tuple(self._steps.highest.values()) if self._steps else None,
             placed=self.placed,
             failures=self._failures,
@@ -144,7 +149,7 @@ class Supervisor:
 
     def completed(self, record: r.Record) -> r.Record:
         """The record as it is to be journalled and applied: with the signals that doublets add."""
-        return completed(self.study, self._scales, record)
+        return completed(self.study, self.scales, record)
 
     def apply(self, record: r.Record) -> list[Finding]:
         """Raises JournalError if the record cannot follow those before it."""
@@ -163,14 +168,14 @@ class Supervisor:
             case r.Resume():
                 return self._resume(record)
             case r.Rest():
-                self._scales = scales_at_rest(self.study, record.readings)
+                self.scales = scales_at_rest(self.study, record.readings)
                 self._rest(record.readings)
             case r.Epoch():
                 self.observations.begin_epoch(record.start, record.length_s)
-            case r.Refusal(reason=Reason.VETOED, setting=dict(setting)):
-                self._vetoed.append(self.index_of(setting))
             case r.Placed():
                 self._place(record.electrode)
+            case r.Lapse(reason="moved"):
+                return self._moved()
             case r.Lapse():
                 self._lapse()
                 self.quality.watch_anew()
@@ -183,6 +188,8 @@ class Supervisor:
                 self.halt = None
             case r.End():
                 self._running = False
+            case _:
+                self.orders.apply(record, self.index_of)
         return []
 
     def index_of(self, setting: r.Values) -> int:
@@ -209,8 +216,8 @@ class Supervisor:
             raise Refused(Reason.HALTED, stop)
         if self.study.limits and trial.train:
             require_pulse(self.study.limits, trial.train, self.study.space.electrode_of(trial.index))
-        if self.certificate.no_milder(trial.index, self._vetoed):
-            raise Refused(Reason.VETOED, "The operator has vetoed it, or a setting that is no stronger.")
+        if (refusal := self.orders.refusal(trial.index)) is not None:
+            raise refusal
         if not self.certificate.holds(trial.index):
             raise Refused(Reason.NOT_CERTIFIED, "It is not in the certified safe set.")
         if self._steps:
@@ -238,6 +245,7 @@ class Supervisor:
 
     def _open(self, opening: r.Opening) -> None:
         self._running, self._quiet_since_s, self.silent = True, opening.t, False
+        self.orders.needs_approval = opening.confirm
         self.quality.checks_silence = opening.format > 1
         self.quality.rest_due = not self.quality.caller_delivers
 
@@ -339,6 +347,15 @@ class Supervisor:
             self.quality.restart()
             self.quality.watch_anew()
             self.placed = electrode
+
+    def _moved(self) -> list[Finding]:
+        """Another posture has other thresholds and resting levels, and may have shifted the leads."""
+        self._lapse()
+        self.quality.restart()
+        self.quality.watch_anew()
+        self.quality.rest_due, self.silent = not self.quality.caller_delivers, False
+        why = "The subject moved, so the safe set starts again from its seeds, and the result rests on what follows."
+        return [Finding("withdrawn", (), why)]
 
     def _resume(self, resume: r.Resume) -> list[Finding]:
         """The leads may have been handled, so no later reference can vouch for the unchecked trials: void them."""

@@ -59,8 +59,8 @@ class SafeSet:
 
     @property
     def wanted(self) -> Mask:
-        """The settings within the hard limits that no halt has barred and no operator has vetoed."""
-        return self._wanted if self.snapshot.barred or self.snapshot.vetoed else self.study.space.allowed
+        """The settings within the hard limits that no halt has barred and no operator has ruled out."""
+        return self._wanted if any(_ruled_out(self.snapshot)) else self.study.space.allowed
 
     @property
     def within_step(self) -> Mask:
@@ -93,6 +93,10 @@ class SafeSet:
         """Keep S_t for `reached`, because it is about to lapse."""
         self._earlier = self.snapshot.failures, self.reached
 
+    def forget(self) -> None:
+        """What was certified before the last lapse can no longer be the result."""
+        self._earlier = None
+
     def milder_than(self, ruled_out: Iterable[int]) -> Mask:
         """What the hard limits allow, less these, those above them in a chain, and those that turn down to them."""
         milder = self.study.space.allowed.copy()
@@ -102,14 +106,25 @@ class SafeSet:
                 milder[slopes.within(index, MARGIN, inward=True)[0]] = False
         return frozen(milder)
 
+    def _under_ceilings(self, settings: Mask, snapshot: Snapshot) -> Mask:
+        if not (ceilings := dict(snapshot.ceilings)):
+            return settings
+        space, top = self.study.space, np.array([ceilings.get(name, np.inf) for name in self.study.space.electrodes])
+        top = space.along(space.names.index("electrode"), top) if len(top) > 1 else top
+        amplitudes = space.along(space.names.index("amplitude"), space.axis("amplitude").numbers)
+        return frozen((settings.reshape(space.shape) & (amplitudes <= top)).ravel())
+
     def _follow(self, snapshot: Snapshot, before: Snapshot | None) -> None:
         changed = snapshot.gp is not None
         if before is None or before.place.lapses != snapshot.place.lapses:
             changed, self._unbarred = True, self.milder_than(snapshot.barred)
             if snapshot.gp is None:
                 self._measured = MeasuredSet(self.study, self.chains, self.slopes, snapshot.noises)
-        if before is None or (before.barred, before.vetoed) != (snapshot.barred, snapshot.vetoed):
-            changed, self._wanted = True, self.milder_than(snapshot.barred + snapshot.vetoed)
+        if before is None or _ruled_out(before) != _ruled_out(snapshot):
+            changed, self._wanted = (
+                True,
+                self._under_ceilings(self.milder_than(snapshot.barred + snapshot.vetoed), snapshot),
+            )
         if snapshot.gp is None:
             changes = self._measured.changes
             for each in snapshot.news:
@@ -119,3 +134,7 @@ class SafeSet:
             self._certified = None
         if changed or (before and before.highest != snapshot.highest):
             self._within_step = None
+
+
+def _ruled_out(snapshot: Snapshot) -> tuple[tuple[object, ...], ...]:
+    return snapshot.barred, snapshot.vetoed, snapshot.ceilings

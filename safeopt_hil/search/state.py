@@ -11,7 +11,7 @@ import numpy as np
 from safeopt_hil.domain.errors import StrategyError
 from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.space import Mask
-from safeopt_hil.domain.study import Study
+from safeopt_hil.domain.study import STRATEGIES, Study
 from safeopt_hil.model.beliefs import Beliefs
 from safeopt_hil.safety.snapshot import Place, Snapshot
 from safeopt_hil.search.safe_set import SafeSet
@@ -41,7 +41,7 @@ class Search:
         self.safe_set = SafeSet(self.study, snapshots)
         self.trials_in_block = 0
         self.converged = False
-        self._strategy = strategy
+        self._strategy, self._is_shipped = strategy, strategy is None and study.strategy in STRATEGIES
         self._rng = np.random.default_rng(seed)
         self._today = Beliefs(self.study)
         self._guided: Beliefs | None = None
@@ -138,6 +138,18 @@ class Search:
         """Forget these trials altogether."""
         gone = set(numbers)
         self._today, self._guided = Beliefs(self.study, (each for each in self.trials if each.number not in gone)), None
+
+    def plan_anew(self) -> None:
+        """What the operator allows has changed. A shipped strategy forgets which climbs it had given up."""
+        if self._is_shipped:
+            self._strategy = None
+
+    def start_afresh(self) -> None:
+        """The subject has moved. From now on the trials so far only guide, as an earlier day's do."""
+        for trial in self.trials:
+            self.guide(replace(trial, number=0))
+        self.void([trial.number for trial in self.trials])
+        self.safe_set.forget()
 
     def best(self, among: Mask | None = None) -> int | None:
         """The setting with the highest lower bound on the objective, by default of all that the run certified."""

@@ -64,12 +64,22 @@ def test_neither_a_silent_pipe_nor_a_blocked_display_holds_up_a_stop(pipe, monke
     assert display.getvalue() == "?[2J[bold]hello\nRating: \n"
 
 
-def test_windows_keys_leave_out_arrows_and_know_the_end_of_input(monkeypatch):
-    keys = list("4\xe0K\x00;\r\x1a\xe0")
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("4\xe0K\x00;\r\x1a\xe0", "4\r" + keyboard.END),
+        ("d\xe0 l\xe0\xe0H\xe0\xe0\r", "dà lààà\r"),
+        *((f"\xe0{stop}", f"à{stop}") for stop in "qQ\x1b\x03\x1c"),
+        *((f"\x00{stop}", stop) for stop in "qQ\x1b\x03\x1c"),
+        ("\xe0\x1a", "à" + keyboard.END),
+    ],
+)
+def test_windows_keys_leave_out_arrows_and_no_key_swallows_a_stop(monkeypatch, typed, read):
+    keys = list(typed)
     console = type("msvcrt", (), {"kbhit": lambda: bool(keys), "getwch": lambda: keys.pop(0)})
     monkeypatch.setitem(sys.modules, "msvcrt", console)
     monkeypatch.setattr(sys, "platform", "win32")
-    assert keyboard.Keyboard().read(0) == "4\r" + keyboard.END
+    assert keyboard.Keyboard().read(0) == read
 
 
 ASK_AFTER_A_FILE_APPEARS = """

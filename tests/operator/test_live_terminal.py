@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from safeopt_hil.domain.orders import describe
 from safeopt_hil.runs.folder import read_run
 from tests.operator.studies import STUDY, served, write_study
 from tests.operator.terminal import Terminal
@@ -64,21 +65,53 @@ def test_b4_on_a_real_port_a_signal_that_does_not_answer_means_no_pulse(tmp_path
         assert (bench.trains, (tmp_path / "run").exists()) == ([], False)
 
 
-def test_a_vetoed_dose_is_never_delivered(tmp_path):
+def test_nothing_above_the_approved_range_is_delivered_and_a_veto_can_be_undone(tmp_path):
     with running(tmp_path, "--yes", "--confirm") as (terminal, bench):
         first = terminal.expect(r"New highest dose: (.*?)\. Deliver it")[1]
         terminal.read(0.2)
-        assert not bench.trains
-        terminal.type("y")
-        second = terminal.expect(rf"New highest dose: (?!{first})(.*?)\. Deliver it")[1]
+        assert (bench.trains, terminal.raw.count(b"\a")) == ([], 1)
+        terminal.type("r")
+        terminal.expect("Approve up to")
+        terminal.type("0.1 mA\r")
+        terminal.expect("Approved up to 100 uA")
+        terminal.expect(rf"New highest dose: (?!{first})(.*?)\. Deliver it")
         terminal.type("n")
-        terminal.expect(f"Vetoed {second}")
+        second = terminal.expect(r"Vetoed (.*102 uA.*?)\.")[1]
+        terminal.type("u")
+        terminal.expect(f"Undo the veto of {second}")
+        terminal.type("y")
+        terminal.expect("Taken")
         terminal.type("q")
         assert terminal.status() == 130
         state = read_run(tmp_path / "run")
-        assert len(state.search.safe_set.snapshot.vetoed) == 1
-        assert set(state.search.safe_set.snapshot.vetoed).isdisjoint(row.index for row in state.rows)
+        assert [each.type for each in state.orders] == ["range", "refusal", "unveto"]
+        assert {row.train.amplitude_ua for row in state.rows} == {100}
         assert len(bench.trains) == len(state.rows) > 0
+
+
+def test_orders_hold_the_trains_while_they_are_typed_and_escape_stops_in_a_note(tmp_path):
+    with running(tmp_path, "--yes") as (terminal, bench):
+        terminal.expect("Latest +trial")
+        terminal.type("cL3 100\r")
+        terminal.expect("no electrode 'L3'")
+        terminal.read(0.3)
+        held = len(bench.trains)
+        terminal.type("\x15ALL 0,1 ma")
+        terminal.read(0.3)
+        assert len(bench.trains) == held
+        terminal.type("\raquiet, à [red]l'aise\rmy")
+        terminal.expect("The subject moved, so")
+        terminal.until(lambda: len(bench.trains) > held)
+        terminal.type("anever finished\x1b")
+        assert terminal.status() == 130
+        state = read_run(tmp_path / "run")
+        assert [describe(each, state.study.space) for each in state.orders] == [
+            "Lowered the ceiling of every electrode to 100 uA.",
+            "Noted: quiet, à [red]l'aise",
+            "The subject moved.",
+        ]
+        assert {round(train.amplitude_ua) for train in bench.trains[held:]} == {100}
+        assert b"\a" not in terminal.raw
 
 
 def test_moves_and_ratings_are_typed_inside_the_view_and_escape_stops(tmp_path):
@@ -154,3 +187,4 @@ def test_a_fault_is_told_on_the_restored_terminal(tmp_path):
     with running(tmp_path, "--yes", faults=["detach@3"]) as (terminal, _):
         assert terminal.status() == 4
         assert b"lead may be detached" in terminal.raw.rpartition(b"\x1b[?1049l")[2]
+        assert terminal.raw.count(b"\a") == 1

@@ -14,7 +14,7 @@ from rich.console import Console
 from safeopt_hil import InputError, load_study, verify_run
 from safeopt_hil.api import run_study
 from safeopt_hil.cli import main
-from safeopt_hil.cli.terminal.controls import Controls, Question
+from safeopt_hil.cli.terminal.controls import Keys, Question
 from safeopt_hil.cli.terminal.layout import Layout, ViewState
 from safeopt_hil.cli.terminal.picture import take_picture
 from safeopt_hil.runs.folder import read_run
@@ -118,14 +118,15 @@ def test_when_not_all_electrodes_fit_the_next_one_is_among_those_shown(picture):
 
 def test_keys_answer_a_question_only_once_it_is_shown_and_only_once():
     stops = []
-    controls = Controls(lambda: stops.append(True), question=Question("Deliver it?", yes_or_no=True))
+    controls = Keys(lambda: stops.append(True), question=Question("Deliver it?", {"y": "approve"}))
     controls.press("y")
     assert not controls.question.answered
     controls.question.shown = True
     controls.press("\rny")
     assert (controls.question.typed, stops) == ("n", [])
     controls.question = Question("Rate it:")
-    controls.press("5\r\x1b")
+    controls.press("5\r")
+    controls.press("\x1b")
     assert (controls.question.typed, stops) == ("", [True])
 
 
@@ -133,7 +134,7 @@ def test_keys_answer_a_question_only_once_it_is_shown_and_only_once():
     ("keys", "paused"), [("  ", True), ("pp", True), (" p", True), (" cvbnm\r", True), (" g", False), ("gg", False)]
 )
 def test_u3_going_on_takes_another_key(keys, paused):
-    controls = Controls(lambda: None)
+    controls = Keys(lambda: None)
     controls.press(keys)
     assert controls.paused == paused
 
@@ -154,7 +155,7 @@ def test_off_a_terminal_each_trial_is_plain_lines(tmp_path):
 
 
 def test_piped_answers_approve_and_veto_and_their_end_is_a_fault(tmp_path):
-    result = run(tmp_path, "--device", "sim", "--confirm", typed="maybe\nY\nno\n")
+    result = run(tmp_path, "--device", "sim", "--confirm", typed="maybe\n0.11 mA\nno\n")
     state = read_run(tmp_path / "run")
     assert (result.exit_code, len(state.search.safe_set.snapshot.vetoed)) == (4, 1)
     assert state.rows
@@ -165,18 +166,26 @@ def test_piped_answers_approve_and_veto_and_their_end_is_a_fault(tmp_path):
 
 def test_u1_confirm_carries_over_to_every_resume_and_the_answers_are_journalled(tmp_path):
     folder = tmp_path / "run"
-    assert run(tmp_path, "--device", "sim", "--confirm", "--trials", "2", typed="y\n" * 2).exit_code == 0
+    assert run(tmp_path, "--device", "sim", "--confirm", "--trials", "2", typed="104\n" * 2).exit_code == 0
     for _ in range(2):
         unanswered = CliRunner().invoke(main, ["run", "--resume", str(folder), "--trials", "40", "--yes"])
         assert (unanswered.exit_code, "New highest dose" in unanswered.stderr) == (4, True)
-    CliRunner().invoke(main, ["run", "--resume", str(folder)], input="y\nn\n")
-    assert [record["reason"] for record in records(folder, "refusal")] == ["vetoed"]
-    approved = [record["setting"] for record in records(folder, "approval")]
-    for intent in records(folder, "intent"):
-        fired = intent["setting"]
-        alike = [each["amplitude"] for each in approved if each["electrode"] == fired["electrode"]]
-        assert fired["amplitude"] <= max(alike)
+    CliRunner().invoke(main, ["run", "--resume", str(folder)], input="110\nn\n")
+    assert {record["reason"] for record in records(folder, "refusal")} == {"vetoed"}
+    approved = 0
+    for record in records(folder):
+        approved = record.get("up_to", approved)
+        assert record["type"] != "intent" or record["setting"]["amplitude"] <= approved
     assert verify_run(folder).ok
+
+
+@pytest.mark.parametrize(("typed", "ranges"), [("Y\n" * 2, [200, 400]), ("400 uA\n", [400])])
+def test_confirm_asks_for_a_range_and_says_what_it_takes_in(tmp_path, typed, ranges):
+    result = run(tmp_path, "--device", "sim", "--confirm", "--trials", "200", "--seed", "1", typed=typed)
+    assert (result.exit_code, result.stderr.count("New highest dose")) == (0, len(ranges))
+    assert "go on up to 200 uA (any electrode, pulse_width up to 200 us)?" in result.stderr
+    assert [record["up_to"] for record in records(tmp_path / "run", "range")] == ranges
+    assert "\a" not in result.output
 
 
 def test_u1_python_cannot_resume_a_confirmed_run_with_nobody_to_ask(tmp_path):

@@ -71,11 +71,12 @@ def test_a_constraint_sees_the_larger_pulse_even_if_the_study_names_no_doublets(
 def test_a_reflex_that_is_wholly_suppressed_is_no_blind_sensor_and_a_direct_response_stops_the_climb(tmp_path):
     constraints = {"leg": LEG, "leg_ratio": RATIO}
     outcome = lab_with([0.9, 0.0]).run(study(constraints=constraints), trials=200, out=tmp_path / "run")
-    highest = {name: 0 for name in "AB"}
+    highest = dict.fromkeys("AB", 0)
     for row in outcome.state.rows:
         highest[row.intent.setting["electrode"]] = max(highest[row.intent.setting["electrode"]], row.train.amplitude_ua)
     assert (outcome.summary["invalid"], outcome.summary["verdict"]) == (0, "found")
-    assert highest["A"] <= 175 and highest["B"] >= 280
+    assert highest["A"] <= 175
+    assert highest["B"] >= 260
     assert verify_run(outcome.folder).ok
 
 

@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 import time
-from dataclasses import replace
 
 import pytest
 
@@ -15,7 +14,6 @@ from safeopt_devices.clock import SystemClock
 from safeopt_hil import InputError, Observer, read_run, run_study, verify_run
 from safeopt_hil.engine.engine import MOST_REFUSALS
 from safeopt_hil.runs import loop
-from safeopt_hil.runs.highest_dose import HighestDoses
 from safeopt_hil.safety.interlock import OUTPUT_UNKNOWN
 from tests.runs import strategies
 from tests.runs.rigs import Lab, raising, records, small_study, study_dict
@@ -329,23 +327,6 @@ def test_j4_certificates_age_while_the_computer_sleeps(monkeypatch):
     before, read = SystemClock().now(), time.clock_gettime
     monkeypatch.setattr(time, "clock_gettime", lambda clock: read(clock) + 7200 * (clock == time.CLOCK_BOOTTIME))
     assert SystemClock().now() - before >= 7200
-
-
-@pytest.mark.parametrize(
-    ("change", "asked"),
-    [
-        ({}, False),
-        ({"amplitude_ua": 95, "pulses": 1, "period_us": 10_000}, False),
-        ({"amplitude_ua": 95, "pulses": 3}, True),
-        ({"amplitude_ua": 95, "period_us": 19_999}, True),
-        ({"amplitude_ua": 50, "width_us": 401}, True),
-        ({"amplitude_ua": 95, "polarity": "anodic"}, True),
-    ],
-)
-def test_more_pulses_a_higher_frequency_or_the_other_polarity_is_a_new_highest_dose(lab, out, change, asked):
-    state = lab.run(small_study(), out=out, trials=1).state
-    (row,) = state.rows
-    assert HighestDoses(state.study.space).passed_by(row.index, replace(row.train, **change), [row]) == asked
 
 
 def test_a_slow_disk_does_not_starve_the_watchdog_while_the_folder_is_made(out, monkeypatch):

@@ -11,7 +11,19 @@ from tests.safety.journal import A1, A3, B1, B3, NORMAL, Run, study
 
 def test_a_new_run_has_nothing_to_tell():
     epoch = Epoch(math.inf, 0.0, 0.0, pytest.approx(0.001 / (2 * 1 * 2)))
-    assert Supervisor(study()).snapshot(Place()) == ((1, 1, 0), (epoch,), (NORMAL,), (1,), (), (), None, None, 0, None)
+    assert Supervisor(study()).snapshot(Place()) == (
+        (1, 1, 0),
+        (epoch,),
+        (NORMAL,),
+        (1,),
+        (),
+        (),
+        (),
+        None,
+        None,
+        0,
+        None,
+    )
     assert Place() == (0, 0, 0)
 
 

@@ -64,8 +64,9 @@ class CeilingGrid:
         value = "none" if position < 0 else amplitudes.label(amplitudes.values[position])
         share = 0 if position < 0 else amplitudes.numbers[position] / max(amplitudes.numbers[-1], 1)
         gauge = bar(share, bar_cells, "cyan" if is_next else "blue", self._ascii)
+        mark = "* " if self._names[at] in self._picture.lowered else "  "
         return Text.assemble(
-            ("> " if is_next else "  ", "bold cyan"), name, "  ", gauge, value.rjust(self._value_width)
+            ("> " if is_next else "  ", "bold cyan"), name, (mark, "yellow"), gauge, value.rjust(self._value_width)
         )
 
     def _electrode(self, index: int | None) -> int | None:

@@ -1,6 +1,6 @@
 """The live view's lines, fitted to the terminal. Names from the study are only ever added as literal text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from rich.text import Text
 
 from safeopt_hil.cli.terminal.bars import CeilingGrid, bar, literal
 from safeopt_hil.cli.terminal.controls import GO_ON, Question
+from safeopt_hil.cli.terminal.forms import OFFERED
 from safeopt_hil.cli.terminal.picture import Picture, progress
 from safeopt_hil.cli.terminal.view import short_setting
 from safeopt_hil.domain.formatting import charge
@@ -26,7 +27,13 @@ FOOT_ROWS = 4
 
 @dataclass(frozen=True)
 class ViewState:
-    """A picture, `since_s` after it was taken. `fired` says that its upcoming train has gone out."""
+    """A picture, `since_s` after it was taken.
+
+    Attributes:
+        fired: Whether its upcoming train has gone out.
+        is_entry: Whether the operator called the question up, to give an order.
+        waiting: How many orders are not yet in the journal.
+    """
 
     picture: Picture
     since_s: float = 0.0
@@ -34,6 +41,8 @@ class ViewState:
     paused: bool = False
     stopping: bool = False
     question: Question | None = None
+    is_entry: bool = False
+    waiting: int = 0
     notes: Sequence[str] = ()
 
 
@@ -70,7 +79,7 @@ class Layout:
     def frame(self) -> list[Text]:
         """One screenful, with the question and the keys at its foot."""
         above = [*self._heading(), SPACE, *self._upcoming(), SPACE, *self._readings(), SPACE]
-        below = [*self._notes(), *self._question(), self._keys()]
+        below = [*self._notes(), *self._question(), *self._keys()]
         below[:0] = [SPACE] * max(FOOT_ROWS - len(below), 1)
         lines = [*above, *self._ceilings(above + below), *below]
         kept = sorted(sorted(range(len(lines)), key=lambda at: lines[at].priority)[: self._height])
@@ -149,6 +158,7 @@ class Layout:
         yield from self._row("Latest", title, Priority.REASON)
         limited = {constraint.signal for constraint in study.constraints}
         width = min(max(map(len, study.signals)), 20)
+        value_width = 9 + max(len(f" {study.unit(signal)}".rstrip()) for signal in study.signals)
 
         def reading(signal: str) -> Text:
             name, value = literal(signal), row.readings.get(signal)
@@ -156,7 +166,7 @@ class Layout:
             return Text.assemble(
                 " " * (LABEL if self._width >= 50 else 0),
                 name,
-                (f" {'none' if value is None else f'{value:.3g}':>9}  ", "bold"),
+                literal(f" {'none' if value is None else study.level(signal, value):>{value_width}}  ", "bold"),
             )
 
         for constraint in study.constraints:
@@ -166,12 +176,14 @@ class Layout:
 
     def _limit_gauge(self, constraint: Constraint, value: float | None, cells: int) -> Text:
         """The bar fills towards the limit, from whichever side is safe."""
-        limit = f"{'at most' if constraint.sign > 0 else 'at least'} {constraint.limit:g}"
+        limit = str(constraint).removeprefix(constraint.signal).strip()
         if value is None:
-            return Text(limit)
+            return literal(limit)
         share = 1 + constraint.excess(value) / (abs(constraint.limit) or abs(constraint.stop_at) or 1)
         colour = "red" if share > 1 else "yellow" if share > 0.75 else "cyan"
-        return Text.assemble(bar(share, cells, colour, self._ascii), limit, (" EXCEEDED" * (share > 1), "bold red"))
+        return Text.assemble(
+            bar(share, cells, colour, self._ascii), literal(limit), (" EXCEEDED" * (share > 1), "bold red")
+        )
 
     def _verdict(self) -> Iterator[Line]:
         """Always two lines or more, so that the rest does not jump when something is found."""
@@ -197,6 +209,7 @@ class Layout:
         if rows < 1:
             return []
         title = Text(f"{'Ceilings':{LABEL}}top amplitudes of the {self._picture.certified:,} certified settings", "dim")
+        title.append(" (* under your ceiling)" if self._picture.lowered else "")
         return [
             Line(Priority.GRID, text) for text in (title, *(Text(" " * indent) + line for line in grid.lines(rows)))
         ]
@@ -205,21 +218,35 @@ class Layout:
         for at, text in enumerate(self._view.notes, 1 - len(self._view.notes)):
             priority = Priority.DETAIL if at else Priority.LIMIT
             yield from self._row("Note", literal(text, "dim" if at else "yellow"), priority)
+        if self._view.waiting:
+            yield from self._row("Taken", Text("It comes into force before the next train.", "yellow"), Priority.LIMIT)
 
     def _question(self) -> Iterator[Line]:
         if question := self._view.question:
+            if question.problem:
+                yield from self._row("Not taken", literal(question.problem, "red"), Priority.SETTING)
             text = literal(question.text, "bold yellow")
-            if not question.yes_or_no:
+            if not question.choices:
                 text = Text.assemble(text, " ", literal(question.typed, "bold"), ("_", "blink"))
             yield from (Line(Priority.QUESTION, line) for line in text.wrap(self._console, self._width))
 
-    def _keys(self) -> Line:
-        question = self._view.question
+    def _keys(self) -> list[Line]:
+        """The way to stop comes first, and is never dropped. The keys for orders may go on to further lines."""
+        view, question = self._view, self._view.question
         if question is None:
-            keys = {"q": "stop", GO_ON: "go on"} if self._view.paused else {"q": "stop", "space": "pause"}
-        elif question.yes_or_no:
-            keys = {"q": "stop", "y": "approve", "n": "veto"}
+            keys = {"Esc/q": "stop", **({GO_ON: "go on"} if view.paused else {"space": "pause"})}
+        elif question.choices:
+            keys = {"Esc/q": "stop", **question.choices}
         else:
-            keys = {"Esc": "stop", "Enter": "answer"}
-        hints = (Text.assemble((f" {key} ", "reverse"), f" {does}") for key, does in keys.items())
-        return Line(Priority.KEYS, Text("  ").join(hints))
+            keys = {"Esc": "stop", "Enter": "done; with nothing typed, go back" if view.is_entry else "answer"}
+        rows = [Text("  ").join(_hints(keys))]
+        for hint in _hints(OFFERED if question is None or (question.choices and not view.is_entry) else {}):
+            if rows[-1].cell_len + 2 + hint.cell_len <= self._width:
+                rows[-1] += Text("  ") + hint
+            else:
+                rows.append(hint)
+        return [Line(Priority.TOTAL if at else Priority.KEYS, row) for at, row in enumerate(rows)]
+
+
+def _hints(keys: Mapping[str, str]) -> list[Text]:
+    return [Text.assemble((f" {key} ", "reverse"), f" {does}") for key, does in keys.items()]

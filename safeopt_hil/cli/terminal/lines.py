@@ -9,8 +9,9 @@ from safeopt_devices.prompt import MAX_TRIES
 from safeopt_hil.analysis.explain import is_timed
 from safeopt_hil.cli.console import ConsoleOperator
 from safeopt_hil.cli.terminal.picture import progress, take_picture
-from safeopt_hil.cli.terminal.view import RunView, dose_question, note_for
+from safeopt_hil.cli.terminal.view import RunView, dose_question, is_alarming, note_for, offered_range
 from safeopt_hil.domain import records as r
+from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.formatting import charge
 from safeopt_hil.engine.engine import Engine
 
@@ -37,17 +38,22 @@ class LinesView(RunView):
         if not self._confirm:
             return True
         for _ in range(MAX_TRIES):
-            answer = self.ask(f"{dose_question(state, index)} (y or n):", host.idle).casefold()
-            if answer in ("y", "yes", "n", "no"):
-                return answer.startswith("y")
-        raise DeviceError(f"The dose was neither approved nor vetoed in {MAX_TRIES} tries. Answer y or n.")
+            answer = self.ask(f"{dose_question(state, index)} (y, n or another amplitude):", host.idle)
+            meant = dict.fromkeys(("y", "yes"), offered_range(state, index)) | dict.fromkeys(("n", "no"))
+            try:
+                return self.settle(state, index, meant.get(answer.casefold(), answer))
+            except InputError as error:
+                self.say(str(error))
+        raise DeviceError(
+            f"The dose was neither approved nor vetoed in {MAX_TRIES} tries. Answer y, n or an amplitude."
+        )
 
     def recorded(self, state: Engine, record: r.Record) -> None:
         super().recorded(state, record)
         if isinstance(record, r.Result):
             if self._in_full(state):
                 readings = state.rows[record.trial - 1].readings
-                values = ", ".join(f"{name} {value:.3g}" for name, value in readings.items())
+                values = ", ".join(f"{name} {state.study.level(name, value)}" for name, value in readings.items())
                 self._out.say(f"  read {values or 'nothing'}")
             gone = progress(state.study, record.trial, state.budget, state.usage.session_s(record.t))
             if (parts := int(PROGRESS_LINES * gone)) > self._parts_done and state.end is None:
@@ -55,6 +61,10 @@ class LinesView(RunView):
                 self._progress(state)
         elif (self._in_full(state) or isinstance(record, r.Note)) and (text := note_for(state, record)):
             self._out.say(text)
+
+    def ended(self, state: Engine) -> None:
+        if is_alarming(state):
+            self._console.ring()
 
     def close(self) -> None:
         self._out.flush()

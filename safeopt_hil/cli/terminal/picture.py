@@ -27,6 +27,8 @@ class Picture:
         verdict: The run's, if it ended now.
         estimate: The objective's posterior mean and lower bound at the verdict's setting, if it has one.
         ceilings: For each electrode, the position of its highest certified amplitude, or −1 if it has none.
+            What the operator has ruled out does not count.
+        lowered: The electrodes on which the operator has set a ceiling.
         session_s: The time since the first train.
         pace_s: The mean time from one trial to the next, once that is known.
     """
@@ -43,6 +45,7 @@ class Picture:
     estimate: tuple[float, float] | None
     certified: int
     ceilings: NDArray[np.intp]
+    lowered: frozenset[str]
     charge_pc: int
     session_s: float
     pace_s: float | None
@@ -88,7 +91,8 @@ def take_picture(state: Engine, upcoming: int | None) -> Picture:
         verdict=found,
         estimate=estimate,
         certified=int(np.count_nonzero(certified)),
-        ceilings=ceilings(study, certified),
+        ceilings=ceilings(study, certified & search.safe_set.wanted),
+        lowered=frozenset(state.supervisor.orders.ceilings),
         charge_pc=state.usage.charge_pc,
         session_s=state.usage.session_s(state.last.t),
         pace_s=_pace(state),

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 
 from safeopt_hil.cli.console import ConsoleOperator
+from safeopt_hil.domain import orders
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.space import Space
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.runs.observer import Observer
-from safeopt_hil.safety.refusal import Reason
+
+RANGE_FACTOR = 2
+"""With `--confirm`, the range on offer reaches this many times the amplitude that is asked about."""
 
 
 class RunView(Observer):
@@ -20,6 +23,19 @@ class RunView(Observer):
     def recorded(self, state: Engine, record: r.Record) -> None:
         if isinstance(record, r.Opening):
             self._confirm = record.confirm
+
+    def settle(self, state: Engine, index: int, up_to: float | str | None) -> bool:
+        """Approve up to this amplitude, or no further, and say whether that takes in this setting. Raises InputError.
+
+        If not, the veto starts just above the range, or each level in between would be asked about in turn.
+        """
+        top = state.supervisor.orders.approved_up_to if up_to is None else self.controls.approve_up_to(up_to)
+        setting, amplitudes = state.study.space.setting(index), state.study.space.axis("amplitude").numbers
+        if float(setting["amplitude"]) <= top:
+            return True
+        if top >= amplitudes[0]:
+            self.controls.veto(setting | {"amplitude": float(amplitudes[amplitudes > top][0])})
+        return False
 
     def say(self, text: str) -> None:
         self._console.say(text)
@@ -53,9 +69,30 @@ def note_for(state: Engine, record: r.Record) -> str | None:
                 if record.setting is None
                 else short_setting(state.study.space, state.study.space.index(record.setting))
             )
-            return f"Vetoed {what}." if record.reason == Reason.VETOED else f"Refused {what}. {record.detail}"
-    return None
+            return f"Vetoed {what}." if orders.is_order(record) else f"Refused {what}. {record.detail}"
+        case r.Lapse():  # the run's own note tells of it
+            return None
+    return orders.describe(record, state.study.space)
+
+
+def offered_range(state: Engine, index: int) -> float:
+    """The amplitude up to which the operator is asked to approve, when this setting goes beyond what they have."""
+    space = state.study.space
+    allowed = space.axis("amplitude").numbers[space.positions_on("amplitude", space.allowed.nonzero()[0])]
+    return float(allowed[allowed <= RANGE_FACTOR * float(space.setting(index)["amplitude"])].max())
 
 
 def dose_question(state: Engine, index: int) -> str:
-    return f"New highest dose: {short_setting(state.study.space, index)}. Deliver it?"
+    """A range holds at every value of the other axes, so the question names their highest."""
+    space = state.study.space
+    others = [axis for axis in space.axes if len(axis) > 1 and axis.name != "amplitude"]
+    highest = [f"{axis.name} up to {axis.label(axis.values[-1])}" for axis in others if axis.ordered]
+    scope = [f"any {axis.name}" for axis in others if not axis.ordered] + highest
+    top = space.axis("amplitude").label(offered_range(state, index))
+    where = f" ({', '.join(scope)})" if scope else ""
+    return f"New highest dose: {short_setting(space, index)}. Deliver it, and go on up to {top}{where}?"
+
+
+def is_alarming(state: Engine) -> bool:
+    """Whether the run has ended in a way that calls for the operator."""
+    return state.end is not None and (state.end.ended in ("halted", "fault") or state.end.output != "off")
