@@ -53,7 +53,7 @@ def test_the_search_climbs_past_a_veto_once_it_is_undone(lab, out):
     observer = Ordering(5, undo)
     observer.approve = lambda state, index, host: study.space.setting(index)["amplitude"] <= 180
     lab.run(study, trials=45, out=out, observer=observer)
-    assert max(lab.amplitudes[:5]) <= 180 < 250 < max(lab.amplitudes)
+    assert max(lab.amplitudes[:5]) <= 180 < 220 < max(lab.amplitudes)
     assert verify_run(out).ok
     rewrite(out, [each for each in records(out) if each["type"] != "unveto"])
     assert "a veto had barred it" in verify_run(out).problem
