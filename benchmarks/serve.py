@@ -66,7 +66,7 @@ def service(scratch: Path, *arguments: str) -> tuple[subprocess.Popen, str]:
     (scratch / "study.yaml").write_text(yaml.safe_dump(STUDY, sort_keys=False), encoding="utf-8")
     line = [sys.executable, "-m", "safeopt_hil", "serve", "--yes", *arguments]
     with (said := scratch / "said").open("w") as file:
-        process = subprocess.Popen(line, cwd=scratch, stdin=subprocess.DEVNULL, stdout=file)
+        process = subprocess.Popen(line, cwd=scratch, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
     while "\n" not in said.read_text() and process.poll() is None:
         time.sleep(0.01)
     return process, said.read_text().split()[0]

@@ -119,7 +119,7 @@ class SignalQuality:
             asked_ua = float(intent.train["amplitude_ua"])
             if abs(current_ua - asked_ua) > CURRENT_TOLERANCE * asked_ua + CURRENT_TOLERANCE_UA:
                 return "The measured current was off."
-        if current_ua is None and self.needs_current:
+        if current_ua is None and self.needs_current and readings:
             return "Nothing showed that current flowed."
         if contact and (touch := readings.get(contact.signal)) is not None:
             too_low = contact.at_least is not None and touch < contact.at_least

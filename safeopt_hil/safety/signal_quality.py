@@ -112,7 +112,7 @@ class SignalQuality:
         """None if the trial is valid. `readings` holds only the usable ones."""
         is_reference = trial.purpose == "reference"
         verdicts = (
-            self._delivery(trial, delivery),
+            self._delivery(trial, delivery, readings),
             self._contact(readings),
             self._clipped(readings),
             self._missing(readings, trial),
@@ -195,9 +195,11 @@ class SignalQuality:
         shown = study.level(reference.signal, value)
         return Verdict(f"{reference.signal} read {shown}, so the current may not have flowed")
 
-    def _delivery(self, trial: Trial, delivery: Delivery) -> Verdict | None:
+    def _delivery(self, trial: Trial, delivery: Delivery, readings: Readings) -> Verdict | None:
+        """A trial with no reading at all cannot pass for a safe one, so it needs no sign that current flowed."""
         problem = delivery_problem(trial.train, delivery) if trial.train else None
-        if delivery.current_ua is None and not (self._study.contact or self._study.reference or self.caller_delivers):
+        is_shown = self._study.contact or self._study.reference or self.caller_delivers
+        if delivery.current_ua is None and readings and not is_shown:
             problem = problem or (
                 "The stimulator measured no current, so a detached lead would pass for a safe setting. "
                 "Add a contact or a reference check to the study."

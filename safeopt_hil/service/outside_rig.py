@@ -45,7 +45,7 @@ class OutsideRig:
         self._readings: dict[str, float] = {}
         self._kept_late: set[int] = set()
         self._ended: Answer | None = None
-        self._is_shut = self._has_heard = False
+        self._is_shut = self._has_heard = self._unsure_when_fired = False
 
     def submit(self, request: Request) -> None:
         """The one method for other threads."""
@@ -73,10 +73,16 @@ class OutsideRig:
         """The rig arms its own sensors."""
 
     def program(self, train: Train | None) -> None:
-        """Wait for the rig to ask, so that a permit never lies unused."""
+        """Wait for the rig to ask, so that a permit never lies unused.
+
+        A trial that was given up may have fired at any time until then, so a whole rest follows.
+        """
         while self._asking is None and not (self._desk and self._desk.state.stopped):
             self._host.idle()
             self._take(POLL_S)
+        if train is not None and self._unsure_when_fired and self._study.limits:
+            self._unsure_when_fired = False
+            self._host.wait(self._study.limits.rest_s)
 
     def fire(self, abort: Event) -> Delivery:
         assert self._desk is not None
@@ -137,6 +143,7 @@ class OutsideRig:
         if self._reported is None and self._host.abort.is_set():
             raise Interrupted
         self._owed = None
+        self._unsure_when_fired |= self._reported is None
         if report := self._reported and self._reported.report:
             self._readings = {signal: math.nan if each is None else each for signal, each in report.readings.items()}
         return report
@@ -197,6 +204,7 @@ class OutsideRig:
         """It certifies nothing. But a sign of harm is never dropped."""
         trial, readings = report.trial, usable(report.readings)
         self._kept_late.add(trial)
+        self._unsure_when_fired = True
         sent = json.dumps({"readings": readings, "current_ua": report.current_ua})
         text = f"The result of trial {trial} came late, and certifies nothing: {sent}"
         for start in range(0, len(text), r.MAX_TEXT):

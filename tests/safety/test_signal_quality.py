@@ -42,6 +42,11 @@ def test_that_count_starts_with_the_run_and_again_at_a_resume():
         run.resume()
 
 
+def test_a_trial_with_no_reading_at_all_needs_no_sign_of_its_current():
+    assert outcome(Run(), current_ua=None, leg=None, trunk=None) == INVALID
+    assert outcome(Run(), current_ua=None, leg=None) == FAULT
+
+
 def test_clipping_is_a_fault_for_a_signal_with_an_upper_limit_alone():
     assert outcome(Run(), trunk_clipped=1.0) == FAULT
     assert outcome(Run(), leg_clipped=1.0) == VALID
