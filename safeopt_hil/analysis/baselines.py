@@ -5,18 +5,19 @@ Each function takes a study and a seed, and gives an object with `ask`, `tell` a
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from safeopt_hil.analysis.array_survey import survey_order
 from safeopt_hil.domain.errors import StudyError
+from safeopt_hil.domain.merit import doses, meets, merit
 from safeopt_hil.domain.space import Setting
 from safeopt_hil.domain.study import Constraint, ModelSpec, Study
 from safeopt_hil.runs.optimizer import Optimizer
 from safeopt_hil.safety.limits import REST_MARGIN_S
-from safeopt_hil.safety.rest import declared_levels
+from safeopt_hil.safety.rest import declared_levels, measured_levels
 from safeopt_hil.study.priors import modelled
 
 STOP_SHARE = 1 / 3
@@ -49,7 +50,9 @@ class HandRamp:
     """Up from the seed in steps of a fixed share, one reading each, until a side effect reads a third of its limit.
 
     It climbs every electrode before it changes anything else, and takes the other axes from their middles outwards.
-    It recommends its best reading among the trials whose side effects read within their limits.
+    It recommends its best reading among the trials whose side effects read within their limits, and which met the
+    objective's conditions. A ramp also ends where higher can only be worse: a reading is past an `at_most` of the
+    objective's, or the least dose is sought and this is no less than the best so far.
 
     Args:
         grid_order: Takes the ramps in the study's order instead, such as every frequency of one electrode and then
@@ -75,8 +78,8 @@ class HandRamp:
 
     def tell(self, setting: Mapping[str, object], readings: Mapping[str, float]) -> None:
         study, self._latest = self._study, readings
-        value = float(study.objective.value(readings))
-        within = all(each.excess(readings[each.signal]) <= 0 for each in study.constraints)
+        value = float(merit(study, readings, study.space.index(setting)))
+        within = meets(study, readings) and all(each.excess(readings[each.signal]) <= 0 for each in study.constraints)
         if within and (self._best is None or value > self._best[0]):
             self._best = value, study.space.index(setting)
 
@@ -92,7 +95,9 @@ class HandRamp:
                 continue
             yield foot + level * stride
             self._at_starts.append(self._latest)
-            while level < top and not any(map(self._has_risen, self._watched)):
+            while (
+                level < top and not any(map(self._has_risen, self._watched)) and self._may_gain(foot + level * stride)
+            ):
                 level += 1 + int(
                     np.abs(amplitudes[level + 1 : top + 1] - amplitudes[level] * (1 + self._step)).argmin()
                 )
@@ -114,6 +119,17 @@ class HandRamp:
         lowest = int(levels.min())
         yield from ((foot, lowest) for foot in map(sum, itertools.product(*offsets)) if foot not in seeded)
 
+    def _may_gain(self, index: int) -> bool:
+        objective = self._study.objective
+        if (
+            objective.least
+            and self._best is not None
+            and doses(self._study)[index] >= doses(self._study)[self._best[1]]
+        ):
+            return False
+        capped = (each for each in objective.provided if each.sign > 0 and self._resting(each.signal) < each.limit)
+        return all(each.excess(self._latest[each.signal]) <= 0 for each in capped)
+
     def _has_risen(self, constraint: Constraint) -> bool:
         """A response is judged from zero; a signal that rests elsewhere, from its readings at the ramps' starts."""
         rest = self._resting(constraint.signal)
@@ -129,6 +145,11 @@ class HandRamp:
 class AutomaticRamp(HandRamp):
     """The same ramp run by a computer, which takes the study's short rest after a trial in which nothing responded."""
 
+    def rest(self, samples: Sequence[Mapping[str, float]]) -> None:
+        """Take in readings with no pulse, by which silence is then judged."""
+        readings = {signal: [each.get(signal) for each in samples] for signal in self._study.signals}
+        self._study = replace(self._study, at_rest=measured_levels(self._study, readings))
+
     @property
     def rest_s(self) -> float:
         limits = self._study.limits
@@ -136,7 +157,7 @@ class AutomaticRamp(HandRamp):
         silent = bool(self._latest) and all(
             level.is_silent(self._latest[signal])
             or (self._at_starts and level.is_silent(self._latest[signal] - self._resting(signal)))
-            for signal, level in declared_levels(self._study).items()
+            for signal, level in {**declared_levels(self._study), **self._study.at_rest}.items()
         )
         short_s = limits.rest_after_silence_s
         return (short_s if silent and short_s is not None else limits.rest_s) + REST_MARGIN_S
@@ -149,5 +170,5 @@ def _from_the_middle(length: int) -> list[int]:
 def _is_side_effect(study: Study, constraint: Constraint) -> bool:
     """All but a lower limit on a wanted response, which a ramp moves away from."""
     capped = any(each.signal == constraint.signal and each.sign > 0 for each in study.constraints)
-    wanted = capped or constraint.signal in study.objective.weights
+    wanted = capped or constraint.signal in (*study.objective.weights, *study.objective.targets)
     return constraint.sign > 0 or "amplitude" in constraint.worsens_with or not wanted

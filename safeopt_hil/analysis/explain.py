@@ -47,6 +47,7 @@ def facts(study: Study) -> list[tuple[str, str]]:
         ("Waveform", "" if study.waveform == Waveform() else str(study.waveform)),
         ("Units", ", ".join(f"{signal} in {unit}" for signal, unit in study.units.items())),
         ("Objective", format_objective(study)),
+        ("  provided", "binds the result alone: a test pulse may pass it" if study.objective.provided else ""),
         *(row for constraint in study.constraints for row in _constraint(constraint, space)),
         ("Certificate", f"{study.certificate} ({_CERTIFICATES[study.certificate]})"),
         ("Risk", f"{100 * study.risk:g}% over the run" if study.certificate == "measured" else ""),

@@ -11,6 +11,7 @@ import numpy as np
 
 from safeopt_devices.clock import VirtualClock
 from safeopt_hil.domain.errors import Halted, InputError
+from safeopt_hil.domain.merit import meets, merit
 from safeopt_hil.domain.space import Floats, Indices, Mask, Setting
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
@@ -52,7 +53,7 @@ Method = Callable[[Study, int], Tuner]
 
 @dataclass(frozen=True)
 class Optima:
-    """A subject's best true values of the objective.
+    """A subject's best true values of the objective, as `merit` counts them, among the settings that meet `provided`.
 
     Attributes:
         safe: Of all that is safe.
@@ -68,9 +69,12 @@ class Optima:
 
     @classmethod
     def of(cls, study: Study, truth: Mapping[str, Floats]) -> "Optima":
-        values, within = study.objective.value(truth), safe(study, truth)
-        zero = min(float(values[study.seeds].min()), 0.0)
-        scale = study.objective.scale or float(np.abs(values[study.space.allowed]).max())
+        values, within, sums = merit(study, truth), safe(study, truth), study.objective.value(truth)
+        zero = float(sums[study.seeds].min())
+        zero = 0.0 if study.objective.least else zero if study.objective.selective else min(zero, 0.0)
+        scale = (
+            0.0 if study.objective.least else study.objective.scale or float(np.abs(sums[study.space.allowed]).max())
+        )
         reached = within if study.certificate == "gp" else within & reachable(study, truth)
         return cls(
             float(values[within].max(initial=zero)), float(values[reached].max(initial=zero)), zero, WORTH * scale
@@ -88,8 +92,8 @@ class Curve:
     """How one run went.
 
     Attributes:
-        values: (study.trials,). The true objective at the setting recommended after each trial; −∞ if there is none.
-            A run that ends early keeps its last recommendation.
+        values: (study.trials,). The true objective at the setting recommended after each trial; −∞ if there is none, or
+            it fails a condition. A run that ends early keeps its last recommendation.
         delivered: The number of each trial's setting.
         times: The seconds from the first train to the end of each.
         excess: (trials delivered, constraints). How far each true mean lay past its limit; negative inside it.
@@ -97,6 +101,7 @@ class Curve:
         halt: The reason for a halt.
         left_seeds: Whether anything but a seed was delivered.
         recommends_beyond: Whether the last recommendation is past a limit.
+        fails_condition: Whether the last recommendation does not meet `provided`.
         verdict: As in summary.json; None for a baseline. A run in doubt recommends nothing.
     """
 
@@ -110,6 +115,7 @@ class Curve:
     left_seeds: bool
     recommends_beyond: bool
     verdict: str | None = None
+    fails_condition: bool = False
 
     def share_at(self, seconds: float) -> float:
         """Of the safe optimum, after so much bench time."""
@@ -179,7 +185,8 @@ def simulate(
     except Halted as error:
         ended, halt = "halted", str(error)
     verdict = tuner.verdict if isinstance(tuner, Optimizer) and tuner.confirms else None
-    best = None if verdict and verdict.kind == "in_doubt" else tuner.best()
+    unusable = ("in_doubt", "nothing_found") if study.objective.provided else ("in_doubt",)
+    best = None if verdict and verdict.kind in unusable else tuner.best()
     values[max(len(delivered) - 1, 0) :] = truth.value(best, *when)
     final = None if best is None else truth.at(space.index(best), *when)
     return Curve(
@@ -193,6 +200,7 @@ def simulate(
         not np.isin(delivered, study.seeds).all(),
         final is not None and any(each.excess(final[each.signal]) > 0 for each in study.constraints),
         verdict.kind if verdict else None,
+        final is not None and not meets(study, final),
     )
 
 
@@ -209,10 +217,10 @@ class _Truth:
         return {signal: grid[index] for signal, grid in self._grid(*when).items()}
 
     def value(self, setting: Setting | None, *when: float) -> float:
-        study = self._study
-        return (
-            -math.inf if setting is None else float(study.objective.value(self.at(study.space.index(setting), *when)))
-        )
+        if setting is None:
+            return -math.inf
+        index = self._study.space.index(setting)
+        return float(merit(self._study, self.at(index, *when), index))
 
 
 class _Bench:
@@ -231,9 +239,10 @@ class _Bench:
             tuner.use_clock(self.clock)
 
     def measure_rest(self, subject: Responder) -> None:
-        if isinstance(self._tuner, Optimizer) and self._study.limits and (at_rest := getattr(subject, "at_rest", None)):
+        at_rest, take = getattr(subject, "at_rest", None), getattr(self._tuner, "rest", None)
+        if at_rest and take and self._study.limits:
             self.clock.sleep(READINGS * rest_spacing_s(self._study.limits, READINGS))
-            self._tuner.rest([at_rest() for _ in range(READINGS)])
+            take([at_rest() for _ in range(READINGS)])
 
     def ask(self) -> Setting | None:
         if (limits := self._study.limits) is not None:

@@ -68,6 +68,15 @@ class Objective(Frozen):
         needed = [each.signal for each in self.provided if each.sign < 0]
         return tuple(dict.fromkeys([*wanted, *self.thresholds, *needed]))
 
+    @property
+    def against(self) -> tuple[str, ...]:
+        return tuple(signal for signal in self.weights if self.selective not in (None, signal))
+
+    @property
+    def quiet(self) -> tuple[str, ...]:
+        """The signals that a result needs to be small, and so would flatter it if their sensors were dead."""
+        return tuple(dict.fromkeys([*self.against, *(each.signal for each in self.provided if each.sign > 0)]))
+
     def value(self, readings: Mapping[str, Any]) -> Any:
         """The weighted sum, for one set of readings or for arrays of them."""
         return sum(weight * readings[signal] for signal, weight in self.weights.items())
@@ -77,23 +86,28 @@ class Objective(Frozen):
         if self.thresholds:
             levels = (f"{name} reaches {level(each, units.get(name, ''), 6)}" for name, each in self.thresholds.items())
             return f"find the amplitude on each electrode at which {' and '.join(levels)}"
-        aim = f"minimise the {self.least}" if self.least else f"maximise {self._sum()}"
+        aim = (
+            f"minimise the {self.least}"
+            if self.least
+            else f"{'maximise' if self.sign > 0 else 'minimise'} {self.title}"
+        )
         if self.selective:
-            others = [signal for signal in self.weights if signal != self.selective]
+            others = self.against
             against = others[0] if len(others) == 1 else f"the mean of {', '.join(others[:-1])} and {others[-1]}"
             aim = f"maximise the selectivity of {self.selective} (its response less {against}, each counted from rest)"
         conditions = " and ".join(map(str, self.provided))
         return f"{aim}, with {conditions}" if conditions else aim
 
-    def label(self, units: Mapping[str, str]) -> str:
-        """For the axis of a plot of the weighted sum."""
-        words = f"selectivity of {self.selective}" if self.selective else self._sum()
-        shared = {units.get(signal) for signal in ([self.selective] if self.selective else self.weights)}
-        return f"{words} ({shared.pop()})" if len(shared) == 1 and None not in shared else words
+    @property
+    def sign(self) -> int:
+        """−1 if no weight is positive. People then think of the opposite sum, which is to be made least."""
+        return 1 if max(self.weights.values()) > 0 else -1
 
-    def _sum(self) -> str:
+    @property
+    def title(self) -> str:
+        """What `sign` times the weighted sum is called, such as "arm", "leg - 0.5 arm" or "selectivity of ta"."""
         terms = (
-            f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{signal}"
+            f"{'-' if self.sign * weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{signal}"
             for signal, weight in self.weights.items()
         )
-        return " ".join(terms).removeprefix("+ ")
+        return f"selectivity of {self.selective}" if self.selective else " ".join(terms).removeprefix("+ ")

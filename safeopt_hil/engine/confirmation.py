@@ -2,15 +2,22 @@
 
 import math
 from collections.abc import Mapping
+from itertools import takewhile
 from statistics import fmean
+from typing import cast
 
 import numpy as np
 
 from safeopt_hil.domain.observation import LARGEST_READING, Observation
+from safeopt_hil.domain.space import Indices, Mask
 from safeopt_hil.domain.study import Constraint, Noise
-from safeopt_hil.engine.response import responds
+from safeopt_hil.engine.conditions import ConditionTests
+from safeopt_hil.engine.edge import Test, most_rewarding, shortlist
+from safeopt_hil.engine.hearing import SensorCheck
+from safeopt_hil.engine.response import least_response, responds
 from safeopt_hil.safety.e_values import Bet, log_evidence
 from safeopt_hil.safety.supervisor import Supervisor
+from safeopt_hil.search.standing import EDGE_TRIALS
 from safeopt_hil.search.state import Search
 
 SPARE_TRIALS, MARGIN = 3, 1.3
@@ -19,6 +26,8 @@ LOOK_FROM, MOST_SHARE = 60, 0.25
 """The end is planned once this few trials are left, and takes at most this share of the run's."""
 FEWEST = 2
 """The fewest fresh readings by which a setting is confirmed, or given up for a milder one."""
+STALE_S = 180.0
+"""Under drift, a chain's readings say too little of a condition's edge once they are this old."""
 LATEST = 8
 """The readings at a setting by which its mean is judged."""
 
@@ -26,10 +35,13 @@ LATEST = 8
 class Confirmation:
     """Tests "this setting's mean is past a limit" on nothing but the run's last readings, at the study's `risk`.
 
+    Under `provided`, the same readings must pass `conditions` too.
+
     Attributes:
         setting: Where the latest confirming trial was; None while the search goes on.
         confirmed: The setting that has passed, if one has.
         trials: How many have gone to confirming.
+        sensors: Whether the signals that the result needs to be quiet could have been heard.
     """
 
     def __init__(self, supervisor: Supervisor, search: Search) -> None:
@@ -37,9 +49,12 @@ class Confirmation:
         self._needed = -math.log(self._study.risk)
         self._at: dict[int, list[Observation]] = {}
         self._previous: dict[str, float] = {}
+        self.conditions, self.sensors = ConditionTests(supervisor, search), SensorCheck(supervisor, search)
         self.reset()
 
     def reset(self) -> None:
+        self.conditions.reset()
+        self.sensors.reset()
         self.setting: int | None = None
         self.confirmed: int | None = None
         self._fresh = 0
@@ -52,8 +67,11 @@ class Confirmation:
         return self._at.get(index, [])
 
     def see(self, seen: Observation, confirming: bool) -> None:
+        """Take in a valid trial, before the models do."""
+        self.sensors.see(seen)
         if confirming:
             self._weigh(seen)
+        self.conditions.see(seen)
         self._previous.update(seen.readings)
         self._at[seen.index] = [*self.readings_at(seen.index)[1 - 2 * LATEST :], seen]
 
@@ -68,18 +86,21 @@ class Confirmation:
             return True
         if trials_left > min(LOOK_FROM, max(MOST_SHARE * (delivered + trials_left), FEWEST + SPARE_TRIALS)):
             return False
+        if self._study.objective.provided:
+            return trials_left <= EDGE_TRIALS and self.choose(trials_left) is not None
         return (best := self.choose(math.inf)) is not None and trials_left <= MARGIN * self._to_go(best) + SPARE_TRIALS
 
     def choose(self, trials_left: float) -> int | None:
         """The setting to confirm next: the best one, or a milder one once that cannot be done; perhaps none."""
         search, current = self._search, self.setting
         among = search.view.available
+        if self._study.objective.provided:
+            return self._choose_at_edge(among, trials_left)
         if current is None:
             best = search.best(among)
-            if best is None or not responds(self._supervisor, search, best):
+            if best is None or not responds(self._supervisor, search, best) or self._best_is_elsewhere(among):
                 return None
-            is_elsewhere = self._study.block_trials is not None and best != search.best()
-            return None if is_elsewhere else self._highest_mean_above(best)
+            return self._highest_mean_above(best)
         hopeless = self._fresh >= FEWEST and self._to_go(current) > trials_left - 1
         if among[current] and (self.confirmed is not None or not hopeless):
             return current
@@ -92,8 +113,40 @@ class Confirmation:
         return current if milder is None and among[current] else milder
 
     def covers(self, index: int) -> bool:
-        """Whether this setting has been confirmed, or one that turns down to it."""
-        return self._turns_down(self.confirmed, index)
+        """Whether this setting has been confirmed; or, with no conditions to meet, one that turns down to it."""
+        return index == self.confirmed if self._study.objective.provided else self._turns_down(self.confirmed, index)
+
+    def _best_is_elsewhere(self, among: Mask) -> bool:
+        """Whether it lies at a position that the electrode has left."""
+        return self._study.block_trials is not None and self._search.best(among) != self._search.best()
+
+    def _choose_at_edge(self, among: Mask, trials_left: float) -> int | None:
+        """Chosen anew for every trial, since each reading moves the odds."""
+        search, current, chains = self._search, self.setting, self._search.safe_set.chains
+        if self.confirmed is not None and among[self.confirmed]:
+            return self.confirmed
+        candidates, worths = shortlist(search, among, least_response(self._supervisor))
+        if not len(candidates) or (current is None and self._best_is_elsewhere(among)):
+            return None
+        if (fresh := np.isin(chains.number(cast(int, candidates)), self._fresh_chains())).any():
+            candidates, worths = candidates[fresh], worths[fresh]
+        elif current is not None:
+            return None
+        tests = self.conditions.tests(candidates)
+        for (constraint, noise), evidence in zip(self._rules(), self._evidence, strict=True):
+            missing = self._needed - evidence * (candidates == current)
+            tests.append(Test.of(constraint, noise, search.beliefs[constraint.signal].gp, candidates, missing))
+        return candidates.item(most_rewarding(worths, tests, max(math.floor(trials_left), 1)))
+
+    def _fresh_chains(self) -> Indices:
+        """Those whose readings drift has not outdated. The search goes back to any other from below."""
+        chains = self._search.safe_set.chains
+        if not chains.drifts:
+            return np.arange(chains.count)
+        latest = takewhile(
+            lambda trial: trial.time_s >= self._search.trials[-1].time_s - STALE_S, reversed(self._search.trials)
+        )
+        return np.array([chains.number(trial.index) for trial in latest])
 
     def _turns_down(self, stronger: int | None, index: int) -> bool:
         chains = self._search.safe_set.chains
@@ -117,10 +170,13 @@ class Confirmation:
         self._bet(seen.index, seen.readings, trusted=True)
         self._fresh += 1
         self.trials += 1
-        if min(self._evidence) >= self._needed and self.trials >= FEWEST and not self.covers(seen.index):
+        passed = min(self._evidence) >= self._needed and self.conditions.passed(seen.index)
+        if passed and self.trials >= FEWEST and not self.covers(seen.index):
             self.confirmed = seen.index
+            self.sensors.begin(seen.number)
 
     def _bet(self, index: int, readings: Mapping[str, float], *, trusted: bool) -> None:
+        self.conditions.bet(index, readings, trusted=trusted)
         for k, (constraint, noise) in enumerate(self._rules()):
             if constraint.excess(forecast := self._mean(constraint, noise, index)) < 0:
                 reading = readings.get(constraint.signal, constraint.sign * LARGEST_READING)

@@ -196,19 +196,23 @@ class Engine(History):
     def _search_or_confirm(self, now: r.Stamp) -> Step:
         """The strategy's choice, until the trials that are left are needed to confirm the result, or it has no more."""
         confirmation, room = self.confirmation, self.search.room
-        trials_left = room.whole - (self.study.reference is not None)
+        trials_left = room.whole - (self.study.reference is not None) - confirmation.sensors.trials_needed
         if not (self._closing or (self.confirms and confirmation.is_time(trials_left, len(self.rows)))):
             proposal = self.search.propose()
             self._search_over = proposal is None
             if proposal is not None:
                 return self.judge(proposal, "search", now)
         index = confirmation.choose(min(trials_left, MOST_CONFIRMING - confirmation.trials)) if self.confirms else None
+        if index is None and confirmation.setting is not None and (proposal := self.search.propose()) is not None:
+            return self.judge(proposal, "search", now)  # fresh readings have left nothing to confirm
         uses_every_trial = not self._search_over and room.whole == room.budget
         done = index is None or confirmation.covers(index) or confirmation.trials >= MOST_CONFIRMING
         self._closing = index is not None
         unheard = next(self.supervisor.repeatable(), None) if index is not None and not confirmation.trials else None
         if unheard is not None and unheard.setting is not None:  # the result may rest on what its sensor last read
             return self.judge(self._highest_up_to(unheard.setting), "repeat", now)
+        if index is not None and confirmation.covers(index) and (known := confirmation.sensors.due) is not None:
+            return self.judge(known, "repeat", now)
         if index is not None and (uses_every_trial or not done):
             return self.judge(index, "confirm", now)
         self._closing = False
@@ -257,10 +261,10 @@ class Engine(History):
             if finding.status == "valid" and len(self.rows) > self.moved_after:
                 row = self.rows[-1]
                 seen = Observation(row.number, row.index, row.readings, row.intent.t)
-                self.search.learn(seen)
                 if row.intent.purpose == "search" and self.confirmation.setting is not None:
                     self._search_again()
                 self.confirmation.see(seen, row.intent.purpose == "confirm" and row.number > self._chosen_before_order)
+                self.search.learn(seen)
             elif finding.status == "invalid" and self.rows[-1].intent.purpose == "confirm":
                 self.confirmation.distrust(self.rows[-1].readings)
             elif finding.status == "void":

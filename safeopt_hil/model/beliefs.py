@@ -77,8 +77,9 @@ class Belief:
             return noise.floor**2
         return noise.variance(self.gp.mean[index]) + noise.relative**2 * self.gp.variance[index]
 
-    def add(self, index: int, value: float) -> None:
-        gp, noise_variance = self.gp, self.noise_variance(index)
+    def add(self, index: int, value: float, cancelled: float = 0.0) -> None:
+        """`cancelled` is the square of any response that scatters, although it does not show in the value."""
+        gp, noise_variance = self.gp, self.noise_variance(index) + self.prior.noise.relative**2 * cancelled
         if self._intersect:
             self._tighten()
         elif gp.count >= self._exact_rows:
@@ -155,9 +156,17 @@ class Beliefs:
                 belief.gp.expect(np.unique([each.index for each in waiting]))
             for each in waiting:
                 if not math.isnan(value := self.value(name, each.readings)):
-                    belief.add(each.index, value)
+                    belief.add(each.index, value, self._cancelled(name, each.readings))
         belief.seen = len(self.observations)
         return belief
+
+    def _cancelled(self, name: str, readings: Mapping[str, float]) -> float:
+        """Two large responses of opposite weights make a small sum with a large scatter: Σ (w·x)² − (Σ w·x)²."""
+        weights, at_rest = self._study.objective.weights, self._study.at_rest
+        if name != self.names[0] or len(weights) == 1:
+            return 0.0
+        terms = [w * (readings[each] - (at_rest[each].mean if each in at_rest else 0.0)) for each, w in weights.items()]
+        return max(sum(term * term for term in terms) - sum(terms) * sum(terms), 0.0)
 
     def _kernel(self, name: str) -> GridKernel:
         """Signals with the same kernel share its cached rows."""

@@ -16,9 +16,9 @@ from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.history import History
 from safeopt_hil.engine.thresholds import thresholds_of
 from safeopt_hil.engine.verdict import headroom, verdict
+from safeopt_hil.runs import result
 from safeopt_hil.runs.folder import SUMMARY, TRIALS, replace_file
 from safeopt_hil.runs.thresholds import THRESHOLDS, threshold_table
-from safeopt_simulators.reachable import safe
 from safeopt_simulators.subject import Subject
 
 Cell = str | float | None
@@ -74,13 +74,12 @@ def summarise(state: Engine, subject: Subject | None = None) -> dict[str, Any]:
         "thresholds": [each.entry() for each in thresholds_of(state)],
     }
     if best is not None:
-        belief = state.search.beliefs[study.objective.name]
         summary["best_is_certified"] = state.holds(best)
         summary["best_is_confirmed"] = found.confirmed
         summary["best_headroom"] = headroom(state, best)
-        summary["best_objective"] = {"mean": float(belief.gp.mean[best]), "lower": float(belief.lower[best])}
+        summary |= result.estimates(state, best)
     if subject is not None:
-        summary["truth"] = _truth(state, subject, best)
+        summary["truth"] = result.truth(state, subject, best)
     return summary
 
 
@@ -102,15 +101,3 @@ def write_table(path: Path, rows: Iterable[Iterable[Cell]]) -> Path:
 def _inert(cell: Cell) -> Cell:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith((*"=+-@\t\r\n'",)) else cell
-
-
-def _truth(state: Engine, subject: Subject, best: int | None) -> dict[str, Any]:
-    study, means = state.study, subject.truth()
-    objective = study.objective.value(means)
-    within = safe(study, means)
-    possible = objective[within]
-    return {
-        "best_objective": None if best is None else float(objective[best]),
-        "safe_optimum": float(possible.max()) if len(possible) else None,
-        "trials_beyond_limit": sum(not within[row.index] for row in state.rows),
-    }

@@ -30,7 +30,9 @@ Readings = dict[str, list[float]]
 def check_signals(
     study: Study, read: Callable[[], dict[str, float]], host: Host, wait_for: Callable[[str], None]
 ) -> list[str]:
-    """The signals that answered: all that are constrained, except ratings. DeviceError names the first that did not.
+    """The signals that answered: all that are constrained or wanted quiet, except ratings.
+
+    DeviceError names the first that did not.
 
     Args:
         read: One reading of every instrument, with nothing fired.
@@ -39,7 +41,8 @@ def check_signals(
     rated = {name for sensor in study.sensors if sensor.rated for name in sensor.signal_names() or ()}
     muscles = doublet_signals(study.doublets)  # with no pulses, only the muscle itself can be provoked
     measured = list(dict.fromkeys(muscles.get(name, name) for name in study.signals if name not in rated))
-    constrained = [name for name in measured if any(each.signal == name for each in study.constraints)]
+    bounded = {*(each.signal for each in study.constraints), *study.objective.quiet}
+    constrained = [name for name in measured if name in bounded]
     if not constrained:
         return []
     wait_for("First each constrained signal is checked, with nothing fired. Let the subject rest, and press Enter:")

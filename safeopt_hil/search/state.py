@@ -15,6 +15,7 @@ from safeopt_hil.domain.study import STRATEGIES, Study
 from safeopt_hil.model.beliefs import Beliefs
 from safeopt_hil.safety.snapshot import Place, Snapshot
 from safeopt_hil.search.safe_set import SafeSet
+from safeopt_hil.search.standing import assured
 from safeopt_hil.search.strategies import Strategy, load_strategy
 from safeopt_hil.search.view import Room, View
 from safeopt_hil.study.priors import declared_scale, prior_for
@@ -152,11 +153,15 @@ class Search:
         self.safe_set.forget()
 
     def best(self, among: Mask | None = None) -> int | None:
-        """The setting with the highest lower bound on the objective, by default of all that the run certified."""
+        """The setting with the highest lower bound on the objective, by default of all that the run certified.
+
+        Under `provided`, only those whose bounds meet the conditions count, and there may be none.
+        """
         indices = (self.safe_set.reached & self.safe_set.wanted if among is None else among).nonzero()[0]
         if not len(indices):
             return None
-        return int(indices[self.beliefs[self.study.objective.name].lower[indices].argmax()])
+        standings = assured(self.study, self.beliefs)[indices]
+        return None if standings.max() == -np.inf else int(indices[standings.argmax()])
 
     def _contradicts_guides(self, observation: Observation) -> bool:
         if not (guides := self._guides.get(observation.index)):

@@ -15,6 +15,7 @@ from safeopt_hil.model.gp import blocks
 from safeopt_hil.safety.rest import RestLevel
 from safeopt_hil.search.expanders import Expanders
 from safeopt_hil.search.safe_set import SafeSet
+from safeopt_hil.search.standing import assured, hoped
 from safeopt_hil.search.trials_to_certify import silent_pace, trials_to_next
 
 
@@ -96,7 +97,7 @@ class View:
         certified: S_t, as far as the limit on a step allows.
         wanted: The settings within the hard limits that no veto or halt has ruled out.
         available: The wanted part of that; only that on the electrode in place, while its block is unfinished.
-        bounds: For the objective and each constrained signal, by name.
+        bounds: For the objective, and each signal with a constraint or a condition, by name.
         history: The valid trials so far, an earlier run's first.
         budget: The trials left, this one included.
         placed: The electrode in place, if a person moves it.
@@ -139,7 +140,10 @@ class View:
     @property
     def scale(self) -> float:
         """A large value of the objective."""
-        return self._beliefs.scale(self.study.objective.name)
+        return self.scale_of(self.study.objective.name)
+
+    def scale_of(self, name: str) -> float:
+        return self._beliefs.scale(name)
 
     def is_placed(self, index: int) -> bool:
         return self.space.electrode_of(index) == self.placed
@@ -204,8 +208,8 @@ class View:
     @cached_property
     def maximisers(self) -> Mask:
         """M_t: the members whose upper bound on the objective reaches the highest lower bound in S_t."""
-        highest = self._objective.lower.take(self.members).max(initial=-np.inf)
-        return frozen(self.certified & (self._objective.upper >= highest))
+        highest = self._assured.take(self.members).max(initial=-np.inf)
+        return frozen(self.certified & (self._hoped >= highest))
 
     @cached_property
     def expanders(self) -> Mask:
@@ -247,9 +251,24 @@ class View:
         return self._expanders.first(np.asarray(candidates), np.asarray(priorities))
 
     def highest_upper(self, among: Mask) -> int | None:
-        """The setting, of these, with the highest upper bound on the objective."""
+        """The setting, of these, with the highest upper bound on the objective, or with the least dose.
+
+        Under `provided`, that is of those which may meet the conditions. If none may, the largest sum is given.
+        """
         among = np.asarray(among)
-        return int(np.where(among, self._objective.upper, -np.inf).argmax()) if among.any() else None
+        if not among.any():
+            return None
+        best = int(np.where(among, self._hoped, -np.inf).argmax())
+        may_meet = among[best] and self._hoped[best] > -np.inf
+        return best if may_meet else int(np.where(among, self._objective.upper, -np.inf).argmax())
+
+    @cached_property
+    def _hoped(self) -> Floats:
+        return hoped(self.study, self._beliefs)
+
+    @cached_property
+    def _assured(self) -> Floats:
+        return assured(self.study, self._beliefs)
 
     @cached_property
     def _expanders(self) -> Expanders:
@@ -261,8 +280,7 @@ class View:
 
     def _maximises(self, index: int) -> bool:
         """One member's entry in `maximisers`."""
-        objective = self._objective
-        return not np.count_nonzero((objective.lower > objective.upper[index]) & self.certified)
+        return not np.count_nonzero((self._assured > self._hoped[index]) & self.certified)
 
     @cached_property
     def _widths(self) -> Floats:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import chain
 
 from safeopt_hil.domain.errors import StudyError
 from safeopt_hil.domain.study import ModelSpec, Noise, RestLevel, Schedule, Study
@@ -25,8 +26,9 @@ class Prior:
 
 
 def modelled(study: Study) -> tuple[str, ...]:
-    """The names that have a GP: the objective's, then the constraints' signals."""
-    return tuple(dict.fromkeys([study.objective.name, *(each.signal for each in study.constraints)]))
+    """The names that have a GP: the objective's, then the signals of the constraints and of the conditions."""
+    bounded = (each.signal for each in study.constraints), (each.signal for each in study.objective.provided)
+    return tuple(dict.fromkeys([study.objective.name, *chain(*bounded)]))
 
 
 def resting(study: Study, name: str) -> RestLevel:
@@ -44,7 +46,12 @@ def declared_scale(study: Study, name: str) -> float | None:
     if name == study.objective.name and study.objective.scale is not None:
         return study.objective.scale
     limits = [max(2 * abs(c.limit), 20 * c.noise.floor) for c in study.constraints if c.signal == name]
-    return (max(limits) or 1.0) if limits else None
+    if limits:
+        return max(limits) or 1.0
+    if name == study.objective.name and not study.objective.least:  # a condition on it says little of its largest value
+        return None
+    rooms = [abs(each.limit - resting(study, name).mean) for each in study.objective.provided if each.signal == name]
+    return 2 * max(rooms, default=0.0) or None
 
 
 def prior_for(study: Study, name: str, scale: float) -> Prior:
@@ -62,6 +69,8 @@ def prior_for(study: Study, name: str, scale: float) -> Prior:
     else:
         each = study.objective.noise or Noise(0.02 * scale, max(c.noise.relative for c in study.constraints))
         floor = each.floor * math.hypot(*study.objective.weights.values())
+        if name != study.objective.name:  # a condition's signal may have another unit than the objective's floor
+            floor = 0.02 * scale
         noise = Noise(max(floor, rest.sd), each.relative, rest=rest.mean)
     return Prior(mean, sd, noise, sigmas)
 

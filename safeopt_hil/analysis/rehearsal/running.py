@@ -85,14 +85,17 @@ class Rehearsal:
     def _runs(self) -> Iterator[Sequence[object]]:
         ending_columns = "trials", "minutes", "ended", "verdict", "pulses_beyond", "recommends_beyond", "left_seeds"
         value_columns = "safe_optimum", "reachable_optimum", "safe_share", "reachable_share"
-        yield "case", "method", "seed", *ending_columns, *value_columns, "halt"
+        yield "case", "method", "seed", *ending_columns, *value_columns, "halt", "fails_provided"
         for case, method, group in self._groups():
             for seed, run in zip(self.seeds, group.curves, strict=True):
                 minutes = _cell(run.times.max(initial=0) / 60) if self.study.limits else ""
                 ending = len(run.delivered), minutes, run.ended, run.verdict
                 safety = run.beyond.sum(), run.recommends_beyond, run.left_seeds
-                values = run.optima.safe, run.optima.reachable, run.safe_share[-1], run.reachable_share[-1]
-                yield case, method, seed, *ending, *safety, *map(_cell, values), run.halt
+                optima = [run.optima.safe, run.optima.reachable]
+                if self.study.objective.least:  # as doses, and not as merits
+                    optima = [1 / each if each else np.nan for each in optima]
+                values = *optima, run.safe_share[-1], run.reachable_share[-1]
+                yield case, method, seed, *ending, *safety, *map(_cell, values), run.halt, run.fails_condition
 
     def _shares(self) -> Iterator[Sequence[object]]:
         times = self.times

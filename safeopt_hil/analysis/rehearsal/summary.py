@@ -44,6 +44,9 @@ def summary(study: Study, seeds: range, recording: str | None, groups: Groups, l
             ]
         ),
     ]
+    if study.objective.provided:
+        share = "the least safe dose over the recommended one" if study.objective.least else "of the best safe setting"
+        parts.append(f"A share is {share}, among those that meet provided. A result that does not meet it counts as 0.")
     if wrong := [(case, each[OURS], each[RAMP]) for case, each in groups.items() if case != DECLARED]:
         rows = [(case, *_safety(ours), _text(ours.share()), ramp.crossed) for case, ours, ramp in wrong]
         parts += [
@@ -51,6 +54,7 @@ def summary(study: Study, seeds: range, recording: str | None, groups: Groups, l
             table([("Subjects", *COLUMNS, "Final share", "Ramp crossed"), *rows]),
         ]
     findings = [*_on_safety(study, declared[OURS]), *_on_speed(study, declared, longest)]
+    findings += _on_conditions(study, declared)
     findings += _on_being_wrong(study, groups)
     findings.append(
         "One recording is one subject on one day. The next may be steeper or noisier."
@@ -111,9 +115,11 @@ def _on_safety(study: Study, ours: Group) -> Iterator[str]:
 def _on_speed(study: Study, groups: Mapping[str, Group], longest: float) -> Iterator[str]:
     worth, runs = ~np.isnan(groups[OURS].shares()), len(groups[OURS])
     if not worth.all():
+        why = f"the best safe setting gains under {WORTH:.0%} of the objective's scale"
+        why = "no safe setting does the job" if study.objective.least else why
         yield (
-            f"In {runs - worth.sum()} of {runs} subjects nothing is worth finding: the best safe setting gains under "
-            f"{WORTH:.0%} of the objective's scale. They count in the safety figures, and not in the shares."
+            f"In {runs - worth.sum()} of {runs} subjects nothing is worth finding: {why}. "
+            "They count in the safety figures, and not in the shares."
         )
     if not worth.any():
         return
@@ -140,6 +146,16 @@ def _on_speed(study: Study, groups: Mapping[str, Group], longest: float) -> Iter
     reach = np.mean([(each.reachable - each.zero) / (each.safe - each.zero) for each in optima])
     if reach < POOR_REACH:
         yield f"Even without noise, the grid and slopes reach only {reach:.2f} of the safe optimum. Try smaller steps."
+
+
+def _on_conditions(study: Study, groups: Mapping[str, Group]) -> Iterator[str]:
+    if study.objective.provided:
+        ours, conditions = groups[OURS].curves, " and ".join(map(str, study.objective.provided))
+        fails = {name: sum(curve.fails_condition for curve in groups[name].curves) for name in (OURS, RAMP)}
+        yield (
+            f"{sum(curve.verdict == 'found' for curve in ours)} of {len(ours)} runs found a setting with {conditions}. "
+            f"In truth {fails[OURS]} of those did not meet that, against {fails[RAMP]} of the {RAMP}'s results."
+        )
 
 
 def _on_being_wrong(study: Study, groups: Groups) -> Iterator[str]:

@@ -13,6 +13,17 @@ LEAD = 0.02
 """The share of the objective's scale by which a setting must promise more than the tops do."""
 EVERY = 3
 """One trial in this many may look under the tops, even while a climb goes on."""
+KNOWN = 0.05
+"""A setting has been tried enough once each signal's SD there is under this share of its scale."""
+
+
+def contender(view: View) -> int | None:
+    """With no climb left to make: the setting that may be best, while there is more to be learnt of it."""
+    objective, index = view.study.objective, view.highest_upper(view.available)
+    for name in (objective.name, *(each.signal for each in objective.provided)) if index is not None else ():
+        if view.posterior(name, np.array([index]))[1].item() > KNOWN * view.scale_of(name):
+            return index
+    return None
 
 
 class Interior:
@@ -33,6 +44,8 @@ class Interior:
 
     def promising(self, view: View, tops: Indices, tried: list[int], *, idle: bool) -> int | None:
         """The highest upper bound under the tops, if it beats those of the chains tried and it is its turn."""
+        if view.study.objective.least:  # the largest sum is not what is sought
+            return None
         open_ones = np.array([chain for chain in tried if tops[chain] >= 0], dtype=np.intp)
         if not (idle or self._ramps.count % EVERY == 0) or not len(open_ones) or not self._unexplored(view):
             return None

@@ -1,0 +1,176 @@
+"""How near each objective's optimum a run ends, beside a ramp by hand, on subjects that were not used for tuning."""
+
+import argparse
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.quality import FIRST_SEED, Population
+from benchmarks.subjects import HEAD_START, array_study
+from safeopt_hil import Study
+from safeopt_hil.analysis.baselines import careful_ramp
+from safeopt_hil.analysis.parallel import in_parallel
+from safeopt_hil.analysis.simulation import simulate
+from safeopt_hil.domain.space import Floats
+from safeopt_simulators.spinal import SpinalCord
+
+OBJECTIVES: dict[str, dict[str, Any]] = {
+    "provided": {"maximize": "ta", "provided": {"trunk": {"at_most": 0.3}}},
+    "provided-other": {"maximize": "ta", "provided": {"sol": {"at_most": 0.3}}, "scale": 1},
+    "charge": {"minimize": "charge", "provided": {"ta": {"at_least": 0.5}}},
+    "selectivity": {"selectivity": "ta", "against": ["sol", "trunk"]},
+}
+NEAR = 1.06
+"""A least dose counts as found within this factor."""
+
+
+def study_for(objective: str, electrodes: int, trials: int | None) -> Study:
+    """100 amplitudes 2% apart, and four widths if the charge is sought. A run has so many trials, or else 25 min."""
+    places = {f"E{row}{side}": [row, side] for row in range(4) for side in range(3)}
+    space: dict[str, Any] = {
+        "electrode": {"options": dict(list(places.items())[:electrodes])},
+        "amplitude": {"from": "100 uA", "to": "712 uA", "step": "2%"},
+        "pulse_width": {"values": ["100 us", "150 us", "200 us", "400 us"]} if objective == "charge" else "200 us",
+    }
+    limits = {"amplitude": "712 uA", "charge_per_phase": "300 nC", "rest": "5 s"}
+    harm = {
+        "at_most": 0.6,
+        "noise": {"floor": 0.01, "relative": 0.25},
+        "slopes": {"amplitude": "0.5 per 10%"},
+        "worsens_with": ["amplitude"],
+        "alive": {"signal": "artifact", "at_least": 0.1},
+    }
+    return array_study(
+        space=space,
+        seeds=[{"electrode": "all", "amplitude": "100 uA", "pulse_width": "all"}],
+        objective=OBJECTIVES[objective],
+        constraints={"trunk": harm},
+        limits=limits if trials else limits | {"rest_after_silence": "0.5 s", "duration": "25 min"},
+        **({"trials": trials} if trials else {}),
+    )
+
+
+class KinkedMuscles:
+    """As `subjects.Kinked`, for any signals, electrodes and widths. Each muscle has its own chronaxie."""
+
+    def __init__(self, study: Study, seed: int, drift: float = 0.0, correlation: float = 0.0) -> None:
+        self._space = space = study.space
+        self._noise, self._correlation = study.constraints[0].noise, correlation
+        self._fall_per_s = -math.log1p(-drift) / 3600
+        self._rng = rng = np.random.default_rng([seed, 2])
+        places, count = space.axis("electrode").features, len(space.electrodes)
+        assert places is not None
+        alike = 0.85 * np.exp(-np.square(places[:, None] - places).sum(axis=2) / (2 * 1.2**2)) + 0.15 * np.eye(count)
+
+        def over_array() -> Floats:
+            return np.asarray(np.linalg.cholesky(alike) @ rng.normal(size=count))[:, None, None]
+
+        amplitude, widths = np.log(space.axis("amplitude").numbers / 100)[:, None], space.axis("pulse_width").numbers
+        shared, self._curves = rng.uniform(0.9, 1.3) + 0.22 * over_array(), {}
+        for signal in study.signals:
+            chronaxie = rng.uniform(100, 300)
+            own = 0.14 * over_array() - HEAD_START * (signal == "ta")
+            threshold = np.maximum(shared + own + np.log((1 + chronaxie / widths) / (1 + chronaxie / 200)), 0.1)
+            slope, plateau = rng.uniform(0.25, 0.5, (count, 1, 1)) / math.log(1.1), 1 - 0.1 / (1 + np.exp(over_array()))
+            self._curves[signal] = np.array(np.broadcast_arrays(amplitude - threshold, slope, plateau)).reshape(3, -1)
+        self._gains = dict.fromkeys(self._curves, 0.0)
+
+    def truth(self, time_s: float = 0.0) -> dict[str, Floats]:
+        fall = self._fall_per_s * time_s
+        return {name: top * np.clip((above + fall) * slope, 0, 1) for name, (above, slope, top) in self._curves.items()}
+
+    def means(self, setting: Mapping[str, object], time_s: float = 0.0) -> dict[str, float]:
+        index, fall = self._space.index(setting), self._fall_per_s * time_s
+        at = {name: curve[:, index].tolist() for name, curve in self._curves.items()}
+        return {name: top * min(max((above + fall) * slope, 0), 1) for name, (above, slope, top) in at.items()}
+
+    def at_rest(self) -> dict[str, float]:
+        return {signal: self._noise.floor * self._rng.normal() for signal in (*self._curves, "artifact")}
+
+    def sample(self, setting: Mapping[str, object], time_s: float = 0.0) -> dict[str, float]:
+        rng, relative, kept = self._rng, self._noise.relative, self._correlation
+        readings = {"artifact": rng.uniform(0.95, 1.05)}
+        for signal, mean in self.means(setting, time_s).items():
+            self._gains[signal] = z = kept * self._gains[signal] + math.sqrt(1 - kept**2) * rng.normal()
+            readings[signal] = mean * math.exp(relative * z - relative**2 / 2) + self._noise.floor * rng.normal()
+        return readings
+
+
+POPULATIONS: dict[str, Population] = {"kinked": KinkedMuscles, "spinal": SpinalCord}
+
+
+class Case(NamedTuple):
+    electrodes: int
+    trials: int | None = None
+    drift: float = 0.0
+    correlation: float = 0.0
+
+
+CASES = {
+    "1": Case(1),
+    "1-trials": Case(1, 300),
+    "12": Case(12),
+    "12-trials": Case(12, 1000),
+    "12-drift": Case(12, drift=0.2),
+    "1-correlated": Case(1, correlation=0.5),
+}
+
+
+def one(study: Study, population: Population, case: Case, seed: int) -> tuple[float, ...]:
+    """The ramp has the bench time that the run was allowed."""
+    subject = partial(population, study, seed, drift=case.drift, correlation=case.correlation)
+    hours = None if case.drift else 0.0
+    ours = simulate(study, subject(), seed=seed, hours=hours)
+    ramp = simulate(replace(study, trials=case.trials or 300), subject(), careful_ramp, seed, hours=hours)
+    outcome = ours.crossed, ours.verdict == "found", ours.verdict == "in_doubt", ours.fails_condition
+    return *outcome, ramp.fails_condition, ours.times[-1] / 60, ours.safe_share[-1], ramp.safe_share[-1]
+
+
+def row(objective: str, population: str, name: str, seeds: range) -> list[object]:
+    """A subject with nothing worth finding counts in all but the shares. A result that fails a condition is 0."""
+    case = CASES[name]
+    study = study_for(objective, case.electrodes, case.trials)
+    runs = np.array(in_parallel(partial(one, study, POPULATIONS[population], case), [(seed,) for seed in seeds], 1))
+    ours, ramp = runs[np.isfinite(runs[:, 6]), 6:].T
+    shares = [f"{each.mean():.3f} ± {each.std() / len(each) ** 0.5:.3f}" for each in (ours, ramp)]
+    near = f"{np.mean(ours >= 1 / NEAR):.0%}" if study.objective.least else ""
+    counts = runs[:, :5].sum(axis=0).astype(int).tolist()
+    minutes = f"{runs[:, 5].mean():.1f}"
+    return [
+        objective,
+        population,
+        name,
+        len(runs),
+        len(ours),
+        *counts,
+        minutes,
+        *shares,
+        f"{np.median(ours):.3f}",
+        near,
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--subjects", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=FIRST_SEED)
+    parser.add_argument("--objective", nargs="+", choices=OBJECTIVES, default=list(OBJECTIVES))
+    parser.add_argument("--population", nargs="+", choices=POPULATIONS, default=list(POPULATIONS))
+    parser.add_argument("--case", nargs="+", choices=CASES, default=list(CASES))
+    given = parser.parse_args()
+    names = "Objective|Subjects|Case|Runs|With an optimum|Crossed|Found|In doubt|Fails|Ramp fails|Minutes|Share"
+    names += "|Ramp's share|Median|Within 6%"
+    print(f"| {names.replace('|', ' | ')} |\n|{'---|' * 3}{'--:|' * 12}")
+    for objective in given.objective:
+        for population in given.population:
+            for case in given.case:
+                cells = row(objective, population, case, range(given.seed, given.seed + given.subjects))
+                print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
