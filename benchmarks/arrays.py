@@ -21,20 +21,27 @@ CERTIFIABLE = 0.11
 """About the largest mean of the side effect from which this study's next level can be certified in a few minutes."""
 
 
-def pairs_study(noise: dict[str, Any] | None = None, **changes: object) -> Study:
+def pairs_study(side: dict[str, Any] | None = None, **changes: object) -> Study:
     """That of benchmarks.quality at one frequency, with the pairs in place of its 12 electrodes."""
     study = yaml.safe_load(array_study().text)
     study["space"] |= {"electrode": {"contacts": CONTACTS, "configurations": "bipolar"}, "frequency": "40 Hz"}
     study["seeds"] = [{"electrode": "all", "amplitude": "100 uA"}]
-    study["constraints"]["side"]["noise"] |= noise or {}
+    study["constraints"]["side"] |= side or {}
     return load_study(study | changes)
 
 
+STEADY = {"side": {"noise": {"floor": 0.01, "relative": 0.25, "shape": "lognormal", "correlation": 0}}, "drift": 0}
+APART = {
+    "side": {"at_most": 0.6},
+    "objective": {"maximize": "target", "scale": 1, "provided": {"side": {"at_most": 0.3}}},
+}
 ROWS: dict[str, tuple[Method, dict[str, Any]]] = {
     "defaults": (Optimizer, {}),
     "ramp by hand": (careful_ramp, {}),
     "automatic ramp, short rests": (automatic_ramp, {}),
-    "steady subject declared": (Optimizer, {"noise": {"shape": "lognormal", "correlation": 0}, "drift": 0}),
+    "steady subject declared": (Optimizer, STEADY),
+    "harm at 0.6, provided 0.3": (Optimizer, APART),
+    "harm at 0.6, by hand": (careful_ramp, APART),
 }
 
 

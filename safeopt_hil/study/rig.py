@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -28,9 +29,9 @@ from safeopt_hil.study.schema import ContactPart, LimitsPart
 from safeopt_hil.study.validation import validate
 
 _ANY, _POSITIVE = Steps(0, 10**9), Steps(1, 10**9)
-WHOLE_NUMBERS = Capabilities(
-    *(_ANY, _ANY, _POSITIVE, _ANY, _POSITIVE, _POSITIVE),
-    measures_current=True,
+_PLAIN_TRAINS = Capabilities(_ANY, _ANY, _POSITIVE, _ANY, _POSITIVE, _POSITIVE, measures_current=True)
+WHOLE_NUMBERS = replace(
+    _PLAIN_TRAINS,
     monophasic=True,
     asymmetry=_POSITIVE,
     burst=_POSITIVE,
@@ -291,7 +292,7 @@ def check_own_stimulator(study: Study, stimulator: object) -> None:
         if not (train := train_for(study, index)).is_plain:
             declare = getattr(stimulator, "capabilities", None)
             declared = declare() if callable(declare) else declare
-            can = declared if isinstance(declared, Capabilities) else Capabilities(*[_ANY] * 6, measures_current=False)
+            can = declared if isinstance(declared, Capabilities) else _PLAIN_TRAINS
             can.require_waveform(train, "stimulator that was given")
 
 
