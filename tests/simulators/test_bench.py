@@ -84,6 +84,7 @@ def test_raw_emg_and_ratings_carry_the_same_response(served):
         readings = [interlock.deliver(index, trial).readings for trial, index in enumerate((80, 180, 280), 1)]
     assert [train.electrode for train in bench.trains] == ["A", "B", "C"]
     assert all(each.pop("tibialis_artifact") > 0 for each in readings)
+    assert all(max(each.pop("tibialis_first"), each.pop("tibialis_second")) == each["tibialis"] for each in readings)
     assert readings == [pytest.approx(train.readings, abs=0.01) for train in bench.trains]
 
 
