@@ -27,7 +27,9 @@ _OPTIONS = (
     click.option("--out", type=PATH, metavar="DIR", help="The new run folder.  [default: runs/SUBJECT-DATE-TIME]"),
     click.option("--yes", "-y", is_flag=True, help="Start without the operator's word, or the check of each signal."),
     click.option("--accept-no-stated-risk", is_flag=True, help="Consent to `certificate: lipschitz` on real ports."),
-    click.option("--confirm", is_flag=True, help="Deliver nothing beyond a range that you approve, also after a resume."),
+    click.option(
+        "--confirm", is_flag=True, help="Deliver nothing beyond a range that you approve, also after a resume."
+    ),
     click.option("--after", type=PATH, metavar="DIR", multiple=True, help="An earlier run, to guide this one."),
     click.option("--resume", type=PATH, metavar="DIR", help="Continue the run in this folder."),
     click.option("--reason", metavar="TEXT", help="With --resume: why it is safe to go on after a halt."),

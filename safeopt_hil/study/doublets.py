@@ -8,7 +8,7 @@ from safeopt_hil.domain.doublets import RATIO, SUPPRESSION, doublet_signals
 from safeopt_hil.domain.objective import Condition, Objective
 from safeopt_hil.domain.study import Study
 from safeopt_hil.study.figures import Units, unit_for
-from safeopt_hil.study.problems import Problem, spelled
+from safeopt_hil.study.problems import Problem, hint, spelled
 
 KEYS = ("doublets",)
 
@@ -25,6 +25,7 @@ def with_doublets(study: Study, typed: Sequence[str]) -> Study:
     used = [*study.signals, *(name for sensor in study.sensors for name in sensor.signal_names() or ())]
     used += [name.removesuffix(ending) for name in used for ending in (FIRST, SECOND, RATIO, SUPPRESSION)]
     muscles = tuple(dict.fromkeys(spelled(name, dict.fromkeys(used)) or name for name in typed))
+    _require_known_names(study, muscles, used)
     space = study.space
     if study.limits and ("pulses" not in space.names or space.axis("pulses").values != (2,) or study.waveform.ramp_us):
         raise Problem(KEYS, "a doublet is two equal pulses. Put pulses: 2 and a frequency in the space, with no ramp")
@@ -39,6 +40,15 @@ def with_doublets(study: Study, typed: Sequence[str]) -> Study:
                 f"Add a constraint on {muscle} too, with at_most",
             )
     return replace(study, doublets=muscles, objective=_needing_a_response(study.objective, muscles))
+
+
+def _require_known_names(study: Study, muscles: Sequence[str], used: Sequence[str]) -> None:
+    """A misspelt ratio would be taken for a signal that some sensor sends."""
+    if unused := [muscle for muscle in muscles if muscle not in used]:
+        raise Problem(KEYS, f"no objective, constraint or sensor has {unused[0]}. {hint(unused[0], study.signals)}")
+    for signal in study.signals:
+        if (meant := spelled(signal, doublet_signals(muscles))) not in (None, signal):
+            raise Problem(KEYS, f"the study has {signal}, and the doublet's signal is {meant}. Spell it so")
 
 
 def _needing_a_response(objective: Objective, muscles: Sequence[str]) -> Objective:

@@ -109,6 +109,22 @@ def test_it_fits_any_terminal_and_keeps_the_way_to_stop_and_the_question(picture
         assert lines[-2].plain == "Rate it: 7_"
 
 
+@pytest.mark.parametrize(
+    ("objective", "shown"),
+    [
+        ({"maximize": "leg"}, r"leg about 0\.\d+ mV, with a lower bound of 0\.\d+ mV\n"),
+        ({"thresholds": {"leg": 0.1}}, r"Aim +find the amplitude .* leg reaches 0.1 mV\nResult +Measured \d of 2"),
+        ({"selectivity": "leg", "against": ["trunk"]}, r"selectivity about 0\.\d+ mV"),
+        ({"minimize": "charge", "provided": {"leg": {"at_least": 0.2}, "trunk": {"at_most": 0.2}}}, r"; trunk about"),
+    ],
+)
+def test_each_objective_and_each_reading_is_shown_in_its_unit(lab, out, objective, shown):
+    study = small_study(objective=objective, signals={"leg": "mV", "trunk": "mV"})
+    view = text(ViewState(take_picture(lab.run(study, trials=60, out=out).state, None)))
+    assert re.search(shown, view)
+    assert re.search(r"trunk +-?0\.\d+ mV .* at most 0.3 mV", view)
+
+
 def test_when_not_all_electrodes_fit_the_next_one_is_among_those_shown(picture):
     upcoming = picture.study.space.index({"electrode": "E39", "amplitude": 100, "pulse_width": 100})
     shown = text(ViewState(replace(picture, upcoming=upcoming)), width=60, height=16)

@@ -98,6 +98,8 @@ def test_an_optimizer_takes_both_pulses_once_it_knows_the_rest():
     ("changes", "words"),
     [
         ({"space": BASE["space"] | {"pulses": 3}}, "two equal pulses"),
+        ({"doublets": ["legs"], "objective": REFLEX}, "Did you mean leg"),
+        ({"objective": {"maximize": "Leg_Suppression"}, "constraints": {"leg": LEG}}, "signal is leg_suppression"),
         ({"constraints": BASE["constraints"] | {"leg_ratio": RATIO}}, "Add a constraint on leg too"),
         (
             {"doublets": [], "objective": REFLEX, "sensor": {"driver": "line", "signals": ["leg", "trunk"]}},

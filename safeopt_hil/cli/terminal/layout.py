@@ -116,6 +116,9 @@ class Layout:
         where = ", ".join(filter(None, [self._study.subject, BACKENDS.get(picture.backend)]))
         badge = f"{status[0]:^{LABEL - 1}}", f"bold reverse {status[1]}"
         yield Line(Priority.SETTING, Text.assemble(badge, " ", literal(where, "bold")))
+        objective = self._study.objective
+        if objective.provided or objective.selective or objective.thresholds:  # else the result's line says it all
+            yield from self._row("Aim", literal(objective.describe(self._study.units)), Priority.DETAIL)
         yield from self._verdict()
         facts = [picture.trials, picture.time_left(view.since_s), picture.refused and f"{picture.refused} refused"]
         gone = progress(self._study, picture.delivered, picture.budget, picture.session_s)
@@ -188,7 +191,7 @@ class Layout:
     def _verdict(self) -> Iterator[Line]:
         """Always two lines or more, so that the rest does not jump when something is found."""
         picture, found = self._picture, self._picture.verdict
-        if found.best is None or picture.estimate is None:
+        if found.best is None:
             words = literal(picture.standing, "bold red" if found.kind == "in_doubt" else "")
             lines = list(self._row("Result", words, Priority.LIMIT if found.kind == "in_doubt" else Priority.TOTAL))
             yield from lines + [SPACE] * (2 - len(lines))
@@ -196,9 +199,7 @@ class Layout:
         setting = literal(short_setting(self._study.space, found.best), "bold green" if found.confirmed else "bold")
         setting.append(" (confirmed)" if found.confirmed else " (not yet confirmed)")
         yield from self._row("Best", setting, Priority.TOTAL)
-        mean, lower = picture.estimate
-        estimate = f"{self._study.objective.name} about {mean:.2g}, with a lower bound of {lower:.2g}"
-        yield from self._row("", literal(estimate), Priority.DETAIL)
+        yield from self._row("", literal(picture.estimate), Priority.DETAIL)
 
     def _ceilings(self, others: list[Line]) -> list[Line]:
         """They take the room that the other lines leave, and more from the details if not all would show."""

@@ -25,7 +25,7 @@ class Picture:
         upcoming: The setting that fires next, and `witnesses` why it may.
         latest: The last trial that has a result.
         verdict: The run's, if it ended now.
-        estimate: The objective's posterior mean and lower bound at the verdict's setting, if it has one.
+        estimate: What the models make of the verdict's setting, in words, if it has one.
         ceilings: For each electrode, the position of its highest certified amplitude, or −1 if it has none.
             What the operator has ruled out does not count.
         lowered: The electrodes on which the operator has set a ceiling.
@@ -42,7 +42,7 @@ class Picture:
     witnesses: tuple[Witness, ...]
     latest: Row | None
     verdict: Verdict
-    estimate: tuple[float, float] | None
+    estimate: str
     certified: int
     ceilings: NDArray[np.intp]
     lowered: frozenset[str]
@@ -58,8 +58,13 @@ class Picture:
 
     @property
     def standing(self) -> str:
-        """The verdict so far, in words, if nothing has been found."""
-        return f"in doubt. {self.verdict.why}" if self.verdict.kind == "in_doubt" else "no clear response yet"
+        """The verdict so far, in words, if there is no best setting."""
+        kind, why, objective = self.verdict.kind, self.verdict.why, self.study.objective
+        if kind == "in_doubt":
+            return f"in doubt. {why}"
+        if objective.thresholds:
+            return why.partition(". ")[0].rstrip(".") if kind == "found" else "no threshold yet"
+        return "no setting is known to meet the conditions yet" if objective.provided else "no clear response yet"
 
     def time_left(self, since_s: float = 0.0) -> str:
         """In words, `since_s` after the picture was taken: until the last trial or the duration limit."""
@@ -75,10 +80,7 @@ class Picture:
 def take_picture(state: Engine, upcoming: int | None) -> Picture:
     study, search = state.study, state.search
     certified = search.safe_set.certified
-    found, estimate = verdict(state), None
-    if found.best is not None:
-        belief = search.beliefs[study.objective.name]
-        estimate = float(belief.gp.mean[found.best]), float(belief.lower[found.best])
+    found = verdict(state)
     return Picture(
         study=study,
         backend=state.header.backend,
@@ -89,7 +91,7 @@ def take_picture(state: Engine, upcoming: int | None) -> Picture:
         witnesses=() if upcoming is None else state.witnesses(upcoming) or (),
         latest=next((row for row in reversed(state.rows) if row.result is not None), None),
         verdict=found,
-        estimate=estimate,
+        estimate="" if found.best is None else _estimate(state, found.best),
         certified=int(np.count_nonzero(certified)),
         ceilings=ceilings(study, certified & search.safe_set.wanted),
         lowered=frozenset(state.supervisor.orders.ceilings),
@@ -97,6 +99,17 @@ def take_picture(state: Engine, upcoming: int | None) -> Picture:
         session_s=state.usage.session_s(state.last.t),
         pace_s=_pace(state),
     )
+
+
+def _estimate(state: Engine, best: int) -> str:
+    """The objective there, and then each other signal on which it sets a condition."""
+    study, beliefs = state.study, state.search.beliefs
+    objective, name = study.objective, study.objective.name
+    mean, lower = (study.level(name, float(each[best]), 2) for each in (beliefs[name].gp.mean, beliefs[name].lower))
+    facts = [f"{'selectivity' if objective.selective else name} about {mean}, with a lower bound of {lower}"]
+    for signal in dict.fromkeys(each.signal for each in objective.provided if each.signal != name):
+        facts.append(f"{signal} about {study.level(signal, float(beliefs[signal].gp.mean[best]), 2)}")
+    return "; ".join(facts)
 
 
 def _pace(state: Engine) -> float | None:
