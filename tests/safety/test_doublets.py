@@ -40,6 +40,10 @@ def test_the_muscle_reads_the_larger_pulse_or_the_sensor_s_own_figure_if_that_is
     assert derived(paired(), 3, 9, trunk=11)[0] == 11
 
 
+def test_other_records_are_left_as_they_are():
+    assert paired().supervisor.completed(lapse := r.Lapse(t=0, wall=0)) is lapse
+
+
 @pytest.mark.parametrize("lost", [None, 1e31])
 def test_one_pulse_alone_gives_no_reading_unless_it_halts_the_run(lost):
     run = paired(limit(stop_at=14.0), limit(0.0, -1), limit(signal="arm", stop_at=1.0))
