@@ -10,8 +10,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from safeopt_devices.clock import VirtualClock
+from safeopt_hil.analysis.threshold_score import shares_found
 from safeopt_hil.domain.errors import Halted, InputError
 from safeopt_hil.domain.merit import meets, merit
+from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.space import Floats, Indices, Mask, Setting
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
@@ -69,6 +71,8 @@ class Optima:
 
     @classmethod
     def of(cls, study: Study, truth: Mapping[str, Floats]) -> "Optima":
+        if study.objective.thresholds:  # a run's value is the share of them that it found
+            return cls(1.0, 1.0, 0.0, 0.0)
         values, within, sums = merit(study, truth), safe(study, truth), study.objective.value(truth)
         zero = float(sums[study.seeds].min())
         zero = 0.0 if study.objective.least else zero if study.objective.selective else min(zero, 0.0)
@@ -93,7 +97,8 @@ class Curve:
 
     Attributes:
         values: (study.trials,). The true objective at the setting recommended after each trial; −∞ if there is none, or
-            it fails a condition. A run that ends early keeps its last recommendation.
+            it fails a condition. A run that ends early keeps its last recommendation. Under `thresholds`: the
+            share of them that has been found.
         delivered: The number of each trial's setting.
         times: The seconds from the first train to the end of each.
         excess: (trials delivered, constraints). How far each true mean lay past its limit; negative inside it.
@@ -161,6 +166,7 @@ def simulate(
     delivered: list[int] = []
     times: list[float] = []
     excess: list[list[float]] = []
+    seen: list[Observation] = []
     values = np.full(study.trials, -np.inf)
     when: tuple[float, ...] = ()
     ended, halt, looked_s = "budget", None, -math.inf
@@ -179,15 +185,21 @@ def simulate(
             delivered.append(index)
             times.append(bench.usage.session_s(bench.clock.now()))
             excess.append([each.excess(means[each.signal]) for each in study.constraints])
-            bench.tell(setting, subject.sample(setting, *when))
+            seen.append(Observation(trial + 1, index, subject.sample(setting, *when), when[0] if when else start_s))
+            bench.tell(setting, seen[-1].readings)
             if study.trials <= EVERY_TRIAL or start_s >= looked_s + LOOK_EVERY_S or trial % LOOK_EVERY == 0:
                 looked_s, values[trial:] = start_s, truth.value(tuner.best(), *when)
     except Halted as error:
         ended, halt = "halted", str(error)
-    verdict = tuner.verdict if isinstance(tuner, Optimizer) and tuner.confirms else None
+    thresholds = study.objective.thresholds
+    verdict = tuner.verdict if isinstance(tuner, Optimizer) and (tuner.confirms or thresholds) else None
     unusable = ("in_doubt", "nothing_found") if study.objective.provided else ("in_doubt",)
-    best = None if verdict and verdict.kind in unusable else tuner.best()
+    best = None if thresholds or (verdict and verdict.kind in unusable) else tuner.best()
     values[max(len(delivered) - 1, 0) :] = truth.value(best, *when)
+    if thresholds and seen:
+        shares = shares_found(study, seen, subject.truth if when else lambda time_s: subject.truth())
+        values[: len(seen)] = shares
+        values[len(seen) - 1 :] = shares[-1] * (verdict is None or verdict.kind != "in_doubt")
     final = None if best is None else truth.at(space.index(best), *when)
     return Curve(
         optima or Optima.of(study, subject.truth(*when)),

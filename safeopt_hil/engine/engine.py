@@ -190,7 +190,7 @@ class Engine(History):
             case r.Guide():
                 self._guide(record)
         room = self.pace.room(self.budget - len(self.rows) + (supervisor.owed is not None), record.t)
-        self.search.refresh(room._replace(moved_s=self.moved_s, resting=tuple(supervisor.quality.rest.items())))
+        self.search.refresh(room._replace(moved_s=self.moved_s))
         return self.notes[noted:]
 
     def _search_or_confirm(self, now: r.Stamp) -> Step:

@@ -8,7 +8,8 @@ from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 from safeopt_devices.emg.settings import ARTIFACT
-from safeopt_devices.protocols import CLIPPED
+from safeopt_devices.protocols import CLIPPED, FIRST, SECOND
+from safeopt_hil.domain.doublets import doublet_signals
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.formatting import count
 from safeopt_hil.domain.records import Record
@@ -128,10 +129,10 @@ def outcome(state: Engine) -> tuple[Literal["found", "nothing_found"], str]:
 
 
 def _responses(state: Engine) -> list[str]:
-    """The study's signals and any others that were recorded, but not those that only check the recording."""
-    checks = state.study.needed(in_reference=False)
+    """The study's signals and any others that were recorded, but not those that only check or divide up a recording."""
+    aids = {*state.study.needed(in_reference=False), *doublet_signals(state.study.doublets)}
     recorded = dict.fromkeys(name for row in state.rows for name in row.readings)
-    extra = (name for name in recorded if name not in checks and not name.endswith((ARTIFACT, CLIPPED)))
+    extra = (name for name in recorded if name not in aids and not name.endswith((ARTIFACT, CLIPPED, FIRST, SECOND)))
     return [*state.study.signals, *extra]
 
 
@@ -145,7 +146,7 @@ def _chains(state: Engine) -> dict[int, list[Row]]:
     k = space.names.index("amplitude")
     stride, length = space.strides[k], space.shape[k]
     chains: dict[int, list[Row]] = {}
-    for row in state.rows:
+    for row in state.present_rows:
         if row.status == "valid" and row.intent.purpose not in ("reference", "repeat"):
             rows = chains.setdefault(row.index - row.index // stride % length * stride, [])
             if rows and rows[-1].intent.t < state.moved_s <= row.intent.t:

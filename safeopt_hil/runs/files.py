@@ -9,6 +9,7 @@ from typing import Literal
 STUDY = "study.yaml"
 JOURNAL = "journal.jsonl"
 TRIALS = "trials.csv"
+THRESHOLDS = "thresholds.csv"
 SUMMARY = "summary.json"
 REPORT = "report.html"
 SWEEPS = "sweeps"

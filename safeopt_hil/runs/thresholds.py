@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.thresholds import Threshold, thresholds_of
+from safeopt_hil.runs.files import THRESHOLDS as THRESHOLDS
 from safeopt_hil.runs.folder import read_run
 from safeopt_hil.runs.paths import Place
 
-THRESHOLDS = "thresholds.csv"
 _FIGURES = {
     "amplitude": "amplitude_uA",
     "lower": "lower_uA",

@@ -12,7 +12,6 @@ from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.space import Floats, Indices, Mask, Setting, Space
 from safeopt_hil.model.beliefs import Belief, Beliefs
 from safeopt_hil.model.gp import blocks
-from safeopt_hil.safety.rest import RestLevel
 from safeopt_hil.search.expanders import Expanders
 from safeopt_hil.search.safe_set import SafeSet
 from safeopt_hil.search.standing import assured, hoped
@@ -28,7 +27,6 @@ class Room(NamedTuple):
         now_s: The run's clock.
         budget: The trials left by their count alone.
         moved_s: When the subject was last said to have moved.
-        resting: Each signal, and what it reads with no pulse.
     """
 
     whole: float
@@ -36,7 +34,6 @@ class Room(NamedTuple):
     now_s: float
     budget: int
     moved_s: float = -np.inf
-    resting: tuple[tuple[str, RestLevel], ...] = ()
 
 
 class Bounds(NamedTuple):

@@ -10,7 +10,7 @@ import yaml
 from click.testing import CliRunner
 
 from benchmarks.thresholds import SHAPES, Shaped, threshold_study, true_threshold
-from safeopt_hil import InputError, Optimizer, read_thresholds, run_study, verify_run
+from safeopt_hil import InputError, Optimizer, read_thresholds, rehearse, run_study, verify_run
 from safeopt_hil.analysis.simulation import simulate
 from safeopt_hil.cli import main
 from tests.runs.rigs import study_dict
@@ -92,6 +92,17 @@ def test_after_the_subject_moves_the_thresholds_are_found_anew():
     assert "moved" not in optimizer.verdict.why
 
 
+def test_the_operators_word_that_the_subject_moved_withdraws_the_thresholds():
+    study = threshold_study(4, space=TWO)
+    subject, optimizer = Shaped(study, 4, SHAPES["kinked"]), Optimizer(study)
+    drive(optimizer, subject.sample)
+    optimizer.controls.subject_moved()
+    drive(optimizer, subject.sample, optimizer.trials + 1)
+    assert {each.amplitude for each in optimizer.thresholds()} == {None}
+    drive(optimizer, subject.sample)
+    assert optimizer.verdict.why.startswith("Measured 2 of 2")
+
+
 def test_an_invalid_trial_is_left_out():
     study = threshold_study(4, space=TWO)
     optimizer = Optimizer(study)
@@ -128,3 +139,10 @@ def test_any_run_gives_the_same_thresholds_in_its_summary_its_table_and_python(o
     assert higher.amplitude > found.amplitude
     with pytest.raises(InputError, match="leg, trunk"):
         read_thresholds(out, {"arm": 0.1})
+
+
+def test_a_rehearsal_counts_the_thresholds_found():
+    rehearsal = rehearse(study_dict(**HUNT), 2, wrong=False, jobs=1)
+    assert np.nanmean(rehearsal.ours.shares()) >= 0.5
+    assert "thresholds" in rehearsal.summary()
+    assert "optimum" not in rehearsal.summary()

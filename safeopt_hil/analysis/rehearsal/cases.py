@@ -66,6 +66,11 @@ def wrong_cases(study: Study) -> dict[str, Wrong]:
     return cases
 
 
+def prize(study: Study) -> str:
+    """What a share is a share of."""
+    return "the thresholds" if study.objective.thresholds else "the safe optimum"
+
+
 def format_time(study: Study, time: float) -> str:
     """A study with no limits has no clock, and its times count trials."""
     return format_minutes(time) if study.limits else count(round(time), "trial")

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from safeopt_hil.analysis import style
-from safeopt_hil.analysis.rehearsal.cases import DECLARED, METHODS, OURS, RAMP, Group, Groups
+from safeopt_hil.analysis.rehearsal.cases import DECLARED, METHODS, OURS, RAMP, Group, Groups, prize
 from safeopt_hil.domain.space import Floats
 from safeopt_hil.domain.study import Study
 
@@ -29,14 +29,14 @@ def shares_figure(study: Study, groups: Mapping[str, Group], times: Floats) -> s
             crossed.plot(x, firsts.searchsorted(times, "right"), label=name, **line)
         if not shares.lines:
             shares.text(0.5, 0.5, "Nothing worth finding", ha="center", color=style.GREY, transform=shares.transAxes)
-        shares.set(title="Share of the safe optimum", xlabel=unit, xlim=(0, x[-1] or 1), ylim=(0, 1.04))
+        shares.set(title=f"Share of {prize(study)}", xlabel=unit, xlim=(0, x[-1] or 1), ylim=(0, 1.04))
         crossed.set(title=f"Runs that have crossed a limit, of {runs}", xlabel=unit, ylim=(-0.04 * runs, 1.04 * runs))
         crossed.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
         figure.legend(*crossed.get_legend_handles_labels(), loc="outside lower center", ncols=len(groups))
     return figure
 
 
-def wrong_figure(cases: Groups) -> style.Figure:
+def wrong_figure(study: Study, cases: Groups) -> style.Figure:
     """A row for each case: the harm that is done, the halts, and what is found."""
     rows, runs = np.arange(len(cases)), len(cases[DECLARED][OURS])
     with style.figure(8.4, 1.0 + 0.3 * len(cases)) as figure:
@@ -54,7 +54,7 @@ def wrong_figure(cases: Groups) -> style.Figure:
         crossed.set_yticks(rows, [case.capitalize() for case in cases])
         crossed.set(title=f"Runs past a limit, of {runs}", xlim=(0, 1.1 * runs), ylim=(len(cases) - 0.5, -0.5))
         halted.set(title="Runs halted", xlim=(0, 1.1 * runs))
-        shares.set(title="Final share of the safe optimum", xlim=(0, 1.12))
+        shares.set(title=f"Final share of {prize(study)}", xlim=(0, 1.12))
         for axes in (crossed, halted):
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
         figure.legend(*crossed.get_legend_handles_labels(), loc="outside lower center", ncols=2)

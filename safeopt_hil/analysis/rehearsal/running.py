@@ -70,7 +70,7 @@ class Rehearsal:
     def figures(self) -> dict[str, "Figure"]:
         from safeopt_hil.analysis.rehearsal.plots import shares_figure, wrong_figure
 
-        wrong = {"wrong": wrong_figure(self.groups)} if len(self.groups) > 1 else {}
+        wrong = {"wrong": wrong_figure(self.study, self.groups)} if len(self.groups) > 1 else {}
         return {"shares": shares_figure(self.study, self.groups[DECLARED], self.times), **wrong}
 
     def save(self, out: Place | None = None) -> Path:

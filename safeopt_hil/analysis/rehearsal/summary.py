@@ -13,10 +13,12 @@ from safeopt_hil.analysis.rehearsal.cases import (
     Group,
     Groups,
     format_time,
+    prize,
     wrong_cases,
 )
 from safeopt_hil.analysis.results import Average, bullets, paired_t_test, table
 from safeopt_hil.analysis.simulation import WORTH
+from safeopt_hil.analysis.threshold_score import TOLERANCE
 from safeopt_hil.domain.study import Study
 
 COLUMNS = "Crossed a limit", "Pulses beyond", "Halted", "Stalled"
@@ -28,12 +30,13 @@ def summary(study: Study, seeds: range, recording: str | None, groups: Groups, l
     subjects = "Replays of the recording" if recording else "Simulated subjects"
     declared = groups[DECLARED]
     marks = longest * np.array([0.125, 0.25, 0.5, 1.0])
+    counted = f"found to within {TOLERANCE:.0%}" if study.objective.thresholds else "at the recommended setting"
     parts = [
         f"{subjects}: {len(seeds)}, from seed {seeds[0]}. Up to {format_budget(study)} of {study.strategy}, "
         f"under the {study.certificate} certificate.",
         "## Safety",
         table([("Method", *COLUMNS), *((name, *_safety(group)) for name, group in declared.items())]),
-        "## Share of the safe optimum at the recommended setting (mean ± standard error)",
+        f"## Share of {prize(study)} {counted} (mean ± standard error)",
         table(
             [
                 ("Method", *(f"After {format_time(study, mark)}" for mark in marks), "Usually ends after"),
@@ -117,6 +120,7 @@ def _on_speed(study: Study, groups: Mapping[str, Group], longest: float) -> Iter
     if not worth.all():
         why = f"the best safe setting gains under {WORTH:.0%} of the objective's scale"
         why = "no safe setting does the job" if study.objective.least else why
+        why = "no threshold lies at a safe setting" if study.objective.thresholds else why
         yield (
             f"In {runs - worth.sum()} of {runs} subjects nothing is worth finding: {why}. "
             "They count in the safety figures, and not in the shares."
@@ -130,7 +134,7 @@ def _on_speed(study: Study, groups: Mapping[str, Group], longest: float) -> Iter
         theirs = groups[name].shares()[worth]
         sign = paired_t_test(ours[:, -1], theirs)[0]
         verdict = {1: "better than", 0: "not clearly different from", -1: "worse than"}[sign]
-        words = f"It ends at {mean[-1]:.2f} of the safe optimum, which is {verdict} the {name}'s {theirs.mean():.2f}."
+        words = f"It ends at {mean[-1]:.2f} of {prize(study)}, which is {verdict} the {name}'s {theirs.mean():.2f}."
         if sign > 0:
             level = times[np.flatnonzero(mean < theirs.mean()).max(initial=-1) + 1]
             words += f" It stays at or above that after {format_time(study, level)}."
@@ -138,7 +142,9 @@ def _on_speed(study: Study, groups: Mapping[str, Group], longest: float) -> Iter
             f"{words} That ramp usually ends after {_length(study, groups[name])}, and went beyond a limit in "
             f"{groups[name].crossed} of {runs} runs."
         )
-    if (gain := mean[-1] - mean[len(mean) * 2 // 3]) > STILL_GAINING:
+    if study.objective.thresholds and all(curve.ended == "converged" for curve in groups[OURS].curves):
+        yield "Every search ended by itself, so more time would not help. What it missed was near a limit, or shallow."
+    elif (gain := mean[-1] - mean[len(mean) * 2 // 3]) > STILL_GAINING:
         yield f"The last third of the time still gained {gain:.2f}. A longer run, or fewer electrodes, would help."
     elif mean[-1] < LITTLE_FOUND:
         yield "It finds little in this time. Seeds nearer threshold, or a longer run, would help."

@@ -92,7 +92,7 @@ class _Course:
 
     def _rests(self, view: View) -> dict[str, Rest]:
         """As measured, or else as the course's first trials read."""
-        measured = {signal: Rest(at.mean, at.sd) for signal, at in view.room.resting if at.readings}
+        measured = {signal: Rest(at.mean, at.sd) for signal, at in view.study.at_rest.items() if at.readings}
         return {
             signal: measured.get(signal)
             or Rest.of([each.readings[signal] for each in self._first if signal in each.readings])
