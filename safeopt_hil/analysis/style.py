@@ -2,6 +2,7 @@
 
 import io
 import os
+import textwrap
 import threading
 import warnings
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from safeopt_hil.domain.formatting import printable
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
-INK, GREY, PALE = "#1F2933", "#7B8794", "#E4E7EB"
+INK, SOFT, GREY, PALE = "#1F2933", "#52606D", "#7B8794", "#E4E7EB"
 COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, INK, GREY)
 
 _STYLE: Any = {
@@ -87,10 +88,12 @@ def figure(width: float, height: float, layout: Literal["constrained", "none"] =
         yield drawn
 
 
-def label(text: object, most: int = 40) -> str:
-    """A user's name for something, cut to fit, and without the control characters that XML forbids."""
-    clean = printable(str(text), " ")
-    return clean if len(clean) <= most else f"{clean[: most - 1]}…"
+def label(text: object, width: int = 40) -> str:
+    """A user's name for something, without the control characters that XML forbids.
+
+    It is never cut, since two names may differ only at their ends. Lines of about `width` break between words.
+    """
+    return textwrap.fill(printable(str(text), " "), max(width, 1), break_long_words=False, break_on_hyphens=False)
 
 
 def log_ticks(axis: Axis, low: float, high: float, most: int = 5) -> None:

@@ -1,7 +1,10 @@
 """A run's verdict in the words that the command's summary and the report both open with."""
 
 import math
+import shlex
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from safeopt_hil.analysis.explain import format_minutes
@@ -31,6 +34,21 @@ def explanation(state: Engine, summary: Mapping[str, Any]) -> str:
     else:
         advice = ""
     return f"{summary['verdict_reason'].rstrip('.')}. {advice}".rstrip()
+
+
+def how_to_go_on(state: Engine, folder: Path) -> str:
+    """What resumes a run that was stopped, or has no ending. Empty for a run that came to its own end."""
+    if state.end is not None and state.end.ended not in ("halted", "fault", "interrupted"):
+        return ""
+    halted = state.halt is not None
+    reason = halted * ', reason="why it is safe"'
+    if state.header.backend == "optimizer":
+        return f"Optimizer(study, journal={str(folder)!r}{reason})"
+    if state.header.backend == "python":
+        return f"run_study(resume={str(folder)!r}{reason}, stimulator=..., sensors=...)"
+    quoted = f'"{folder}"' if sys.platform == "win32" else shlex.quote(str(folder))
+    command = "serve" if state.header.backend == "outside" else "run"
+    return f"safeopt-hil {command} --resume {quoted}" + halted * ' --reason "why it is safe"'
 
 
 def headroom(state: Engine, summary: Mapping[str, Any]) -> str:

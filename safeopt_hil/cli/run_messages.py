@@ -1,6 +1,5 @@
 """What `run` says before the first pulse and after the last."""
 
-import shlex
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -91,11 +90,8 @@ def _summary(outcome: Outcome) -> list[str]:
         ("Folder", str(outcome.folder)),
         ("Table", table and f"{outcome.folder / table}, since another program holds {TRIALS} open"),
         ("Report", f"not written ({why}); try `safeopt-hil report`" if why else str(outcome.folder / REPORT)),
+        ("To go on", verdict_text.how_to_go_on(state, outcome.folder)),
     ]
-    if ended in ("halted", "fault", "interrupted"):
-        reason = ' --reason "why it is safe"' if ended == "halted" else ""
-        folder = f'"{outcome.folder}"' if sys.platform == "win32" else shlex.quote(str(outcome.folder))
-        rows.append(("To go on", f"safeopt-hil {'serve' if outside else 'run'} --resume {folder}{reason}"))
     mapping = outcome.subject.mapping if outcome.subject else []
     return ["", *(f"{label:<10} {text}" for label, text in rows if text), *([""] if mapping else []), *mapping]
 

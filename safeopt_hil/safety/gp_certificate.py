@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from safeopt_hil.domain.formatting import level
 from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.space import Mask
 from safeopt_hil.model.beliefs import Beliefs
@@ -55,8 +56,8 @@ class GpCertificate:
             sd = math.sqrt(belief.gp.variance.item(index) + belief.noise_variance(index))
             if constraint.sign * (reading - mean) > max(SURPRISE_SDS, belief.multiplier) * sd:
                 return (
-                    f"{constraint.signal} read {reading:.3g}, where its GP expected {mean:.3g} ± {sd:.2g}. "
-                    "The lengthscales are too long or the noise is too small"
+                    f"{constraint.signal} read {level(reading, constraint.unit)}, where its GP expected {mean:.3g} ± "
+                    f"{level(sd, constraint.unit, 2)}. The lengthscales are too long or the noise is too small"
                 )
         return None
 
@@ -77,8 +78,10 @@ class GpCertificate:
         bound, number = bounds.item(tightest), self.beliefs.observations[tightest].number
         if not constraint.excess(bound) + cost <= 0:
             return None
-        words = f"after trial {number} the GP's bound at {space.describe(source)} was {bound:.3g}"
-        words += f", and from there the slopes allow a change of {cost:.2g}" if source != index else ""
+        words = f"after trial {number} the GP's bound at {space.describe(source)} was {level(bound, constraint.unit)}"
+        if source != index:
+            change, here = (level(each, constraint.unit) for each in (cost, bound + constraint.sign * cost))
+            words += f", and from there the slopes allow a change of {change}, which makes {here}"
         return Witness(str(constraint), "bound", words, (number,), source, bound)
 
     def _add(self, observation: Observation) -> None:

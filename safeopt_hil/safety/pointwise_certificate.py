@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from safeopt_hil.domain import formatting
 from safeopt_hil.domain.space import Floats, Indices, Mask
 from safeopt_hil.safety.e_values import Bet, log_evidence
 from safeopt_hil.safety.observations import Batch, Observations
@@ -84,12 +85,16 @@ class PointwiseCertificate:
         rows = [row for row in counted if batch.entries[row].bets[k].trusted]
         nearest, used = min(reversed(rows), key=costs.item), [batch.entries[row] for row in rows]
         mean, source = sum(each.bets[k].reading for each in used) / len(used), batch.entries[nearest].setting
-        words = (
-            f"{len(used)} reading{'s average' if len(used) > 1 else ' of'} {mean:.2g}; from the nearest, at "
-            f"{study.space.describe(source)}, the slopes{' and the drift' if batch.epoch.rate else ''} allow a change "
-            f"of {costs.item(nearest):.2g}"
+        constraint, cost = study.constraints[k], costs.item(nearest)
+        read, change, bound = (
+            formatting.level(each, constraint.unit, 2) for each in (mean, cost, mean + constraint.sign * cost)
         )
-        return Witness(str(study.constraints[k]), "readings", words, tuple(each.number for each in used), source)
+        words = (
+            f"{len(used)} reading{'s average' if len(used) > 1 else ' of'} {read}; from the nearest, at "
+            f"{study.space.describe(source)}, the slopes{' and the drift' if batch.epoch.rate else ''} allow a change "
+            f"of {change}, which makes {bound}"
+        )
+        return Witness(str(constraint), "readings", words, tuple(each.number for each in used), source)
 
     def _test(self, batch: Batch, k: int, foot: int, settings: Indices) -> tuple[Floats, Mask]:
         """Test "its mean is past constraint k's limit at some time in this epoch" for some settings of one chain.

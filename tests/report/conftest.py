@@ -16,4 +16,4 @@ def hostile(tmp_path_factory):
     """A run in which every name is markup, mathtext, or in a script that the font lacks."""
     study = study_dict(subject=HOSTILE, objective={"maximize": "$x^^$", "scale": 1.0})
     study["space"]["electrode"] = ["<i>$a_$&", "_左", "</svg><b>"]
-    return run_study(study, device="sim", out=tmp_path_factory.mktemp("report") / "_$^^$&").folder
+    return run_study(study, device="sim", trials=90, out=tmp_path_factory.mktemp("report") / "_$^^$&").folder

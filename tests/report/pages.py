@@ -1,6 +1,9 @@
 """A page as its reader meets it."""
 
 from html.parser import HTMLParser
+from types import SimpleNamespace
+
+from safeopt_hil.analysis.report.documents import Report, overview
 
 HOSTILE = '<script>alert(1)</script>$\\frac{$&"'
 
@@ -19,6 +22,11 @@ class Page(HTMLParser):
     def handle_data(self, data):
         if self.lasttag != "style":
             self._parts.append(data)
+
+
+def opening(folder):
+    """The notices at the top of a run's page, without the cost of drawing it."""
+    return SimpleNamespace(**overview(Report(folder)))
 
 
 def texts(figure):

@@ -76,6 +76,24 @@ def test_a_broken_assumption_is_named_and_no_other(checked, subject, broken):
     assert contradicted(checked(**subject)) == {broken}
 
 
+def test_p4_a_run_that_halted_for_a_steep_subject_leaves_no_assumption_about_it_consistent(lab, out):
+    def three_times_as_steep(trial, readings):
+        return readings | {"trunk": readings["trunk"] + 0.012 * max(lab.sensor.train.amplitude_ua - 190, 0)}
+
+    lab.sensor.hooks["read"] = three_times_as_steep
+    assert lab.run(small_study(trials=80), out=out).summary["ended"] == "halted"
+    verdicts = {check.assumption: check.verdict for check in Report(out).checks}
+    assert verdicts["safe seeds (trunk)"] == "consistent"
+    for assumption in ("slope along amplitude", "noise", "drift"):
+        assert verdicts[f"{assumption} (trunk)"] in ("in doubt", "contradicted")
+
+
+def test_p4_a_figure_well_past_the_declared_one_is_never_consistent(checked):
+    check = checked(lambda ua, trial: 0.1 + 0.0047 * (ua - 100))["slope along amplitude"]
+    assert figure_in(check, "about") > 0.004
+    assert check.verdict == "in doubt"
+
+
 def test_readings_that_improve_are_no_drift_towards_the_limit(checked):
     assert contradicted(checked(lambda ua, trial: (240 - trial) / 16000)) == set()
 

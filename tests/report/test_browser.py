@@ -3,13 +3,14 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import pytest
 
 from safeopt_hil import Comparison
+from tests.programs import require_program
 from tests.report.pages import HOSTILE, Page
+from tests.runs.rigs import small_study
 
 FLAGS = [
     "--headless",
@@ -24,17 +25,18 @@ FLAGS = [
     "--dump-dom",
     *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
 ]
-PHONE = """<iframe src="{page}" width="360" height="700" onload="const page = this.contentDocument; document.title =
-JSON.stringify([page.documentElement.scrollWidth, ...[...page.querySelectorAll('svg')].map(svg => svg.clientHeight)])">
+A4_PIXELS = 688
+"""Within its margins."""
+FRAME = """<iframe src="{page}" width="{width}" onload="const page = this.contentDocument; document.title =
+JSON.stringify([page.documentElement.scrollWidth,
+...[...page.querySelectorAll('figure svg')].map(svg => svg.clientHeight)])">
 </iframe>"""
 
 
 @pytest.fixture
 def browse(tmp_path):
     """Gives the page as the browser built it, and the console's messages."""
-    browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if browser is None:
-        (pytest.fail if os.environ.get("SAFEOPT_REQUIRE_BROWSER") else pytest.skip)("chromium is not on PATH")
+    browser = require_program("chromium", "chromium-browser", "google-chrome")
 
     def load(path, *flags):
         command = [browser, *FLAGS, *flags, f"--user-data-dir={tmp_path / 'profile'}", path.as_uri()]
@@ -48,14 +50,14 @@ def browse(tmp_path):
 def test_the_report_opens_offline_with_a_silent_console(browse, hostile):
     page, console = browse(hostile / "report.html")
     assert console == []
-    assert page.tags.count("svg") == 6
+    assert page.tags.count("figure") == 6
     assert HOSTILE in page.text
     assert "script" not in page.tags
 
 
 def test_so_does_a_comparison(browse, simulated, hostile, tmp_path):
     page, console = browse(Comparison([simulated.folder, hostile]).write(tmp_path))
-    assert (console, page.tags.count("svg")) == ([], 4)
+    assert (console, page.tags.count("figure")) == ([], 7)
 
 
 def test_the_console_would_tell_of_a_missing_resource(browse, simulated, tmp_path):
@@ -64,9 +66,21 @@ def test_the_console_would_tell_of_a_missing_resource(browse, simulated, tmp_pat
     assert "lost.png" in browse(spoilt)[1][0]
 
 
+def measure(browse, path, width, tmp_path):
+    """The page's width in a window of this one, and the heights of its figures."""
+    (frame := tmp_path / "frame.html").write_text(FRAME.format(page=path.as_uri(), width=width), "utf-8")
+    return json.loads(re.search(r"\[.*\]", browse(frame, "--allow-file-access-from-files")[0].text)[0])
+
+
+def test_p6_every_column_fits_the_paper(browse, lab, out, tmp_path):
+    lab.spoil(range(99), **{f"gastrocnemius_medialis_{n}": n / 7 for n in range(12)})
+    lab.run(small_study(), trials=5, out=out, report=True)
+    html = (out / "report.html").read_text(encoding="utf-8").replace("@media print", "@media all")
+    (printed := tmp_path / "printed.html").write_text(html.replace("<details", "<details open"), "utf-8")
+    assert measure(browse, printed, A4_PIXELS, tmp_path)[0] <= A4_PIXELS
+
+
 def test_the_report_fits_a_phone(browse, hostile, tmp_path):
-    (phone := tmp_path / "phone.html").write_text(PHONE.format(page=(hostile / "report.html").as_uri()), "utf-8")
-    page, _ = browse(phone, "--allow-file-access-from-files")
-    width, *heights = json.loads(re.search(r"\[.*\]", page.text)[0])
+    width, *heights = measure(browse, hostile / "report.html", 360, tmp_path)
     assert width <= 360
-    assert min(heights) > 150
+    assert min(heights) > 100

@@ -33,7 +33,10 @@ def text_of(folder):
 def test_a_run_writes_its_result_with_the_truth_beside_it(simulated):
     text, best = text_of(simulated.folder), simulated.summary["best"]
     assert f"{best['electrode']}, {best['amplitude']} µA, 200 µs, 50 Hz, 2 pulses" in text
-    assert f"{simulated.summary['trials']} trials delivered {simulated.summary['certified']} certified, of 122" in text
+    assert (
+        f"{simulated.summary['trials']} trials delivered {simulated.summary['certified']} settings certified, of 122"
+        in text
+    )
     assert f"safeopt-hil {version('safeopt-hil')}" in text
     assert text.count(CLAIM) == 2
     truth = float(re.search(r"Simulator's truth: (\d+(\.\d+)?)", text)[1])
@@ -44,17 +47,11 @@ def test_a_run_writes_its_result_with_the_truth_beside_it(simulated):
 
 def test_the_page_refers_to_nothing_outside_itself(simulated):
     page = Page(simulated.folder / "report.html")
-    assert page.tags.count("svg") == 6
+    assert page.tags.count("figure") == 6
     assert {value[0] for name, value in page.attributes if name.endswith(("href", "src")) and value != "data:,"} == {
         "#"
     }
     assert "://" not in (simulated.folder / "report.html").read_text(encoding="utf-8")
-
-
-def test_the_methods_state_the_short_rests_the_step_and_the_duration(lab, out):
-    lab.run(small_study({"rest_after_silence": "0.2 s", "step": "10%", "duration": "2 min"}, drift=0), out=out)
-    for said in ("1 s between trains, or 0.2 s after", "more than 10%, or one step", "limited to 2 min", ", no drift,"):
-        assert said in Report(out).methods
 
 
 def test_a_real_run_names_its_device_and_shows_no_truth(lab, out):
@@ -69,13 +66,13 @@ def test_a_real_run_names_its_device_and_shows_no_truth(lab, out):
 def test_a_halt_and_its_clearing_are_told(lab, out):
     lab.spoil([9], trunk=5.0)
     lab.run(small_study(), out=out, report=True)
-    assert re.search("Halted for safety. At trial 9.*Nothing may be delivered", text_of(out))
+    assert re.search("In doubt.* At trial 9.*Halted for safety after trial 9.*Nothing may be delivered", text_of(out))
     lab.run(resume=out, reason="a <loose> lead", report=True)
     for said in (
-        "safety, then resumed. At trial 9",
+        "safety after trial 9, then resumed. At trial 9",
         "The operator's reason: a <loose> lead",
         "1 halt and 1 resume",
-        "Finished.",
+        "Finished after trial 20.",
     ):
         assert said in text_of(out)
 
@@ -84,13 +81,20 @@ def test_a_fault_with_no_confirmed_stop_is_told(lab, out):
     lab.at_train(4, raising(DeviceError("The cable is out.")))
     lab.stimulator.hooks["stop"] = lambda: False
     lab.run(small_study(), out=out, report=True)
-    assert re.search("Stopped by a fault. The cable is out.*THE STATE OF THE OUTPUT WAS UNKNOWN", text_of(out))
+    assert re.search(
+        "seen to be passed.*Stopped by a fault after trial 4. The cable is out. THE STATE OF THE OUTPUT WAS UNKNOWN",
+        text_of(out),
+    )
 
 
 def test_a_run_with_no_trials_recommends_nothing(lab, out):
     lab.router.hooks["select"] = lambda *_: lab.host.abort.set()
     assert lab.run(small_study(), out=out, report=True).summary["trials"] == 0
-    for said in ("Interrupted.", "Nothing found. There is no valid reading.", "No setting was recommended"):
+    for said in (
+        "Interrupted before any trial.",
+        "Nothing found. There is no valid reading.",
+        "No setting was recommended",
+    ):
         assert said in text_of(out)
 
 
@@ -187,7 +191,7 @@ def test_another_version_gets_no_truth(simulated, out):
 
 
 def test_a_moved_recording_costs_only_the_truth(tmp_path, out):
-    rows = [f"{name},{ua},{ua / 500 + ua % 7 / 100},{ua % 9 / 500}" for name in "AB" for ua in range(100, 401, 5)]
+    rows = [f"{name},{ua},{ua / 500 + ua % 7 / 100},{ua % 9 / 200}" for name in "AB" for ua in range(100, 401, 5)]
     (recording := tmp_path / "pilot.csv").write_text("\n".join(["electrode,amplitude_uA,leg,trunk", *rows]), "utf-8")
     run_study(small_study(), device="sim", recording=recording, trials=3, out=out)
     assert "Simulator's truth" in text_of(out)
@@ -230,3 +234,16 @@ def test_a_run_and_its_resume_write_the_page_that_the_journal_gives_without_repl
             patch.setattr("safeopt_hil.analysis.report.findings.replay", raising(AssertionError()))
             assert lab.run(**options, report=True).no_report is None
         assert Report(out).write(tmp_path).read_bytes() == (out / "report.html").read_bytes()
+
+
+def test_p6_out_keeps_no_figure_of_another_run_and_all_of_the_users_own(simulated, lab, out, tmp_path):
+    figures = (shared := tmp_path / "shared") / "figures"
+    figures.mkdir(parents=True)
+    for name in ("curves-2.svg", "map.pdf", "sweeps.svg", "map-for-the-paper.svg", "comparison-best.svg"):
+        (figures / name).touch()
+    lab.run(small_study(space=study_dict()["space"] | {"electrode": ["A"]}), out=out, trials=1)
+    assert command("report", out, "--out", shared).exit_code == 0
+    own = {f"{name}.{kind}" for name in ("result", "readings", "growth") for kind in ("svg", "pdf")}
+    assert {file.name for file in figures.iterdir()} == {*own, "map-for-the-paper.svg", "comparison-best.svg"}
+    result = command("report", out, "--out", simulated.folder)
+    assert (result.exit_code, "another run's folder" in result.output) == (2, True)

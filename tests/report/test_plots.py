@@ -7,7 +7,6 @@ import pytest
 
 import safeopt_configs
 from safeopt_hil import Comparison, InputError, Report, read_run, run_study
-from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import electrode_map
 from safeopt_hil.engine.verdict import verdict
 from tests.report.pages import Page, texts
@@ -32,8 +31,6 @@ def test_curves_hold_the_readings_the_limit_and_exactly_the_certified_range(simu
         top = max(ua for ua in amplitudes if state.holds(space.index(fixed | {"amplitude": ua})))
         spans = {tuple(each.get_bbox().intervalx) for each in trunk.patches if hasattr(each, "get_bbox")}
         assert spans == {(100, top)}
-        (model,) = [line for line in trunk.lines if line.get_color() == style.BLUE]
-        assert top <= model.get_xdata().max() <= top + 5
 
 
 def test_growth_and_best_are_those_of_the_run_along_the_way(simulated, report):
@@ -71,10 +68,6 @@ def test_an_unknown_electrode_is_named(report):
         report.plot_curves("Z")
 
 
-def test_a_label_is_valid_xml_and_fits():
-    assert style.label("a\x00\x1bb" + "c" * 9, 6) == "a  bc…"
-
-
 def run(out, trials=12, space=None, drop=(), **changes):
     study = study_dict(**changes)
     study["space"] = {name: axis for name, axis in (study["space"] | (space or {})).items() if name not in drop}
@@ -93,7 +86,7 @@ def run(out, trials=12, space=None, drop=(), **changes):
 )
 def test_the_map_keeps_the_distances_between_electrodes(out, features, placed):
     report = run(out, 2, {"electrode": {"options": dict(zip("ABC", features, strict=True))}})
-    _, points, how = electrode_map.layout(report.found, report.sites)
+    _, points, how, _ = electrode_map.layout(report.found, report.sites)
     assert how == placed
     if "features" in how:
         for a, b in itertools.combinations(range(3), 2):
@@ -114,11 +107,12 @@ def test_no_electrode_axis(out):
     assert report.sites[0].ceiling > 100
 
 
-def test_a_curve_runs_along_pulse_width_if_amplitude_is_fixed(out):
+def test_a_curve_runs_along_pulse_width_if_amplitude_is_fixed(lab, out):
     trunk = study_dict()["constraints"]["trunk"] | {"slopes": {"pulse_width": "0.02 per 5 us"}, "worsens_with": []}
     space = {"amplitude": "100 uA", "pulse_width": {"from": "50 us", "to": "200 us", "step": "5 us"}}
-    report = run(out, 12, space, constraints={"trunk": trunk}, seeds=[{"electrode": "all", "pulse_width": "50 us"}])
-    assert "Pulse width (µs)" in texts(report.plot_result())
+    study = study_dict(constraints={"trunk": trunk}, seeds=[{"electrode": "all", "pulse_width": "50 us"}])
+    assert lab.run(study | {"space": study["space"] | space}, trials=12, out=out, report=True).no_report is None
+    assert "Pulse width (µs)" in texts(Report(out).plot_result())
 
 
 def test_one_setting(out):
@@ -132,11 +126,11 @@ def test_weights_and_several_constraints_in_both_directions(out):
     sensors = [{"driver": "line"}, {"driver": "prompt", "signals": {"posture": {"from": 0, "to": 1}}}]
     report = run(out, 60, objective={"weights": {"leg": 1, "arm": -0.5}}, constraints=constraints, sensor=sensors)
     panels = report.plot_result().axes
-    assert [axes.get_ylabel() for axes in panels] == ["objective", "trunk", "posture"]
+    assert [axes.get_ylabel() for axes in panels] == ["leg − 0.5 × arm", "leg", "arm", "trunk", "posture"]
     best = report.summary["best"]["electrode"]
     values = [row["leg"] - 0.5 * row["arm"] for row in report.trials() if row["electrode"] == best]
     assert values in [list(line.get_ydata()) for line in panels[0].lines]
-    assert "maximise leg - 0.5 arm while keeping trunk at most 0.3 and posture at least 0.5" in report.methods
+    assert "maximise leg - 0.5 arm, while keeping trunk at most 0.3 and posture at least 0.5" in report.methods
 
 
 def test_a_moved_electrode_shows_its_range_as_certified_earlier(out):

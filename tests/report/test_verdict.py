@@ -79,7 +79,7 @@ def test_r2_a_halt_is_shown_in_doubt(lab, out, shown):
     texts = shown(lab.run(small_study(trials=80), out=out, report=True))
     require_no_result(texts, "In doubt")
     assert "Result in doubt. Nothing can be recommended." in texts[1]
-    assert re.search(r"To go on +safeopt-hil run --resume .* --reason", texts[0])
+    assert re.search(r"To go on +run_study\(resume=.* reason=", texts[0])
 
 
 def test_r3_silence_is_shown_as_nothing_found_with_what_to_do(lab, out, shown):

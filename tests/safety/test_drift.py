@@ -119,7 +119,7 @@ def test_a_later_ceiling_replaces_the_earlier_and_a_witness_names_the_epoch_that
     assert run.certified == [A1, A2, A3, B1]
     (carried,), (proved,) = (run.supervisor.certificate.witnesses(each) for each in (A2, A3))
     assert (carried.trials, proved.trials) == ((1,), (4,))
-    assert proved.words.endswith("the slopes and the drift allow a change of 4.5")
+    assert "the slopes and the drift allow a change of 4.5, which makes " in proved.words
     assert run.begin(400.0, start=440.0).certified == [A1, A2, B1]
 
 

@@ -51,7 +51,9 @@ def test_under_lipschitz_it_is_certified_by_a_members_bound_and_the_slopes(sign)
     assert run.certified == [A1, A2, B1]
     (witness,) = run.supervisor.certificate.witnesses(A2)
     assert (witness.trials, witness.source, witness.bound) == ((1,), A1, pytest.approx(sign * 8))
-    assert witness.words.endswith(f"100 uA was {sign * 8}, and from there the slopes allow a change of 2")
+    assert witness.words.endswith(
+        f"100 uA was {sign * 8}, and from there the slopes allow a change of 2, which makes {sign * 10}"
+    )
 
 
 @SIGNS

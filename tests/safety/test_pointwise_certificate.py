@@ -92,10 +92,16 @@ def test_a_very_long_chain_is_proved_in_pieces():
 def test_a_witness_names_the_readings_that_counted_until_it_passed_and_the_latest_of_the_nearest():
     run = Run().read(B1, 0.5).read(A1, 1.0).read(A2, 5.5).read(A2, 1.0).read(A2, 0.25).read(A3, 0.1)
     words = "1 reading of 1; from the nearest, at electrode A, amplitude 100 uA, the slopes allow a change of 4"
+    words += ", which makes 5"
     assert run.supervisor.certificate.witnesses(A2) == (Witness("trunk at most 10", "readings", words, (2,), A1),)
     (witness,) = run.supervisor.certificate.witnesses(A3)
     assert (witness.trials, witness.source) == ((2, 3, 4, 5), A2)
     assert witness.words.startswith("4 readings average 1.9; ")
+
+
+def test_a_witness_of_at_least_takes_the_change_off_the_readings():
+    (witness,) = Run(limit(10, -1, amplitude=0.02)).read(A1, 20.0).supervisor.certificate.witnesses(A2)
+    assert witness.words.endswith("allow a change of 2, which makes 18")
 
 
 def test_of_two_readings_that_are_as_near_the_later_is_the_source():

@@ -1,21 +1,28 @@
 """Axes at fixed places, measured in inches. A layout engine would cost more than all the drawing."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
 from safeopt_hil.analysis import style
+from safeopt_hil.domain.space import Floats
 
 COLUMN, PAGE = 3.5, 7.2
 """The widths of a journal's column and page."""
-LEFT, RIGHT, BOTTOM = 0.58, 0.14, 0.4
+LEFT, RIGHT, BOTTOM = 0.66, 0.14, 0.4
 LEGEND_ROW = 0.165
 DOTTED, DASHED = (0, (1, 1.4)), (0, (4, 2))
 """For the simulator's truth, and for a limit."""
+SMALL_TYPE = 6.5
+"""In points. A label is broken into lines before it is made smaller than this."""
+MANY_DOTS, DOT_GRID = 150, 60
+"""Of more dots than the first, one is drawn in each cell of a grid that has the second along each side."""
 
 
 def place(figure: style.Figure, left: float, top: float, width: float, height: float) -> Axes:
@@ -24,14 +31,21 @@ def place(figure: style.Figure, left: float, top: float, width: float, height: f
     return figure.add_axes((left / across, 1 - (top + height) / down, width / across, height / down))
 
 
-def chart(figure: style.Figure, legend_rows: int) -> Axes:
+def legend_shape(names: Sequence[str], width: float) -> tuple[int, float]:
+    """The columns that a legend of these names can have, and its height in inches."""
+    columns = max(int(width / (room_for(names, 0.5, width) + 0.4)), 1)
+    return columns, LEGEND_ROW * math.ceil(len(names) / columns)
+
+
+def chart(figure: style.Figure, legend_height: float) -> Axes:
     """The whole figure, below its legend."""
-    (across, down), top = figure.get_size_inches(), 0.14 + LEGEND_ROW * legend_rows
+    (across, down), top = figure.get_size_inches(), 0.14 + legend_height
     return place(figure, LEFT, top, across - LEFT - RIGHT, down - top - BOTTOM)
 
 
-def legend(figure: style.Figure, keys: Sequence[tuple[Artist, str]], columns: int) -> None:
+def legend(figure: style.Figure, keys: Sequence[tuple[Artist, str]]) -> None:
     """Along the top. The labels are given apart, since matplotlib hides an artist's own if it starts with "_"."""
+    columns, _ = legend_shape([words for _, words in keys], figure.get_size_inches()[0])
     box = figure.legend(
         [artist for artist, _ in keys],
         ["-"] * len(keys),
@@ -45,7 +59,37 @@ def legend(figure: style.Figure, keys: Sequence[tuple[Artist, str]], columns: in
         labelspacing=0.45,
     )
     for text, (_, words) in zip(box.get_texts(), keys, strict=True):
-        text.set_text(words)
+        fit(text, words, figure.get_size_inches()[0] / columns - 0.25)
+
+
+def fit(text: Text, words: str, inches: float, lines: int = 1) -> None:
+    """Write all of these words within a length: in smaller type if need be, and then on up to so many lines."""
+    size = float(text.get_fontsize())
+    em = 0.68 if text.get_fontweight() == "bold" else 0.6  # the width of an average letter
+    room = 72 * inches / em
+    width = int(room / min(size, SMALL_TYPE))
+    while (broken := style.label(words, width)).count("\n") >= lines:
+        width += 1 + width // 10
+    text.set(text=broken, fontsize=min(size, room / max(1, *map(len, broken.split("\n")))))
+
+
+def room_for(names: Iterable[str], least: float, most: float) -> float:
+    """The inches that the longest of these takes in small type."""
+    return min(max(least, *(0.6 * SMALL_TYPE / 72 * len(name) for name in names), least), most)
+
+
+def thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Of a great many dots, those that others would not hide. Each dot costs time and bytes."""
+    if len(x) <= MANY_DOTS:
+        return x, y
+    across, down = ((each - each.min()) / (np.ptp(each) or 1.0) * DOT_GRID // 1 for each in (x, y))
+    kept = np.unique(across * (DOT_GRID + 1) + down, return_index=True)[1]
+    return x[kept], y[kept]
+
+
+def note(axes: Axes, words: str) -> None:
+    """In the middle of a panel that has nothing to show."""
+    axes.text(0.5, 0.5, words, transform=axes.transAxes, ha="center", va="center", color=style.GREY, fontsize=7)
 
 
 def padded(values: Sequence[float], below: float = 0.05, above: float = 0.1) -> tuple[float, float]:
@@ -72,7 +116,7 @@ def _tick(value: float) -> str:
 def set_y(axes: Axes, limits: tuple[float, float], title: str, most: int = 5, *, whole: bool = False) -> None:
     axes.set_ylim(limits)
     ticks(axes.yaxis, *limits, most, whole=whole)
-    axes.set_ylabel(title)
+    fit(axes.yaxis.label, title, axes.bbox.height / axes.figure.dpi + 0.06, 2)
 
 
 def set_trials(axes: Axes, trials: int) -> None:

@@ -24,7 +24,7 @@ class Site:
         reached: The same, counting certificates that have lapsed.
         best: Of the settings reached, the one with the highest lower bound. None with no valid reading here, or if
             the run recommends nothing.
-        optimum: On the simulator, the objective's highest true mean within the limits.
+        optimum: On the simulator, the goal's best true mean within the limits.
     """
 
     name: str
@@ -66,9 +66,10 @@ def sites_of(found: Findings) -> list[Site]:
     amplitudes = space.axis("amplitude").numbers[space.positions_on("amplitude", every)]
     ceilings, reached = highest(amplitudes, view.certified), highest(amplitudes, view.reached | view.certified)
     truth, name = found.truth, study.objective.name
-    optima = highest(truth.means[name], truth.safe) if truth else [None] * len(ceilings)
+    optima = highest(found.sign * truth.means[found.goal], truth.safe) if truth else [None] * len(ceilings)
+    optima = [each and found.sign * each for each in optima]
     members = by_site(every)
-    leaders = by_site(np.where(view.reached, view.bounds[name].lower, -np.inf)).argmax(axis=1)
+    leaders = by_site(np.where(view.reached, found.state.search.beliefs[name].lower, -np.inf)).argmax(axis=1)
     trials: dict[str, list[Row]] = defaultdict(list)
     for row in found.state.rows:
         trials[space.electrode_of(row.index)].append(row)
@@ -82,7 +83,7 @@ def sites_of(found: Findings) -> list[Site]:
         starts = Counter(curve_start(row.index) for row in rows if not recommended)
         start = starts.most_common(1)[0][0] if starts else curve_start(leader)
         line = start + stride * np.arange(len(axis))
-        best = Estimate.at(found.state, leader) if known else None
+        best = found.estimate(leader) if known else None
         sites.append(Site(electrode, rows, line, ceilings[k], reached[k], best, optima[k], recommended))
     return sites
 
@@ -91,3 +92,14 @@ def most_tried(sites: list[Site], most: int) -> list[Site]:
     """At most so many, still in the study's order, and always with the recommended one."""
     ranked = sorted(range(len(sites)), key=lambda k: (not sites[k].recommended, -len(sites[k].rows)))
     return [sites[k] for k in sorted(ranked[:most])]
+
+
+def leading(found: Findings, sites: list[Site], most: int) -> list[Site]:
+    """First the recommended one or, after a halt or a fault, the last that fired. Then the best, or the most tried."""
+    last = found.state.rows[-1:] if found.troubled else []
+
+    def rank(site: Site) -> tuple[bool, float, int]:
+        first = site.recommended or any(row is site.rows[-1] for row in last if site.rows)
+        return not first, -found.sign * site.best.mean if site.best else np.inf, -len(site.rows)
+
+    return sorted(sites, key=rank)[:most]

@@ -36,7 +36,7 @@ class Step(NamedTuple):
 
     @classmethod
     def of(cls, state: Engine) -> "Step":
-        best = verdict(state).best
+        best = None if state.study.objective.thresholds else verdict(state).best
         certified = int(np.count_nonzero(state.search.safe_set.certified))
         return cls(len(state.rows), certified, None if best is None else Estimate.at(state, best))
 
