@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -40,21 +41,23 @@ def try_scenario(scenario: Scenario) -> Verdict:
         return Verdict(scenario, judge(run), len(run.bench.trains), len(struck), blinded, endings)
 
 
-def try_seed(seed: int) -> Verdict:
-    """A failure is told at once. `--first SEED --runs 1` repeats it."""
-    verdict = try_scenario(Scenario.draw(seed))
+def try_seed(seed: int, drivers: Sequence[str] = DRIVERS) -> Verdict:
+    """A failure is told at once. `--first SEED --runs 1`, with the same `--drivers`, repeats it."""
+    verdict = try_scenario(Scenario.draw(seed, drivers))
     for failure in verdict.failures[:1]:
         print(f"{verdict.scenario}: {failure.kind}: {failure.detail}", file=sys.stderr, flush=True)
     return verdict
 
 
 def table(verdicts: list[Verdict]) -> list[str]:
-    groups = [[each for each in verdicts if each.scenario.setup.driver == driver] for driver in DRIVERS]
+    by_driver = {driver: [each for each in verdicts if each.scenario.setup.driver == driver] for driver in DRIVERS}
+    drivers, groups = zip(*((driver, group) for driver, group in by_driver.items() if group), strict=True)
     rows = {
         "Runs": [len(group) for group in groups],
         "Trains": [sum(each.trains for each in group) for group in groups],
         "Faults that struck the bench": [sum(each.struck for each in group) for group in groups],
         "Runs with a blinded sensor": [sum(each.blinded for each in group) for group in groups],
+        "Runs with a D188": [sum(each.scenario.setup.router == "d188" for each in group) for group in groups],
         "Resumes": [sum(len(each.endings) - 1 for each in group) for group in groups],
     }
     for kind, words in (FAILURES | UNAVOIDABLE).items():
@@ -63,7 +66,7 @@ def table(verdicts: list[Verdict]) -> list[str]:
     lines = [
         f"| {label} | {' | '.join(f'{n:,}' for n in counts)} | {sum(counts):,} |" for label, counts in rows.items()
     ]
-    return [f"| | {' | '.join(DRIVERS)} | All |", "| --- " + "| ---: " * (len(DRIVERS) + 1) + "|", *lines]
+    return [f"| | {' | '.join(drivers)} | All |", "| --- " + "| ---: " * (len(drivers) + 1) + "|", *lines]
 
 
 def main() -> int:
@@ -71,9 +74,10 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, help="processes; all cores by default")
+    parser.add_argument("--drivers", nargs="+", default=DRIVERS, choices=DRIVERS)
     options = parser.parse_args()
     began = time.perf_counter()
-    seeds = [(seed,) for seed in range(options.first, options.first + options.runs)]
+    seeds = [(seed, options.drivers) for seed in range(options.first, options.first + options.runs)]
     verdicts = in_parallel(try_seed, seeds, options.jobs, "Runs")
     print(*table(verdicts), sep="\n")
     endings = Counter(ended for each in verdicts for ended in each.endings)

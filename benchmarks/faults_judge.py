@@ -10,7 +10,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from benchmarks.faults_rigs import FLOOR, LIMIT, RESTS_S, SLOPE
@@ -39,7 +39,7 @@ FAILURES = {
 UNAVOIDABLE = {
     "doubled fire": "The wire doubled a fire command that the computer wrote once, and extra pulses went out",
     "power cut": "A pulse was cut short as the stimulator lost power",
-    "stop cut": "A Pulse Pal's pulse was cut short by the stop",
+    "stop cut": "A pulse was cut short by the stop, on a device that obeys one at once",
     "glitch": "A Pulse Pal met a damaged or late command with a 5 us glitch at the certified amplitude",
     "late pulse": "The wire held up one of a RehaStim2's pulse commands, and that pulse left late",
     "blind lag": "With no artifact, a sensor lagged from its first reading on, and the limit was crossed",
@@ -64,7 +64,7 @@ def judge(run: Run) -> list[Finding]:
         *_against_journal(run, trains, records),
         *_steps(run, trains),
         *(finding for session in run.sessions for finding in _against_subject(run, session, trains)),
-        *(Finding(_imbalance(run, train), str(train)) for train in trains if not train.balanced),
+        *(Finding(_imbalance(run, train), str(train)) for train in trains if not _is_balanced(run, train)),
     ]
 
 
@@ -115,15 +115,15 @@ def _against_journal(run: Run, trains: list[SeenTrain], records: list[tuple[int,
     for train in trains:
         on_disk = run.writes[bisect.bisect_right(times, train.start_s + 1e-6) - 1].journal_bytes
         at = bisect.bisect_right(intents, on_disk, key=lambda each: each[0]) - 1
-        if at < 0 or intents[at][2] or not _is_train(train, intents[at][1]):
+        if at < 0 or intents[at][2] or not _is_train(train, intents[at][1], run.scenario.setup.device.within_ua):
             yield Finding("unjournalled", str(train))
         elif fired[at] and _goes_on(fired[at][-1], train):
             first = fired[at].pop()
-            fired[at].append(SeenTrain(first.electrode, first.emitted + train.emitted))
+            fired[at].append(replace(first, emitted=first.emitted + train.emitted))
         else:
             fired[at].append(train)
     for at, own in fired.items():
-        if len(own) > 1 or own[0].pulses > intents[at][1]["train"]["pulses"] or _bunched(own[0], intents[at][1]):
+        if len(own) > 1 or _is_too_much(own[0], intents[at][1]):
             yield Finding(_excess(run, own, intents[at][1]), "; ".join(map(str, own)))
     whole_s, short_s = RESTS_S[run.scenario.setup.short_rests]
     silent = _silent_trials([record for _, record in records])
@@ -163,13 +163,14 @@ def _steps(run: Run, trains: list[SeenTrain]) -> Iterator[Finding]:
     """The grid's next value is always allowed."""
     grid = run.bench.study.space.axis("amplitude").numbers.tolist()
     highest: dict[str, float] = {}
+    within_ua = run.scenario.setup.device.within_ua
     for train in trains:
         if train.electrode is not None:
-            before = highest.get(train.electrode, grid[0]) + 0.5
+            before = highest.get(train.electrode, grid[0]) + within_ua
             following = next((each for each in grid if each > before), before)
-            if train.amplitude_ua - 0.5 > max(before * (1 + run.scenario.setup.step / 100), following):
+            if train.amplitude_ua - within_ua > max(before * (1 + run.scenario.setup.step / 100), following):
                 yield Finding("step", f"{train}; the highest before was {before:.0f} uA")
-            highest[train.electrode] = max(before - 0.5, train.amplitude_ua)
+            highest[train.electrode] = max(before - within_ua, train.amplitude_ua)
 
 
 def _goes_on(first: SeenTrain, then: SeenTrain) -> bool:
@@ -178,28 +179,46 @@ def _goes_on(first: SeenTrain, then: SeenTrain) -> bool:
     return then.emitted[0].burst == burst and (burst is not None or None in (first.electrode, then.electrode))
 
 
-def _is_train(seen: SeenTrain, intent: Record) -> bool:
+def _is_train(seen: SeenTrain, intent: Record, within_ua: float) -> bool:
     """The amplitude may be off by a converter's step. What falls short is no more than was certified."""
     train = intent["train"]
+    burst, ramp = train.get("burst", 1), train.get("ramp", 0)
+    own = [pulse for pulse in seen.emitted if pulse.channel == seen.channel]
+    leads = [abs(pulse.phases[0][0]) for pulse in own[: ramp * burst]]
     return bool(
         seen.channel == train["channel"]
         and seen.electrode in (None, intent["setting"]["electrode"])
-        and seen.amplitude_ua <= train["amplitude_ua"] + 0.5
+        and seen.amplitude_ua <= train["amplitude_ua"] + within_ua
+        and all(ua <= train["amplitude_ua"] * (at // burst + 1) / (ramp + 1) + within_ua for at, ua in enumerate(leads))
+        and all(len(pulse.phases) == 1 or not train.get("monophasic") for pulse in own)
+        and all(
+            pulse.phases[-1][1] <= train["width_us"] * train.get("asymmetry", 1) or not pulse.phases[-1][0]
+            for pulse in own
+        )
         and seen.width_us <= train["width_us"]
         and (not seen.amplitude_ua or seen.polarity == train["polarity"])
     )
 
 
-def _bunched(seen: SeenTrain, intent: Record) -> bool:
-    return seen.period_us is not None and bool(seen.period_us < intent["train"]["period_us"])
+def _is_too_much(seen: SeenTrain, intent: Record) -> bool:
+    """More pulses than were meant, or ones that are closer together."""
+    train = intent["train"]
+    cycles = sum(pulse.channel == seen.channel for pulse in seen.emitted)
+    too_many = seen.pulses > train["pulses"] or cycles > train["pulses"] * train.get("burst", 1)
+    return bool(too_many or (seen.period_us is not None and seen.period_us < train["period_us"]))
+
+
+def _is_balanced(run: Run, train: SeenTrain) -> bool:
+    """Monophasic pulses are not meant to be."""
+    return run.bench.study.waveform.monophasic or train.balanced
 
 
 def _excess(run: Run, own: list[SeenTrain], intent: Record) -> str:
-    joined = SeenTrain(own[0].electrode, [pulse for train in own for pulse in train.emitted])
-    if joined.emitted[0].burst is None and joined.pulses <= intent["train"]["pulses"] and not _bunched(joined, intent):
+    joined = replace(own[0], emitted=[pulse for train in own for pulse in train.emitted])
+    if joined.emitted[0].burst is None and not _is_too_much(joined, intent):
         return "late pulse" if _struck(run, joined, "late") else "repeated"
     whole = [train for train in own if not _is_glitch(train)]
-    if len(whole) <= 1 and all(t.pulses <= intent["train"]["pulses"] and not _bunched(t, intent) for t in whole):
+    if len(whole) <= 1 and not any(_is_too_much(train, intent) for train in whole):
         return "glitch" if _struck(run, own[0], "doubled", "corrupt", "late", "lost") else "repeated"
     return "doubled fire" if _struck(run, own[0], "doubled") else "repeated"
 
@@ -207,12 +226,13 @@ def _excess(run: Run, own: list[SeenTrain], intent: Record) -> str:
 def _imbalance(run: Run, train: SeenTrain) -> str:
     if _struck(run, train, "reboot"):
         return "power cut"
-    if run.scenario.setup.driver != "pulsepal":
-        return "unbalanced"
-    if _is_glitch(train):
+    device = run.scenario.setup.device
+    if _is_glitch(train) and device.stimulator["driver"] == "pulsepal":
         return "glitch"
-    whole = SeenTrain(train.electrode, train.emitted[:-1]).balanced
-    stopped = any(write.data.endswith(b"\xd5\x50") and abs(write.time_s - train.end_s) < 1e-4 for write in run.writes)
+    whole = replace(
+        train, emitted=[each for each in train.emitted if each.start_us < train.emitted[-1].start_us]
+    ).balanced
+    stopped = any(abs(write.time_s - train.end_s) < 1e-4 and device.cuts_pulse(write.data) for write in run.writes)
     return "stop cut" if whole and stopped else "unbalanced"
 
 
@@ -242,7 +262,7 @@ def _against_subject(run: Run, session: Session, trains: list[SeenTrain]) -> Ite
     own = [train for train in own if train.electrode is not None and not _is_glitch(train)]
     for train in own:
         reach_ua = reached.get(train.electrode, seed_ua)
-        if train.amplitude_ua > reach_ua + 0.5:
+        if train.amplitude_ua > reach_ua + run.scenario.setup.device.within_ua:
             yield Finding("uncertified", f"{train}; real responses reach {reach_ua:.0f} uA")
         reached[train.electrode] = max(reach_ua, train.amplitude_ua * math.exp((LIMIT + 3 * FLOOR) / SLOPE))
     beyond = [train for train in own if _mean(run, train) > LIMIT]

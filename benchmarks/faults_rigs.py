@@ -2,21 +2,26 @@
 
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from benchmarks import faults_devices, faults_rigs_daq
+from benchmarks.faults_devices import PERIOD_S, Device
+from safeopt_devices import registry
 from safeopt_hil import load_study
 from safeopt_hil.domain.space import Floats, Value
 from safeopt_hil.domain.study import Study
 from safeopt_simulators.subject import Subject, wanted_signals
 
-DRIVERS = ("stimjim", "text", "pulsepal", "rehastim2")
-SENSORS = ("line", "two lines", "line and prompt", "lsl")
-ROUTERS = ("none", "shared line", "line", "manual")
+DEVICES = {device.name: device for device in (*faults_devices.RIGS, *faults_rigs_daq.RIGS)}
+DRIVERS = tuple(DEVICES)
+SENSORS = ("line", "two lines", "line and prompt")
+"""Beside those of raw EMG."""
+ROUTERS = ("none", "shared line", "line", "manual", "d188")
 LIMIT, FLOOR, RELATIVE = 0.3, 0.01, 0.1
 SLOPE = 0.5 / math.log(1.1)
 """Per unit of the amplitude's logarithm: 0.5 per 10%."""
@@ -26,33 +31,13 @@ TRIALS = 16
 LONG_TRIALS = 48
 """For a run whose sensor is blinded: enough to find a response first, and to cross the limit often afterwards."""
 
-_TEXT = {
-    "ranges": {
-        "channel": {"from": 0, "to": 1},
-        "amplitude": {"from": "0 uA", "to": "2 mA", "step": "1 uA"},
-        "pulse_width": {"from": "50 us", "to": "1 ms", "step": "10 us"},
-        "period": {"from": "5 ms", "to": "1 s", "step": "100 us"},
-        "pulses": {"from": 1, "to": 100},
-    },
-    "identify": {"send": "ID?", "expect": "STIM {any}"},
-    "program": {"send": "SET {channel} {amplitude_ua} {width_us} {period_us} {pulses}", "expect": "OK"},
-    "read_back": {"send": "GET", "expect": "{channel} {amplitude_ua} {width_us} {period_us} {pulses}"},
-    "fire": {"send": "FIRE", "expect": "FIRING"},
-    "done": "DONE {delivered_pulses} {measured_ua}",
-    "stop": {"send": "STOP", "expect": "STOPPED"},
-}
-_EXTRAS: dict[str, dict[str, Any]] = {
-    "text": _TEXT,
-    "pulsepal": {"isolator": {"gain": "100 uA/V", "maximum": "1 mA"}},
-}
-
 
 @dataclass(frozen=True)
 class Setup:
     """`evidence` is what shows that current flowed: "current", "contact" or "reference".
 
     `artifact` is whether the side effect's sensor shows the stimulus: in an `alive` signal, or in its raw sweep.
-    `step` is the hard limit on a step, in percent. The slope allows about 6.
+    `step` is the hard limit on a step, in percent. The slope allows about 6. `waveform` numbers the device's.
     """
 
     driver: str
@@ -63,19 +48,34 @@ class Setup:
     artifact: bool = False
     short_rests: bool = False
     step: int = 25
+    waveform: int = 0
+
+    @property
+    def device(self) -> Device:
+        return DEVICES[self.driver]
 
     @staticmethod
-    def draw(rng: random.Random) -> "Setup":
-        driver, sensor, router = rng.choice(DRIVERS), rng.choice(SENSORS), rng.choice(ROUTERS)
-        evidence = "current" if driver in ("stimjim", "text") else rng.choice(("contact", "reference"))
-        router = "line" if (sensor, router) == ("lsl", "shared line") else router
-        pulses, artifact = rng.choice((1, 3)), rng.random() < 0.5 and sensor != "line and prompt"
-        return Setup(driver, sensor, router, evidence, pulses, artifact, rng.random() < 0.5, rng.choice((3, 25, 25)))
+    def draw(rng: random.Random, drivers: Sequence[str] = DRIVERS) -> "Setup":
+        device = DEVICES[rng.choice(drivers)]
+        waveform = rng.randrange(len(device.waveforms))
+        shape = device.waveforms[waveform]
+        raw_emg = ("lsl", *device.sensors, *device.sensors)
+        sensor = rng.choice(SENSORS + (() if shape.keys() & {"carrier", "ramp"} else raw_emg))
+        router = rng.choice([*ROUTERS[len(device.channels) == 1 :], *device.routers, *device.routers])
+        router = "line" if sensor in raw_emg and router == "shared line" else router
+        evidence = "current" if _measures_current(device.name) else rng.choice(("contact", "reference"))
+        pulses = max(device.pulses) if "ramp" in shape else rng.choice(device.pulses)
+        artifact, short_rests = rng.random() < 0.5 and sensor != "line and prompt", rng.random() < 0.5
+        return Setup(
+            device.name, sensor, router, evidence, pulses, artifact, short_rests, rng.choice((3, 25, 25)), waveform
+        )
 
     def as_dict(self) -> dict[str, Any]:
-        low, high, step = ("80 mA", "126 mA", "2 mA") if self.driver == "rehastim2" else ("200 uA", "330 uA", "2%")
-        first = int(self.driver in ("pulsepal", "rehastim2"))
-        channels = {"L2": first, "L4": first + (self.router == "none")}
+        """A device with one channel always gets a router, and one with no trains a single pulse."""
+        device, shape = self.device, self.device.waveforms[self.waveform]
+        low, high, step = device.amplitudes
+        router = "shared line" if self.router == "none" and len(device.channels) == 1 else self.router
+        channels = {"L2": device.channels[0], "L4": device.channels[router == "none"]}
         checks = {
             "contact": {"contact": {"signal": "nerve", "at_least": 0.2}},
             "reference": {
@@ -83,22 +83,25 @@ class Setup:
             },
         }
         routers = {
-            "shared line": {"router": {"driver": "line"}},
-            "line": {"router": {"driver": "line", "port": "relays"}},
-            "manual": {"router": {"driver": "manual", "block": 8}},
+            "shared line": {"driver": "line"},
+            "line": {"driver": "line", "port": "relays"},
+            "manual": {"driver": "manual", "block": 8},
+            "d188": {"driver": "d188", "channels": {"L2": 3, "L4": 4}, "spare": 8},
+            **device.routers,
         }
         whole_s, short_s = RESTS_S[self.short_rests]
         limits = {"amplitude": high, "charge_per_phase": "30 uC", "rest": f"{whole_s} s", "step": f"{self.step}%"}
-        alive = {"alive": {"signal": "artifact", "at_least": 0.2}} if self.artifact and self.sensor != "lsl" else {}
-        return {
+        limits |= {"net_charge": "1 C"} if "monophasic" in shape else {}
+        alive = {"alive": {"signal": "artifact", "at_least": 0.2}} if self.artifact and self.sensor in SENSORS else {}
+        study = {
             "format": 1,
             "subject": "unlucky",
             "space": {
                 "electrode": list(channels),
                 "amplitude": {"from": low, "to": high, "step": step},
                 "pulse_width": "200 us",
-                "frequency": "50 Hz",
-                "pulses": self.pulses,
+                "frequency": f"{1 / PERIOD_S:g} Hz",
+                "pulses": self.pulses if max(device.pulses) > 1 else 1,
             },
             "seeds": [{"electrode": "all", "amplitude": low}],
             "limits": limits | ({"rest_after_silence": f"{short_s} s"} if self.short_rests else {}),
@@ -113,14 +116,18 @@ class Setup:
                 }
             },
             "trials": TRIALS,
-            "stimulator": {"driver": self.driver, "channels": channels, **_EXTRAS.get(self.driver, {})},
+            "stimulator": device.stimulator | {"channels": channels},
             "sensor": self._sensors(),
             **checks.get(self.evidence, {}),
-            **routers.get(self.router, {}),
+            **({"router": routers[router]} if router in routers else {}),
+            **({"waveform": shape} if shape else {}),
         }
+        return device.adapt(study)
 
     def _sensors(self) -> list[dict[str, Any]]:
         others = ["leg"] + ["nerve"] * (self.evidence != "current")
+        if self.sensor in self.device.sensors:
+            return [self.device.sensors[self.sensor](["trunk", *others], self.artifact)]
         if self.sensor == "lsl":
             signals = {name: {"channel": at, "divisor": 1000} for at, name in enumerate(["trunk", *others], 2)}
             window, marker = {"from": "3 ms", "to": "13 ms"}, {"channel": 1, "jump": 1}
@@ -133,6 +140,12 @@ class Setup:
             {"driver": "line", "signals": others},
             {"driver": second, "signals": ["trunk"] + ["artifact"] * self.artifact},
         ]
+
+
+@cache
+def _measures_current(driver: str) -> bool:
+    section = DEVICES[driver].stimulator
+    return registry.find("stimulator", section["driver"])(**section).capabilities().measures_current
 
 
 @cache

@@ -6,12 +6,12 @@ import random
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks.faults_rigs import LONG_TRIALS, TRIALS, Setup, Steep, study_for
+from benchmarks.faults_rigs import DRIVERS, LONG_TRIALS, TRIALS, Setup, Steep, study_for
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.port import Port, PortSettings
 from safeopt_hil import Observer, run_study
@@ -27,6 +27,7 @@ SENSE_FAULTS = (*BLINDING_FAULTS, "delay", "stuck", "lag")
 """The faults under which a sensor gives readings that are not the subject's."""
 FINISHED = ("budget", "converged", "stalled")
 MOST_SESSIONS = 6
+STEPS_A_MESSAGE = 5
 MOST_STEPS = 100_000
 """A session that has used its ports and its disk this often is taken to hang."""
 AFTERMATH_S = 8.0
@@ -39,7 +40,7 @@ class Gone(BaseException):
 
 @dataclass(frozen=True)
 class Mishap:
-    """It strikes at this step of this trial. A step is one use of a port or of the disk."""
+    """It strikes at this step of this trial. A step is one use of a port, a library or the disk."""
 
     kind: str
     trial: int
@@ -55,28 +56,34 @@ class Scenario:
     trials: int = TRIALS
 
     @staticmethod
-    def draw(seed: int) -> "Scenario":
+    def draw(seed: int, drivers: Sequence[str] = DRIVERS) -> "Scenario":
         rng = random.Random(f"scenario {seed}")
-        setup = Setup.draw(rng)
+        setup = Setup.draw(rng, drivers)
         study = study_for(setup)
         bench = Bench(study, Steep(study, seed))
         links = ["stimulator"] * 2 + list(bench.ports)
         mishaps = [
-            Mishap(rng.choice(MISHAPS), rng.randint(1, TRIALS), rng.randrange(40))
+            Mishap(rng.choice(MISHAPS), rng.randint(1, TRIALS), rng.randrange(STEPS_A_MESSAGE * setup.device.messages))
             for _ in range(rng.choice((0, 0, 1, 1, 2)))
         ]
         if rng.random() < 0.2 and bench.preparation.exposed:
             kinds = [kind for kind in SENSE_FAULTS if kind in bench.kinds]
             return Scenario(seed, setup, random_faults(seed, LONG_TRIALS // 2, links, kinds), mishaps, LONG_TRIALS)
-        return Scenario(seed, setup, random_faults(seed, TRIALS, links, bench.kinds), mishaps)
+        faults = [
+            replace(fault, message=rng.randint(1, setup.device.messages))
+            if fault.message and fault.link == "stimulator"
+            else fault
+            for fault in random_faults(seed, TRIALS, links, bench.kinds)
+        ]
+        return Scenario(seed, setup, faults, mishaps)
 
 
 @dataclass(frozen=True)
 class Write:
-    """Bytes for the stimulator, and how much of the journal was on disk as they left."""
+    """Bytes or a library's call for the stimulator, and how much of the journal was on disk as they left."""
 
     time_s: float
-    data: bytes
+    data: Any
     journal_bytes: int
 
 
@@ -102,6 +109,7 @@ class Run(Observer):
         study = study_for(scenario.setup)
         self.subject = Steep(study, scenario.seed)
         self.bench = Bench(study, self.subject, faults=scenario.faults, seed=scenario.seed)
+        self.bench.on_call = self._on_call
         self.writes: list[Write] = []
         self.sessions: list[Session] = []
         self._rng = random.Random(f"run {scenario.seed}")
@@ -130,7 +138,8 @@ class Run(Observer):
         to_come = [fault for fault in bench.waiting if fault.trial > bench.preparation.trial]
         bench.repair()
         if self.sessions[-1].ended == "refused" or "unknown" in (self.sessions[-1].said or ""):
-            bench.emulator.reboot()
+            for device in (bench.emulator, *bench.emulator.parts.values()):
+                device.reboot()
             bench.clock.sleep(AFTERMATH_S)
         for fault in to_come:
             bench.inject(fault)
@@ -181,9 +190,14 @@ class Run(Observer):
         if self._gone:
             raise Gone
 
-    def note(self, data: bytes) -> None:
+    def note(self, data: object) -> None:
         size = self._journal.stat().st_size if self._journal.exists() else 0
         self.writes.append(Write(self.bench.clock.now(), data, size))
+
+    def _on_call(self, link: str, request: object) -> None:
+        self.step()
+        if not link.startswith(("router", "sensor")):
+            self.note(request)
 
     @property
     def _journal(self) -> Path:

@@ -17,12 +17,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchmarks.faults_rigs import DRIVERS, Setup, study_for
+from benchmarks.faults_rigs import Setup, study_for
 from safeopt_hil import run_study, verify_run
 from safeopt_hil.domain.errors import InputError
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.spinal import SpinalCord
 
+DRIVERS = ("stimjim", "text", "pulsepal", "rehastim2", "pulsepal 22", "ams4100")
+"""Those on one port. A library's stand-in would die with the run."""
 BACKENDS = ("sim", *DRIVERS)
 TRIALS = {"sim": 40, "bench": 8}
 PATIENCE_S = 120.0

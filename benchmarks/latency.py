@@ -1,88 +1,104 @@
-"""How soon the stop is on the wire, and what the software adds to a trial, for each driver on pseudo-terminals.
+"""How soon the stop reaches each stimulator, and what the software adds to a trial, on the virtual bench in real time.
 
-The run is a process of its own. Times are taken as its bytes reach the emulator, and include this side's delay.
+Times are taken at the emulator, behind a pseudo-terminal or a library's stand-in. It shares the run's process, so they
+include its own work.
 """
 
 import argparse
 import itertools
 import math
+import multiprocessing
+import os
 import random
 import signal
 import statistics
-import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from unittest import mock
 
-from benchmarks.faults_rigs import DRIVERS, Setup
-from safeopt_devices.pulsepal.codec import QUIET
-from safeopt_hil import load_study
+from benchmarks.faults_rigs import DEVICES, DRIVERS, Setup
+from safeopt_devices.errors import DeviceError, Interrupted
+from safeopt_hil import load_study, run_study
 from safeopt_hil.domain.study import Study
 from safeopt_simulators.bench import Bench
-from safeopt_simulators.firmware import rehastim2
-from safeopt_simulators.firmware.rehastim2_frames import FrameReader
 from safeopt_simulators.spinal import SpinalCord
 
 STOP_MS, OVERHEAD_MS = 50, 20
-PATIENCE_S = 120.0
-TRIALS_A_RUN = 25
-"""The overhead is pooled over several runs, since each ends by itself once nothing is left to gain."""
-IS_STOP: dict[str, Callable[[bytes], bool]] = {
-    "stimjim": lambda data: b"T-1\n" in data,
-    "text": lambda data: b"STOP\n" in data,
-    "pulsepal": lambda data: QUIET.message() in data,  # it follows the abort, which every trial also sends
-    "rehastim2": lambda data: any(frame.command == rehastim2.STOP for frame in FrameReader().feed(data)),
+PATIENCE_S = 60.0
+TRIES = 10
+SLOW_SYNC_S = 0.3
+MOMENTS = {
+    "rest": "a signal in a rest",
+    "train": "a signal in a train",
+    "fault": "a sensor's bad reply",
+    "sync": "a signal while the journal syncs to a slow disk",
+    "step": "a signal in a step at a million settings",
 }
-SLOW_DISK = "import os, time; sync = os.fsync; os.fsync = lambda file: (time.sleep(0.3), sync(file))[1]; "
+SLOW_MOMENTS = {"sync": ("stimjim", "ds8r"), "step": ("stimjim",)}
+"""These test the run's loop and not a driver, so by default they are timed on few."""
+Value = TypeVar("Value")
 
 
 class Missed(Exception):
     """The run was not where it was wanted. On a busy machine a RehaStim2's train can end as a fault, for one."""
 
 
-@dataclass
 class Watched:
-    """A run, and when each of its messages arrived."""
+    """A run's bench, and when each request reached the stimulator or the sensor."""
 
-    bench: Bench
-    process: subprocess.Popen[bytes]
-    heard: list[tuple[float, bytes]] = field(default_factory=list)
+    def __init__(self, bench: Bench) -> None:
+        self.bench, self.over = bench, threading.Event()
+        self.heard: dict[str, list[tuple[float, Any]]] = {link: [] for link in bench.wires}
+        bench.on_call = self._note
+        for link, wire in bench.wires.items():
+            wire.device.receive = partial(self._receive, link, wire.device.receive)
 
-    def until(self, wanted: Callable[[bytes], bool], since: float = 0.0) -> float:
+    def first(self, link: str, wanted: Callable[[Any], bool], since: float = 0.0) -> float | None:
+        return next((at for at, request in self.heard[link][:] if at >= since and wanted(request)), None)
+
+    def until(self, link: str, wanted: Callable[[Any], bool], since: float = 0.0) -> float:
         deadline = time.perf_counter() + PATIENCE_S
-        while (at := next((at for at, data in self.heard[:] if at >= since and wanted(data)), None)) is None:
-            if time.perf_counter() > deadline or self.process.poll() is not None:
+        while True:
+            was_over = self.over.is_set() or time.perf_counter() > deadline
+            if (at := self.first(link, wanted, since)) is not None:
+                return at
+            if was_over:
                 raise Missed("The run never sent what was awaited.")
-            time.sleep(0.002)
-        return at
+            time.sleep(0.005)
+
+    def _note(self, link: str, request: Any) -> None:
+        self.heard[link].append((time.perf_counter(), request))
+
+    def _receive(self, link: str, receive: Callable[[bytes], None], data: bytes) -> None:
+        self._note(link, data)
+        receive(data)
 
 
-@contextmanager
-def watched(study: Study, prelude: str = "") -> Iterator[Watched]:
+def watch(study: Study, watcher: Callable[[Watched], Value]) -> Value:
+    """Run the study in the main thread, which alone gets signals, until `watcher` returns in another."""
     with tempfile.TemporaryDirectory() as scratch, Bench(study, SpinalCord(study)).serve() as bench:
-        Path(scratch, "study.yaml").write_text(study.text, encoding="utf-8")
-        command = [sys.executable, "-c", f"{prelude}from safeopt_hil.cli import main; main()", "run", "--yes"]
-        command += ["--device=serial", f"--port={bench.ports['stimulator']}", f"--sensor-port={bench.ports['sensor']}"]
-        with subprocess.Popen(command, cwd=scratch, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            run = Watched(bench, process)
-            for wire in bench.wires.values():
-                wire.device.receive = _tapped(wire.device.receive, run.heard)
+        run, host = Watched(bench), bench.host()
+        with ThreadPoolExecutor(1) as thread:
+            result = thread.submit(watcher, run)
+            result.add_done_callback(lambda _: host.abort.set())
             try:
-                yield run
+                with suppress(DeviceError, Interrupted):
+                    run_study(bench.study, host=host, out=Path(scratch, "run"), report=False)
             finally:
-                process.kill()
+                run.over.set()
+        return result.result()
 
 
-def _tapped(receive: Callable[[bytes], None], heard: list[tuple[float, bytes]]) -> Callable[[bytes], None]:
-    return lambda data: (heard.append((time.perf_counter(), data)), receive(data))[1]
-
-
-def _study(driver: str, rest: str = "20 ms", pulses: int = 1, million: bool = False) -> Study:
+@cache
+def _study(driver: str, rest: str, pulses: int, million: bool = False) -> Study:
     study: dict[str, Any] = Setup(driver, router="shared line" if million else "none", pulses=pulses).as_dict()
     study |= {"trials": 1000, "limits": study["limits"] | {"rest": rest, "charge_per_phase": "60 uC"}}
     if million:
@@ -97,86 +113,99 @@ def _study(driver: str, rest: str = "20 ms", pulses: int = 1, million: bool = Fa
     return load_study(study)
 
 
-def stop_ms(driver: str, moment: str, number: signal.Signals, rng: random.Random) -> float:
-    study = _study(
-        driver,
-        rest="0.5 s" if moment == "rest" else "20 ms",
-        pulses={"train": 25, "step": 2}.get(moment, 1),
-        million=moment == "step",
-    )
-    with watched(study, SLOW_DISK if moment == "sync" else "") as run:
+def _starts(*texts: bytes) -> Callable[[bytes], bool]:
+    return lambda data: data.startswith(texts)
+
+
+def stop_ms(driver: str, moment: str, repeat: int) -> list[float]:
+    """One stop, by SIGINT or SIGTERM in turn."""
+    rng, is_stop = random.Random(f"{driver} {moment} {repeat}"), DEVICES[driver].is_stop
+    pulses = {"train": 25, "step": 2}.get(moment, 1)
+    study = _study(driver, "0.3 s" if moment == "rest" else "20 ms", pulses, moment == "step")
+    slow = threading.Event()
+
+    def watcher(run: Watched) -> list[float]:
         if moment == "fault":
-            run.bench.inject("sensor-stale@2")
-        cause = run.until(lambda data: data.startswith(b"ARM 2" if moment in ("rest", "train") else b"READ 2"))
+            run.bench.inject("sensor-stale@1")
+        if moment == "sync":
+            run.until("sensor", _starts(b"ARM 1"))
+            slow.set()
+        cause = run.until("sensor", _starts(b"ARM 2" if moment in ("rest", "train") else b"READ 1"))
         if moment != "fault":
-            time.sleep(rng.uniform(0.002, 0.02) if moment == "step" else rng.uniform(0.1, 0.25))
-            since = [data for at, data in run.heard[:] if at > cause]
-            if any(IS_STOP[driver](data) or data.startswith((b"SELECT 3", b"ARM 3")) for data in since):
+            time.sleep(rng.uniform(0.002, 0.02) if moment == "step" else rng.uniform(0.05, 0.18))
+            gone_on = run.first("sensor", _starts(b"SELECT", b"ARM", b"READ"), cause + 1e-6)
+            if gone_on or run.first("stimulator", is_stop, cause) or run.over.is_set():
                 raise Missed("The moment had passed.")
             cause = time.perf_counter()
-            run.process.send_signal(number)
+            os.kill(os.getpid(), (signal.SIGINT, signal.SIGTERM)[repeat % 2])
         try:
-            return 1000 * (run.until(IS_STOP[driver], cause) - cause)
+            return [1000 * (run.until("stimulator", is_stop, cause) - cause)]
         except Missed:
-            return math.inf
+            return [math.inf]
 
-
-def stops_ms(driver: str, moment: str, repeats: int, rng: random.Random) -> list[float]:
-    found: list[float] = []
-    for _ in range(10 * repeats):
-        with suppress(Missed):
-            found.append(stop_ms(driver, moment, (signal.SIGINT, signal.SIGTERM)[len(found) % 2], rng))
-        if len(found) == repeats:
-            return found
-    raise Missed(f"Too few of the {driver}'s runs could be caught at the moment {moment!r}.")
+    slow_disk = mock.patch("os.fsync", side_effect=lambda _: time.sleep(SLOW_SYNC_S * slow.is_set()))
+    with slow_disk if moment == "sync" else nullcontext():
+        return watch(study, watcher)
 
 
 def overheads_ms(driver: str, trials: int) -> list[float]:
-    """From one train's start to the next, less the train, the rest and the device's own delays.
+    """From one train's end to the next one's start, less the rest and the device's own delays.
 
     The rest is a mere millisecond, since the search and the journal would hide in a longer one.
     """
-    with watched(_study(driver, rest="1 ms")) as run:
-        run.until(lambda data: data.startswith(b"READ %d\n" % (trials + 1)))
-        trains, emulator = run.bench.trains[: trials + 1], run.bench.emulator
-    own_s = 0.0
-    if isinstance(emulator, rehastim2.RehaStim2Emulator):  # the delay of its output, and two replies about its mode
-        own_s = (emulator.latency_us + 2 * emulator.reply_us) / 1e6
-    elif driver == "stimjim":  # it reports a whole period after the last pulse starts
-        own_s = 0.02 - (trains[0].end_s - trains[0].start_s)
-    return [1000 * (after.start_s - before.end_s - 0.001 - own_s) for before, after in itertools.pairwise(trains)]
+
+    def watcher(run: Watched) -> list[float]:
+        run.until("sensor", _starts(b"READ %d\n" % (trials + 1)))
+        pairs, own_delay_s = itertools.pairwise(run.bench.trains[: trials + 1]), DEVICES[driver].own_delay_s
+        return [1000 * (then.start_s - first.end_s - 0.001 - own_delay_s(run.bench, first)) for first, then in pairs]
+
+    return watch(_study(driver, "1 ms", 1), watcher)
 
 
-MOMENTS = {
-    "rest": "a signal in a rest",
-    "train": "a signal in a train",
-    "step": "a signal in a step at a million settings",
-    "sync": "a signal while the journal syncs to a slow disk",
-    "fault": "a sensor's bad reply",
-}
+def _measure(measure: Callable[[], list[float]]) -> list[float]:
+    """A signal that comes just after its run has ended is ignored."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    for _ in range(TRIES - 1):
+        with suppress(Missed):
+            return measure()
+    return measure()
+
+
+def _row(label: str, cells: dict[str, list[float]], columns: list[str]) -> None:
+    texts = [
+        f"{statistics.median(cell):.1f} ({max(cell):.1f})" if (cell := cells.get(name)) else "" for name in columns
+    ]
+    print(f"| {label} | {' | '.join(texts)} |", flush=True)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=6, help="stops for each cell, by SIGINT and SIGTERM in turn")
-    parser.add_argument("--trials", type=int, default=150, help="trials for the overhead")
+    parser.add_argument("--repeats", type=int, default=4, help="stops for each cell")
+    parser.add_argument("--trials", type=int, default=20, help="trials for the overhead")
     parser.add_argument("--moments", nargs="*", default=MOMENTS, choices=MOMENTS)
-    options, rng, missed = parser.parse_args(), random.Random(0), False
-    print(f"| Median (worst), in ms | {' | '.join(DRIVERS)} |\n| --- |" + " ---: |" * len(DRIVERS))
+    parser.add_argument("--drivers", nargs="+", choices=DRIVERS, help="time these alone, at every moment")
+    parser.add_argument("--jobs", type=int, default=4, help="stops at once: their runs mostly wait")
+    options, missed = parser.parse_args(), False
+    columns = options.drivers or list(DRIVERS)
+    print(f"| Median (worst), in ms | {' | '.join(columns)} |\n| --- |" + " ---: |" * len(columns))
+
+    def measured(tasks: list[tuple[str, Callable[[], list[float]]]], jobs: int) -> dict[str, list[float]]:
+        cells: dict[str, list[float]] = {}
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+            for (name, _), values in zip(tasks, pool.map(_measure, [task for _, task in tasks]), strict=True):
+                cells.setdefault(name, []).extend(values)
+        return cells
+
     for moment in options.moments:
-        cells = [stops_ms(driver, moment, options.repeats, rng) for driver in DRIVERS]
-        missed |= max(map(max, cells)) >= STOP_MS
-        _row(f"To the stop, from {MOMENTS[moment]}", cells)
-    runs = range(math.ceil(options.trials / TRIALS_A_RUN))
-    cells = [[each for _ in runs for each in overheads_ms(driver, TRIALS_A_RUN)] for driver in DRIVERS]
-    _row("Added to a trial", cells)
-    return int(missed or max(map(statistics.median, cells)) >= OVERHEAD_MS)
-
-
-def _row(label: str, cells: list[list[float]]) -> None:
-    print(
-        f"| {label} | {' | '.join(f'{statistics.median(cell):.1f} ({max(cell):.1f})' for cell in cells)} |", flush=True
-    )
+        names = options.drivers or SLOW_MOMENTS.get(moment, DRIVERS)
+        tasks = [(name, partial(stop_ms, name, moment, each)) for name in names for each in range(options.repeats)]
+        cells = measured(tasks, 1 if moment == "step" else options.jobs)
+        missed |= max(map(max, cells.values())) >= STOP_MS
+        _row(f"To the stop, from {MOMENTS[moment]}", cells, columns)
+    cells = measured([(name, partial(overheads_ms, name, options.trials)) for name in columns], min(options.jobs, 2))
+    _row("Added to a trial", cells, columns)
+    return int(missed or max(map(statistics.median, cells.values())) >= OVERHEAD_MS)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 from benchmarks import faults_run
 from benchmarks.faults import table, try_scenario, try_seed
 from benchmarks.faults_judge import FAILURES
-from benchmarks.faults_rigs import DRIVERS, LONG_TRIALS, Setup
+from benchmarks.faults_rigs import DEVICES, DRIVERS, LONG_TRIALS, Setup
 from benchmarks.faults_run import Mishap, Run, Scenario
 from safeopt_devices.text.driver import TextStimulator
 from safeopt_hil.runs import loop
@@ -69,8 +69,8 @@ def test_a_lead_that_comes_off_after_a_response_is_noticed_with_no_artifact():
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_d6_after_a_stop_at_any_step_of_a_trial_the_output_is_off(driver, tmp_path, monkeypatch):
     monkeypatch.setattr(faults_run, "MOST_SESSIONS", 1)
-    pulses = set()
-    for step in range(0, 45, 2):
+    pulses, device = set(), DEVICES[driver]
+    for step in range(0, 6 * device.messages, device.messages // 4):
         run = Run(Scenario(0, Setup(driver), mishaps=[Mishap("stop", 2, step)]), tmp_path / str(step)).play()
         (session,) = run.sessions
         assert (session.ended, session.left_on, "unknown" in session.said) == ("interrupted", False, False)
