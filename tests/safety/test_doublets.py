@@ -3,7 +3,7 @@
 import pytest
 
 from safeopt_hil.domain import records as r
-from tests.safety.journal import Run, above, at_rest, limit
+from tests.safety.journal import A1, Run, above, at_rest, limit
 
 DERIVED = ("trunk", "trunk_ratio", "trunk_suppression")
 
@@ -67,3 +67,11 @@ def test_at_rest_two_readings_in_a_row_stand_for_a_pair(given):
     assert series["trunk_ratio"][:3] == pytest.approx([-0.05, 0.05, -0.05])
     assert series["trunk_suppression"][:3] == pytest.approx([0.05, -0.1, 0.1])
     assert series["trunk"] == given.get("trunk", [2, *[2.5] * 22, 2.5, 2.5])
+
+
+@pytest.mark.parametrize(("doublets", "is_fault"), [(("trunk",), False), ((), True)])
+def test_a_ratio_may_lose_its_noise_as_the_first_response_grows(doublets, is_fault):
+    run = Run(limit(), limit(signal="trunk_ratio"), doublets=doublets)
+    for number in range(12):
+        run.trial(A1, trunk_ratio=number / 1e4)
+    assert (run.supervisor.fault is not None) == is_fault
