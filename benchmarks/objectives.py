@@ -15,7 +15,9 @@ from safeopt_hil import Study
 from safeopt_hil.analysis.baselines import careful_ramp
 from safeopt_hil.analysis.parallel import in_parallel
 from safeopt_hil.analysis.simulation import simulate
+from safeopt_hil.domain.merit import merit
 from safeopt_hil.domain.space import Floats
+from safeopt_simulators.reachable import safe
 from safeopt_simulators.spinal import SpinalCord
 
 OBJECTIVES: dict[str, dict[str, Any]] = {
@@ -24,6 +26,8 @@ OBJECTIVES: dict[str, dict[str, Any]] = {
     "charge": {"minimize": "charge", "provided": {"ta": {"at_least": 0.5}}},
     "selectivity": {"selectivity": "ta", "against": ["sol", "trunk"]},
 }
+ROOM = 0.5
+"""With these slopes and this noise, little can be certified past this share of the limit on harm."""
 NEAR = 1.06
 """A least dose counts as found within this factor."""
 
@@ -120,38 +124,44 @@ CASES = {
 }
 
 
-def one(study: Study, population: Population, case: Case, seed: int) -> tuple[float, ...]:
-    """The ramp has the bench time that the run was allowed."""
+class Outcome(NamedTuple):
+    """`has_room` says whether the optimum uses at most ROOM of the limit on harm."""
+
+    crossed: bool
+    in_doubt: bool
+    found: bool
+    fails: bool
+    ramp_fails: bool
+    has_room: bool
+    share: float
+    ramp_share: float
+
+
+def one(study: Study, population: Population, case: Case, seed: int) -> Outcome:
+    """The ramp has the trials or the bench time that the run was allowed."""
     subject = partial(population, study, seed, drift=case.drift, correlation=case.correlation)
-    hours = None if case.drift else 0.0
+    hours, harm = None if case.drift else 0.0, study.constraints[0]
     ours = simulate(study, subject(), seed=seed, hours=hours)
     ramp = simulate(replace(study, trials=case.trials or 300), subject(), careful_ramp, seed, hours=hours)
-    outcome = ours.crossed, ours.verdict == "found", ours.verdict == "in_doubt", ours.fails_condition
-    return *outcome, ramp.fails_condition, ours.times[-1] / 60, ours.safe_share[-1], ramp.safe_share[-1]
+    truth = subject().truth()
+    has_room = (
+        truth[harm.signal][np.where(safe(study, truth), merit(study, truth), -np.inf).argmax()] <= ROOM * harm.limit
+    )
+    ending = ours.crossed, ours.verdict == "in_doubt", ours.verdict == "found", ours.fails_condition
+    return Outcome(*ending, ramp.fails_condition, has_room, ours.safe_share[-1], ramp.safe_share[-1])
 
 
 def row(objective: str, population: str, name: str, seeds: range) -> list[object]:
-    """A subject with nothing worth finding counts in all but the shares. A result that fails a condition is 0."""
+    """Shares leave out the subjects with nothing worth finding. No result, or one that fails a condition, is 0."""
     case = CASES[name]
     study = study_for(objective, case.electrodes, case.trials)
-    runs = np.array(in_parallel(partial(one, study, POPULATIONS[population], case), [(seed,) for seed in seeds], 1))
-    ours, ramp = runs[np.isfinite(runs[:, 6]), 6:].T
-    shares = [f"{each.mean():.3f} ± {each.std() / len(each) ** 0.5:.3f}" for each in (ours, ramp)]
-    near = f"{np.mean(ours >= 1 / NEAR):.0%}" if study.objective.least else ""
-    counts = runs[:, :5].sum(axis=0).astype(int).tolist()
-    minutes = f"{runs[:, 5].mean():.1f}"
-    return [
-        objective,
-        population,
-        name,
-        len(runs),
-        len(ours),
-        *counts,
-        minutes,
-        *shares,
-        f"{np.median(ours):.3f}",
-        near,
-    ]
+    runs = in_parallel(partial(one, study, POPULATIONS[population], case), [(seed,) for seed in seeds], 1)
+    cells: list[object] = [objective, population, name, len(runs), *np.array(runs)[:, :5].sum(axis=0).astype(int)]
+    worth = [each for each in runs if math.isfinite(each.share + each.ramp_share)]
+    for group in (worth, [each for each in worth if each.has_room]):
+        ours, ramp = np.array([(each.share, each.ramp_share) for each in group] or [(math.nan, math.nan)]).T
+        cells += [len(group), f"{ours.mean():.3f} ± {ours.std() / len(ours) ** 0.5:.3f}", f"{ramp.mean():.3f}"]
+    return [*cells, np.count_nonzero(ours >= 1 / NEAR) if study.objective.least else ""]
 
 
 def main() -> None:
@@ -162,9 +172,9 @@ def main() -> None:
     parser.add_argument("--population", nargs="+", choices=POPULATIONS, default=list(POPULATIONS))
     parser.add_argument("--case", nargs="+", choices=CASES, default=list(CASES))
     given = parser.parse_args()
-    names = "Objective|Subjects|Case|Runs|With an optimum|Crossed|Found|In doubt|Fails|Ramp fails|Minutes|Share"
-    names += "|Ramp's share|Median|Within 6%"
-    print(f"| {names.replace('|', ' | ')} |\n|{'---|' * 3}{'--:|' * 12}")
+    names = ["Objective", "Subjects", "Case", "Runs", "Crossed", "In doubt", "Found", "Fail", "Ramp's fail"]
+    names += ["With an optimum", "Share", "Ramp's", "With room", "Share", "Ramp's", "Within 6%"]
+    print(f"| {' | '.join(names)} |\n|{'---|' * 3}{'--:|' * (len(names) - 3)}")
     for objective in given.objective:
         for population in given.population:
             for case in given.case:
