@@ -24,6 +24,8 @@ SPARE_TRIALS, MARGIN = 3, 1.3
 """The trials that are kept for the end are MARGIN times those that confirming should take, and these to step down."""
 LOOK_FROM, MOST_SHARE = 60, 0.25
 """The end is planned once this few trials are left, and takes at most this share of the run's."""
+MOST_TRIALS, MOST_AT_EDGE = 60, 120
+"""The most trials that confirming may take; and under `provided`, where more of them buy a better result."""
 FEWEST = 2
 """The fewest fresh readings by which a setting is confirmed, or given up for a milder one."""
 STALE_S = 180.0
@@ -61,6 +63,11 @@ class Confirmation:
         self._evidence = [0.0 for _ in self._study.constraints]
         self._given_up: list[int] = []
         self.trials = 0
+
+    @property
+    def allowance(self) -> int:
+        """How many more trials may go to confirming."""
+        return (MOST_AT_EDGE if self._study.objective.provided else MOST_TRIALS) - self.trials
 
     def readings_at(self, index: int) -> list[Observation]:
         """The latest valid trials there."""

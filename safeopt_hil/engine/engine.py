@@ -28,8 +28,6 @@ MOST_REFUSALS = 20
 """A strategy that is refused this many times in a row has stalled."""
 LAST_EPOCH = 1.5
 """An epoch is stretched by up to this factor to reach the end of the run, so that the result is not cut back."""
-MOST_CONFIRMING = 60
-"""The most trials that confirming a result may take."""
 ALL_HUNTED = "Every threshold has been measured, or lies out of reach."
 
 
@@ -202,11 +200,11 @@ class Engine(History):
             self._search_over = proposal is None
             if proposal is not None:
                 return self.judge(proposal, "search", now)
-        index = confirmation.choose(min(trials_left, MOST_CONFIRMING - confirmation.trials)) if self.confirms else None
+        index = confirmation.choose(min(trials_left, confirmation.allowance)) if self.confirms else None
         if index is None and confirmation.setting is not None and (proposal := self.search.propose()) is not None:
             return self.judge(proposal, "search", now)  # fresh readings have left nothing to confirm
         uses_every_trial = not self._search_over and room.whole == room.budget
-        done = index is None or confirmation.covers(index) or confirmation.trials >= MOST_CONFIRMING
+        done = index is None or confirmation.covers(index) or confirmation.allowance <= 0
         self._closing = index is not None
         unheard = next(self.supervisor.repeatable(), None) if index is not None and not confirmation.trials else None
         if unheard is not None and unheard.setting is not None:  # the result may rest on what its sensor last read
