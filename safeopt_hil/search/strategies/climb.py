@@ -111,9 +111,9 @@ class Climber:
         """Whether nothing has happened on this climb that could end it."""
         state, study = self._state(chain), view.study
         if self._has_edges and state.trials:
-            for signal, rest in view.room.resting:
-                if signal in study.objective.signals and not rest.is_silent(state.trials[-1].readings[signal]):
-                    return False
+            latest, at_rest = state.trials[-1].readings, study.at_rest
+            if not all(each in at_rest and at_rest[each].is_silent(latest[each]) for each in study.objective.signals):
+                return False
         return not state.is_rising
 
     def _choose(self, view: View, tops: Indices) -> int | None:
