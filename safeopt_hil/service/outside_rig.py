@@ -144,7 +144,7 @@ class OutsideRig:
             raise Interrupted
         self._owed = None
         self._unsure_when_fired |= self._reported is None
-        if report := self._reported and self._reported.report:
+        if report := self._reported.report if self._reported else None:
             self._readings = {signal: math.nan if each is None else each for signal, each in report.readings.items()}
         return report
 

@@ -70,7 +70,7 @@ def _add_trials(file: NWBFile, state: Engine) -> None:
     if fields := list(dict.fromkeys(name for row in rows for name in row.intent.train)):
         trains = _columns(fields, [[row.intent.train.get(name) for name in fields] for row in rows], {})
         file.add_time_intervals(_intervals("trains", "Each train as it was commanded.", starts, stops, trains))
-        currents = {
+        currents: dict[str, list[float | None]] = {
             "commanded": [row.train.amplitude_ua if row.train else None for row in rows],
             "measured": [row.result.current_ua if row.result else None for row in rows],
         }
