@@ -217,8 +217,8 @@ class Bench:
         for at, link in self.layout.link_of_sensor.items():
             if isinstance(device := devices[link], Recorder) and isinstance(config := study.sensors[at], EmgSettings):
                 device.plug_in(DeviceLeads(config, self.preparation, self._rng.getrandbits(32), lambda: self.delay_s))
-        if (link := self.layout.carrier("router")) != "router" and isinstance(device := devices.get(link), Switcher):
-            device.plug_in_router(study.router, self.preparation.connect)
+        if (link := self.layout.carrier("router")) != "router" and isinstance(shared := devices.get(link), Switcher):
+            shared.plug_in_router(study.router, self.preparation.connect)
 
     def _tell_lsl_listeners(self, train: SeenTrain, response: Response) -> None:
         for listener in self._lsl_listeners:

@@ -5,7 +5,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from safeopt_devices.config import StimulatorConfig
+from safeopt_devices.config import StimulatorConfig, shared_device
 from safeopt_devices.emg.metrics import Floats, Indices, Unmeasurable
 from safeopt_devices.emg.sensor import EmgSensor
 from safeopt_devices.emg.settings import EmgSettings
@@ -29,13 +29,9 @@ class AcquiredSettings(EmgSettings):
         return not (self.marker or self.artifact)
 
     def check_stimulator(self, stimulator: StimulatorConfig) -> None:
-        if stimulator.driver == self.driver and self.port in (None, stimulator.port):
-            if self.port is not None or not self.on_pulse_clock:
-                raise ValueError(
-                    "this device is the stimulator too, and knows when each pulse comes. "
-                    "Leave out `port`, `marker` and `artifact` here"
-                )
-        elif self.on_pulse_clock:
+        if stimulator.driver == self.driver and self.port and self.port == stimulator.port:
+            raise ValueError("this device is the stimulator too. Leave out `port` here, so that it follows that one's")
+        if self.on_pulse_clock and not shared_device(self, [stimulator]):
             raise ValueError(
                 "the pulses come from another device, so give either `marker` or `artifact` to find them by. "
                 "If the stimulator is this same device, leave out `port` here"

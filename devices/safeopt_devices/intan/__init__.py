@@ -1,0 +1,1 @@
+"""An Intan RHS stimulation/recording controller, through the TCP interface of its program, RHX."""

@@ -1,0 +1,1 @@
+"""A National Instruments DAQ, through the `nidaqmx` package: as stimulator, EMG sensor and router."""
