@@ -132,7 +132,7 @@ class Confirmation:
         search, current, chains = self._search, self.setting, self._search.safe_set.chains
         if self.confirmed is not None and among[self.confirmed]:
             return self.confirmed
-        candidates, worths = shortlist(search, among, least_response(self._supervisor))
+        candidates, worths = shortlist(search, among, least_response(self._supervisor, search))
         if not len(candidates) or (current is None and self._best_is_elsewhere(among)):
             return None
         if (fresh := np.isin(chains.number(cast(int, candidates)), self._fresh_chains())).any():

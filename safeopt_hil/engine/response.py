@@ -9,18 +9,19 @@ CLEAR_SDS = 4
 """A response is clearly above rest by this many of the SDs at rest."""
 
 
-def least_response(supervisor: Supervisor) -> float:
+def least_response(supervisor: Supervisor, search: Search) -> float:
     """The weighted sum above which it has clearly responded; −∞ for a sum that rewards silence."""
     objective, rest = supervisor.study.objective, supervisor.quality.rest
     if min(objective.weights.values()) < 0 and not objective.selective:
         return -math.inf
-    return _at_rest(supervisor) + CLEAR_SDS * sum(max(w, 0) * rest[name].sd for name, w in objective.weights.items())
+    sd = sum(max(weight, 0) * rest[signal].sd for signal, weight in objective.weights.items())
+    return _at_rest(supervisor) + CLEAR_SDS * (sd or search.beliefs.floor(objective.name))
 
 
 def responds(supervisor: Supervisor, search: Search, index: int) -> bool:
     """Whether the objective is clearly above rest there. One that rewards silence needs only a response somewhere."""
     objective, rest = supervisor.study.objective, supervisor.quality.rest
-    if (least := least_response(supervisor)) > -math.inf:
+    if (least := least_response(supervisor, search)) > -math.inf:
         belief = search.beliefs[objective.name]
         if belief.lower[index] <= _at_rest(supervisor) or belief.gp.mean[index] <= least:
             return False

@@ -63,19 +63,20 @@ def _nothing(engine: Engine) -> Verdict:
     ever = search.best(engine.study.space.allowed) if search.safe_set.snapshot.failures else None
     if ever is not None and responds(engine.supervisor, search, ever):
         return Verdict("in_doubt", "The settings that gave a response lost their certificates when a check failed.")
-    strongest = int(np.where(search.safe_set.reached, search.beliefs[objective.name].lower, -np.inf).argmax())
-    if objective.provided and responds(engine.supervisor, search, strongest):
+    if objective.provided:
         return _unmet(engine)
     lacking = f"of {objective.selective} clearly above the others'" if objective.selective else "clearly above rest"
     return Verdict("nothing_found", f"No certified setting gave a response {lacking}. {_advice(engine)}")
 
 
 def _unmet(engine: Engine) -> Verdict:
-    objective = engine.study.objective
+    search, objective = engine.search, engine.study.objective
+    strongest = int(np.where(search.safe_set.reached, search.beliefs[objective.name].lower, -np.inf).argmax())
+    silent = "" if responds(engine.supervisor, search, strongest) else f" No trial clearly evoked {objective.title}."
     what = _conditions(engine) + ("" if objective.least else ", together with a clear response")
     more = "" if _has_converged(engine) else "allow more time or trials, "
     remedy = f"Ask for less under provided, {more}or try other electrodes or pulse widths."
-    return Verdict("nothing_found", f"No certified setting was shown to have {what}. {remedy}")
+    return Verdict("nothing_found", f"No certified setting was shown to have {what}.{silent} {remedy}")
 
 
 def _confirmed(engine: Engine, best: int) -> Verdict:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ SCALE_STEP = 4.0
 """A scale that is not declared is a power of this, so it may be that many times the largest reading."""
 LEAST_SCALE_SDS = 50
 """Such a scale is at least this many SDs at rest, so that mere noise is never taken for a large response."""
+FIRST_READINGS, MEDIAN_SDS = 10, 0.6745
+"""The readings that may stand in for those at rest, and the median size of normal noise."""
 BACKLOG = 96
 """The most waiting readings that are prepared for together, as when a long run is replayed."""
 EXACT_TRIALS, EXACT_ROWS = 1000, 64
@@ -132,15 +135,26 @@ class Beliefs:
         """NaN for a rating that was not asked for."""
         return float(self._study.objective.value(readings) if name == self.names[0] else readings.get(name, math.nan))
 
+    def floor(self, name: str) -> float:
+        """Its SD at rest. If that was not measured, a climb's first readings show it, if they scatter about zero."""
+        study = self._study
+        if self._resting[name].sd or study.certificate != "measured" or "amplitude" not in study.space.names:
+            return self._resting[name].sd
+        first = [self.value(name, each.readings) for each in self.observations[:FIRST_READINGS]]
+        if not first or not min(first) < 0 < max(first):
+            return 0.0
+        return min(median(map(abs, first)) / MEDIAN_SDS, -2 * min(first))  # in case most of them are responses
+
     def scale(self, name: str) -> float:
         """A large value of the signal. With none declared, the power of SCALE_STEP at or above the largest response."""
         if (declared := self._declared[name]) is not None:
             return declared
         rest = self._resting[name]
-        seen, largest = self._largest.get(name, (0, LEAST_SCALE_SDS * rest.sd))
+        seen, largest = self._largest.get(name, (0, 0.0))
         responses = (abs(self.value(name, each.readings) - rest.mean) for each in self.observations[seen:])
         largest = max([largest, *responses])
         self._largest[name] = len(self.observations), largest
+        largest = max(largest, LEAST_SCALE_SDS * self.floor(name))
         return SCALE_STEP ** math.ceil(math.log(min(max(largest, 1e-100), 1e100), SCALE_STEP)) if largest else 1.0
 
     def __getitem__(self, name: str) -> Belief:

@@ -27,6 +27,13 @@ def test_the_least_charge_is_at_the_narrowest_width_that_can_do_the_job():
     assert curve.safe_share[-1] > 1 / 1.06
 
 
+def test_the_least_charge_may_lie_below_the_seed():
+    loaded = study(CHARGE, limits=None, seeds=[{"amplitude": "199.988955266 uA"}])
+    curve, optimizer = run(loaded, Muscles(loaded, 0, ta=130, trunk=300))
+    assert optimizer.verdict.confirmed
+    assert curve.safe_share[-1] > 1 / 1.06
+
+
 def test_selectivity_ends_at_its_peak_below_the_top():
     loaded = study(SELECTIVITY | {"against": "sol"}, "AB")
     curve, optimizer = run(loaded, Muscles(loaded, 0, rest=0.2, ta=[130, 130], sol=[135, 165], trunk=[300, 300]))
@@ -37,7 +44,7 @@ def test_selectivity_ends_at_its_peak_below_the_top():
 @pytest.mark.parametrize(
     ("objective", "thresholds", "reason"),
     [
-        (PROVIDED, {"ta": 160, "sol": 120}, "shown to have sol at most 0.3|clearly above rest"),
+        (PROVIDED, {"ta": 160, "sol": 120}, "shown to have sol at most 0.3"),
         (CHARGE | {"provided": {"ta": {"at_least": 1.3}}}, {"ta": 130}, "shown to have ta at least 1.3"),
         (SELECTIVITY | {"against": "sol"}, {"ta": 160, "sol": 120}, "of ta clearly above the others"),
     ],
@@ -46,7 +53,7 @@ def test_what_cannot_be_had_is_not_found(objective, thresholds, reason):
     loaded = study(objective)
     verdict = run(loaded, Muscles(loaded, 0, trunk=200, **thresholds))[1].verdict
     assert (verdict.kind, verdict.best) == ("nothing_found", None)
-    assert any(each in verdict.why for each in reason.split("|"))
+    assert reason in verdict.why
 
 
 @pytest.mark.parametrize("objective", [PROVIDED, SELECTIVITY | {"against": "sol"}])
@@ -71,6 +78,15 @@ def test_a_flat_sensor_is_dead_and_a_silent_one_is_pointed_out():
     verdict = run(loaded, Muscles(loaded, 0, ta=130, sol=400, trunk=200))[1].verdict
     assert verdict.kind == "found"
     assert "sol could be heard" in verdict.why
+
+
+@pytest.mark.parametrize("objective", [SELECTIVITY, PROVIDED, "ta"])
+@pytest.mark.parametrize(("threshold", "kind"), [(130, "found"), (400, "nothing_found")])
+def test_with_no_scale_and_no_readings_at_rest_noise_is_not_a_response(objective, threshold, kind):
+    loaded = study(objective, limits=None)
+    curve, optimizer = run(loaded, Muscles(loaded, 0, ta=threshold, sol=170, trunk=200))
+    assert optimizer.verdict.kind == kind
+    assert kind == "nothing_found" or curve.safe_share[-1] > 0.85
 
 
 def test_lucky_readings_before_the_end_do_not_pass_a_setting():
