@@ -35,6 +35,7 @@ class Device:
         adapt: Makes any last change to the study.
         messages: About how many requests one trial takes. Faults strike anywhere among them.
         cuts_pulse: Whether a request is a stop that the device obeys even inside a pulse.
+        cuts_after_s: How long after such a request it does so.
         within_ua: By how much its converter may exceed the amplitude that was asked for.
         own_delay_s: The device's own part of the time from the end of one train to the start of the next.
     """
@@ -51,6 +52,7 @@ class Device:
     adapt: Callable[[Section], Section] = lambda study: study
     messages: int = 8
     cuts_pulse: Callable[[Any], bool] = lambda request: False
+    cuts_after_s: float = 0.0
     within_ua: float = 0.5
     own_delay_s: Callable[[Bench, SeenTrain], float] = lambda bench, train: 0.0
 

@@ -232,7 +232,8 @@ def _imbalance(run: Run, train: SeenTrain) -> str:
     whole = replace(
         train, emitted=[each for each in train.emitted if each.start_us < train.emitted[-1].start_us]
     ).balanced
-    stopped = any(abs(write.time_s - train.end_s) < 1e-4 and device.cuts_pulse(write.data) for write in run.writes)
+    sent_s = train.end_s - device.cuts_after_s
+    stopped = any(abs(write.time_s - sent_s) < 1e-4 and device.cuts_pulse(write.data) for write in run.writes)
     return "stop cut" if whole and stopped else "unbalanced"
 
 
