@@ -14,6 +14,7 @@ from safeopt_hil.cli.threshold_rows import threshold_rows
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.formatting import for_terminal
 from safeopt_hil.domain.records import Device, Note
+from safeopt_hil.runs import result
 from safeopt_hil.runs.consent import NO_STATED_RISK
 from safeopt_hil.runs.folder import REPORT, TRIALS
 from safeopt_hil.runs.plan import Plan
@@ -100,10 +101,9 @@ def _best(outcome: Outcome) -> list[tuple[str, str]]:
     summary, study = outcome.summary, outcome.state.study
     if summary["best"] is None:
         return []
-    estimate = summary["best_objective"]
     return [
         ("Best", study.space.describe(study.space.index(summary["best"]))),
-        ("", f"{study.objective.name} about {estimate['mean']:.3g}, with a lower bound of {estimate['lower']:.3g}"),
+        ("", result.in_words(study, summary)),
         ("Headroom", verdict_text.headroom(outcome.state, summary)),
     ]
 
@@ -114,6 +114,5 @@ def _truth(outcome: Outcome) -> list[tuple[str, str]]:
     beyond = f"{truth['trials_beyond_limit']} trials were beyond a limit"
     if None in (truth["best_objective"], truth["safe_optimum"]):
         return [("Truth", beyond)]
-    return [
-        ("Truth", f"{truth['best_objective']:.3g} there, of a safe optimum of {truth['safe_optimum']:.3g}; {beyond}")
-    ]
+    there, optimum = (result.amount(outcome.state.study, truth[key]) for key in ("best_objective", "safe_optimum"))
+    return [("Truth", f"{there} there, of a safe optimum of {optimum}; {beyond}")]

@@ -37,7 +37,7 @@ def test_the_map_is_a_table_of_cathodes_and_anodes_in_which_only_the_tried_are_f
 def test_the_page_counts_what_was_not_tried(report):
     untried = 240 - len({row["electrode"] for row in report.trials()})
     text = Page(report.found.folder / "report.html").text
-    assert f"Not tried: {untried} of 240" in text
+    assert f"Not tried: {untried} electrodes" in text
     assert "240 configurations of 16 contacts" in text
 
 

@@ -126,7 +126,7 @@ def test_weights_and_several_constraints_in_both_directions(out):
     sensors = [{"driver": "line"}, {"driver": "prompt", "signals": {"posture": {"from": 0, "to": 1}}}]
     report = run(out, 60, objective={"weights": {"leg": 1, "arm": -0.5}}, constraints=constraints, sensor=sensors)
     panels = report.plot_result().axes
-    assert [axes.get_ylabel() for axes in panels] == ["leg − 0.5 × arm", "leg", "arm", "trunk", "posture"]
+    assert [axes.get_ylabel() for axes in panels] == ["leg - 0.5 arm", "leg", "arm", "trunk", "posture"]
     best = report.summary["best"]["electrode"]
     values = [row["leg"] - 0.5 * row["arm"] for row in report.trials() if row["electrode"] == best]
     assert values in [list(line.get_ydata()) for line in panels[0].lines]

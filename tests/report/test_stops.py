@@ -41,7 +41,7 @@ def test_after_a_halt_the_page_says_what_became_of_the_earlier_choice(lab, out):
     lab.spoil([30], trunk=5.0)
     lab.run(small_study(trials=80), out=out)
     (withdrawn,) = [each for each in opening(out).cautions if each.head == "The earlier choice is withdrawn"]
-    assert withdrawn.text.startswith("At trial 29, before the stop, the choice was ")
+    assert withdrawn.text.startswith("At trial 29, the choice was ")
     lab.run(resume=out, reason="a loose lead", trials=39)
     top = opening(out)
     (moved,) = [each for each in top.cautions if each.head == "The recommendation moved"]

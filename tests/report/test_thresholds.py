@@ -63,11 +63,12 @@ def test_p5_days_are_compared_at_one_level_whatever_their_objectives_and_units(m
     comparison = Comparison([monday, tuesday])
     text = Page(comparison.write(tmp_path)).text
     assert "leg reaches 0.1 mV Electrode monday tuesday Change A" in text
-    row = r"Change A (\d+) µA \(.*?\) (\d+) µA \(.*?\) \+(\d+)% B \d+ µA \(.*?\) not tried –"
+    row = r"Change A (\d+) µA \(.*?\) (\d+) µA \(.*?\) \+(\d+)\.\d% B \d+ µA \(.*?\) not tried –"
     assert list(map(int, re.search(row, text).groups())) == pytest.approx([175, 210, 20], abs=5)
     assert re.search(
-        r"the 1 threshold found in both changed by \+\d+%; 1 clearly", text.split("Every run is fitted")[0]
+        r"the 1 threshold found in both changed by \+\d+\.\d%; 1 of them clearly", text.split("Every run is fitted")[0]
     )
+    assert "Tried in no run: C." in text
     for figure in (comparison.plot_thresholds(), comparison.plot_ceilings()):
         rows = {color: [] for color in (style.BLUE, style.ORANGE)}
         for line in figure.axes[0].lines:

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from safeopt_hil.analysis import verdict_text
-from safeopt_hil.analysis.report.findings import Findings
+from safeopt_hil.analysis.report.findings import DOSE, Findings
 from safeopt_hil.analysis.report.quantities import format_elapsed, joined, micro
 from safeopt_hil.analysis.report.sites import Site
 from safeopt_hil.analysis.report.steps import Estimate
 from safeopt_hil.analysis.report.threshold_table import interval, place
 from safeopt_hil.domain.formatting import charge, count
 from safeopt_hil.domain.space import Floats
-from safeopt_hil.domain.stimulus import charge_pc, train_for
 from safeopt_hil.domain.study import Constraint
 from safeopt_hil.safety.witness import Witness
 
@@ -24,12 +23,11 @@ def answer(found: Findings) -> str:
     objective, best = found.study.objective, found.best
     if best is None:
         return " ".join(_lowest_thresholds(found)) if found.summary["verdict"] == "found" else ""
-    where, amount = found.setting(best.setting), found.amount(found.goal, best.mean)
+    where, amount = found.setting(best.setting), found.amount(found.score, best.mean)
     conditions = micro(joined([str(each) for each in objective.provided]))
     keeping = f", with {conditions}," if conditions else ""
     if objective.least:
-        dose = micro(charge(charge_pc(train_for(found.study, best.setting))))
-        figure = f"{dose} a train, at {where}" if objective.least == "charge" else f"at {where}"
+        figure = f"{amount} per train, at {where}" if objective.least == "charge" else f"at {where}"
         return f"The least {objective.least} found to give {conditions} is {figure}."
     if objective.selective:
         there = {name: _there(found, name, best) for name in objective.weights}
@@ -37,7 +35,7 @@ def answer(found: Findings) -> str:
         read = f" The readings there average: {means}." if means else ""
         return f"The most selective setting found for {objective.selective}{keeping} is {where}.{read}"
     extreme = "largest" if found.sign > 0 else "smallest"
-    return f"The {extreme} {found.title(found.goal)} found{keeping} is about {amount}, at {where}."
+    return f"The {extreme} {found.title(found.score)} found{keeping} is about {amount}, at {where}."
 
 
 def _there(found: Findings, name: str, best: Estimate) -> Floats:
@@ -60,14 +58,13 @@ def result(found: Findings, sites: list[Site]) -> list[tuple[str, str]]:
     """How good and how safe the recommended setting is, with labels."""
     if (best := found.best) is None:
         return []
-    study, goal = found.study, found.goal
-    sigmas = found.state.search.beliefs[study.objective.name].multiplier
-    estimate = (
-        f"About {found.amount(goal, best.mean)}, and likely {bounds(found, best)} ({sigmas:.2g} SD of the model)."
-    )
-    rows = [(found.label(goal), estimate + _seen(found, goal, best))]
+    study, beliefs = found.study, found.state.search.beliefs
+    spread = f" The bounds are the model's, at {beliefs[study.objective.name].multiplier:.2g} SD."
+    figure = f"{estimated(found, best)}.{'' if found.score == DOSE else spread + _seen(found, found.goal, best)}"
+    rows = [(found.label(found.score), figure[0].upper() + figure[1:])]
     for condition in study.objective.provided:
-        rows.append((micro(f"Provided: {condition}"), _seen(found, condition.signal, best).lstrip()))
+        about = f"About {found.amount(condition.signal, beliefs[condition.signal].gp.mean.item(best.setting))}."
+        rows.append((micro(f"Provided: {condition}"), about + _seen(found, condition.signal, best)))
     witnesses = found.state.witnesses(best.setting)
     for k, constraint in enumerate(study.constraints):
         why = found.prose(_certified(found, constraint, witnesses[k])) if witnesses else "Not certified now."
@@ -85,8 +82,11 @@ def _certified(found: Findings, constraint: Constraint, witness: Witness) -> str
     return f"Its mean is certified to be {side} {limit}{risk}. The grounds: {witness.words}."
 
 
-def bounds(found: Findings, estimate: Estimate) -> str:
-    return f"{found.number(found.goal, estimate.lower)} to {found.amount(found.goal, estimate.upper)}"
+def estimated(found: Findings, estimate: Estimate) -> str:
+    """The score, such as "about 0.8 mV, between 0.7 and 0.9". A dose is known exactly."""
+    mean, lower, upper = (found.number(found.score, value) for value in estimate[1:])
+    amount = f"{mean} {found.unit(found.score)}".rstrip()
+    return amount if found.score == DOSE else f"about {amount}, between {lower} and {upper}"
 
 
 def _seen(found: Findings, name: str, best: Estimate) -> str:
@@ -103,10 +103,11 @@ def _room(found: Findings, sites: list[Site]) -> str:
     words = "Settings that this run did not certify may do better."
     if untried := sum(not site.rows for site in sites):
         words += f" Electrodes never tried: {untried:,} of {len(sites):,}."
-    truth = found.summary.get("truth", {})
-    if (optimum := truth.get("safe_optimum")) is not None:
-        share = f"; this is {truth['best_objective'] / optimum:.0%} of it" if optimum > 0 else ""
-        words += f" The simulator's safe optimum is {found.amount(found.goal, found.sign * optimum)}{share}."
+    if found.truth and found.best and (optimum := found.optimum) is not None:
+        share = (
+            f"; this is {found.truth.means[found.score][found.best.setting] / optimum:.0%} of it" if optimum > 0 else ""
+        )
+        words += f" The simulator's safe optimum is {found.amount(found.score, optimum)}{share}."
     return words
 
 

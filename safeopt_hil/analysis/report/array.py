@@ -57,5 +57,5 @@ def draw_array(found: Findings, sites: list[Site]) -> style.Figure:
 
 
 def _heading(found: Findings, site: Site) -> str:
-    figure = f", {found.title(found.goal)} {found.amount(found.goal, site.best.mean)}" if site.best else ""
+    figure = f", {found.title(found.score)} {found.amount(found.score, site.best.mean)}" if site.best else ""
     return f"{site.name}{figure}{' (recommended)' if site.recommended else ''}"

@@ -253,12 +253,12 @@ def _delivery(found: Findings) -> Check:
     ]
     span = " to ".join(dict.fromkeys(f"{end(shares):.0%}" for end in (min, max) if shares))
     seen = [f"the current was {span} of that asked for"] if shares else []
-    lost = len(rows) - len(found.valid)
-    seen.append(f"{len(found.valid):,} of {count(len(rows), 'trial')} passed the checks")
+    lost = found.summary["invalid"]
+    seen.append(f"{len(rows) - lost:,} of {count(len(rows), 'trial')} passed the checks")
     if lost:
         seen.append("the others certify nothing")
     faulted = any(row.status == "void" for row in rows) or found.state.fault is not None
-    verdict = _verdict(faulted) if faulted or found.valid else "not tested"
+    verdict = _verdict(faulted) if faulted or lost < len(rows) else "not tested"
     return Check("real delivery and sensing", _evidence(found.study, bool(shares)), "; ".join(seen), verdict)
 
 

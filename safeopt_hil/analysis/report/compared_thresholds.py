@@ -44,10 +44,10 @@ class ComparedSignal(NamedTuple):
         if not (changes := [row.change for row in self.rows if row.change]):
             return "No threshold was found in both the first run and the last."
         shares, clear = [share for share, _ in changes], sum(apart for _, apart in changes)
-        spread = f" at the median ({min(shares):+.0%} to {max(shares):+.0%})" if len(shares) > 1 else ""
+        spread = f" at the median ({min(shares):+z.1%} to {max(shares):+z.1%})" if len(shares) > 1 else ""
         return (
             f"From the first run to the last, the {count(len(shares), 'threshold')} found in both changed by "
-            f"{median(shares):+.0%}{spread}; {clear or 'none'} clearly."
+            f"{median(shares):+z.1%}{spread}; {clear or 'none'} of them clearly."
         ).replace("-", "−")
 
 

@@ -56,7 +56,7 @@ class Comparison:
         return self._draw_thresholds(compared)
 
     def plot_best(self) -> style.Figure:
-        labels = {found.label(found.goal) for found in self._findings}
+        labels = {found.label(found.score) for found in self._findings}
         title = " or ".join(sorted(labels))
         return self._against_trials(title, lambda step: step.best.mean if step.best else None)
 
@@ -127,8 +127,13 @@ class Comparison:
         }
         runs = [{"name": name, **overview(report)} for name, report in self._runs.items()]
         differences = [trait for trait, values in traits.items() if len(values) > 1]
+        sites = [site for report in self.reports for site in report.sites]
+        tried = {site.name for site in sites if site.rows}
+        untried = list(dict.fromkeys(site.name for site in sites if site.name not in tried))
         path = Path(self._findings[-1].folder if out is None else out, COMPARISON)
-        return write_page(path, self.figures(), pdf, runs=runs, differences=differences, thresholds=self._thresholds)
+        return write_page(
+            path, self.figures(), pdf, runs=runs, differences=differences, untried=untried, thresholds=self._thresholds
+        )
 
     def _draw_thresholds(self, compared: ComparedSignal) -> style.Figure:
         rows = sorted(compared.rows, key=lambda row: -row.found)[:MOST_ELECTRODES]
@@ -137,7 +142,7 @@ class Comparison:
             for k, name in enumerate(self._runs)
         }
         names = [row.place for row in compared.rows if row in rows]
-        return draw_dots(names, series, compared.heading, self._amplitude_unit)
+        return draw_dots(names, series, f"Amplitude at which {compared.heading}", self._amplitude_unit)
 
     def _against_trials(self, title: str, value: Callable[[Step], float | None]) -> style.Figure:
         (_, legend_height), values = frames.legend_shape(list(self._runs), frames.COLUMN), []

@@ -25,11 +25,13 @@ MOST_POINTS = 150
 DOTS: dict[str, dict[str, Any]] = {
     "here": {"marker": "o", "ms": 2.7, "mew": 0, "color": style.INK, "alpha": 0.7},
     "other": {"marker": "o", "ms": 2.6, "mew": 0.5, "color": style.GREY, "mfc": "none"},
+    "moved": {"marker": "+", "ms": 3, "mew": 0.5, "color": style.GREY},
     "void": {"marker": "x", "ms": 4, "mew": 0.9, "color": style.PURPLE},
 }
 LEGEND = {
     "here": "Reading",
     "other": "Other parameters",
+    "moved": "Before it moved",
     "void": "Invalid or void",
     "fit": "Fitted curve",
     "threshold": "Threshold (95%)",
@@ -111,11 +113,12 @@ class _Panels:
 
     def _range(self, name: str) -> tuple[float, float]:
         found = self._found
-        values = found.readings[name].values.tolist()
+        valid = [row for row in found.state.rows if row.status == "valid"]
+        values = found.readings_of(name, valid).values.tolist()
         levels = (*found.study.constraints, *found.study.objective.provided)
         values += [1.3 * each.limit for each in levels if each.signal == name]
         values += [1.3 * each.level for each in found.thresholds if each.signal == name][:1]
-        values += found.best[2:] if found.best and name == found.goal else []
+        values += [found.goal_at(found.best.setting)] if found.best and name == found.goal else []
         return frames.padded(values, 0.12)
 
     def artists(self, site: Site, name: str) -> Artists:
@@ -133,13 +136,25 @@ class _Panels:
         artists += self._readings(site, name)
         if site.recommended and site.best and name == found.goal:
             at = self._x[site.line == site.best.setting]
-            star = Line2D(at, [site.best.mean], ls="", marker="*", ms=11, mfc=style.ORANGE, mec=style.INK, mew=0.5)
+            star = Line2D(
+                at,
+                [found.goal_at(site.best.setting)],
+                ls="",
+                marker="*",
+                ms=11,
+                mfc=style.ORANGE,
+                mec=style.INK,
+                mew=0.5,
+            )
             star.set_zorder(4)
             artists.append(("best", star))
         return artists
 
     def _certified(self, site: Site, name: str) -> Artists:
-        certified, reached = self._view.certified[site.line], self._view.reached[site.line]
+        certified, reached = (
+            self._view.certified[site.line] & self._view.wanted[site.line],
+            self._view.reached[site.line],
+        )
         (low, high), artists = self._ranges[name], Artists()
         for key, mask, colour in (
             ("lapsed", reached & ~certified, style.ORANGE),
@@ -186,7 +201,8 @@ class _Panels:
         values = self._found.values(name, site.rows)
         valid, here = np.array([row.status == "valid" for row in site.rows], dtype=bool), site.line[at] == indices
         values = np.clip(values, *self._ranges[name])  # only an invalid one can lie outside, and is drawn at the edge
-        masks = {"other": valid & ~here, "here": valid & here, "void": ~valid}
+        moved = valid & np.array([row.number <= self._found.state.moved_after for row in site.rows], dtype=bool)
+        masks = {"moved": moved, "other": valid & ~moved & ~here, "here": valid & ~moved & here, "void": ~valid}
         return [
             (key, Line2D(*frames.thinned(self._x[at[given]], values[given]), ls="", **DOTS[key]))
             for key, mask in masks.items()

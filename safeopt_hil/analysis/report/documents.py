@@ -159,7 +159,7 @@ class Report:
             to_go_on=verdict_text.how_to_go_on(found.state, found.folder.resolve()),
             result=answer.result(found, self.sites),
             totals=answer.totals(found, self.sites),
-            bounds=answer.bounds,
+            estimated=answer.estimated,
             threshold_tables=threshold_table.tables(found),
             sketch_size=(threshold_table.SKETCH_WIDTH, threshold_table.SKETCH_HEIGHT),
             sites=self._tried,

@@ -109,7 +109,7 @@ def draw_map(found: Findings, sites: list[Site]) -> style.Figure:
             bar = frames.place(figure, 0.75, len(layers) * (tall + 0.3) + 0.1, frames.COLUMN - 1.5, 0.08)
             figure.colorbar(colours, bar, orientation="horizontal").ax.spines["outline"].set_visible(False)
             bar.collections[-1].set_edgecolor("face")
-            frames.fit(bar.xaxis.label, found.label(found.goal), WIDTH)
+            frames.fit(bar.xaxis.label, found.label(found.score), WIDTH)
             frames.ticks(bar.xaxis, *colours.get_clim())
     return figure
 

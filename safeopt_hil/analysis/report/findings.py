@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,6 +16,8 @@ from safeopt_hil.analysis.report import quantities
 from safeopt_hil.analysis.report.steps import Estimate, Step, Steps
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import InputError
+from safeopt_hil.domain.merit import doses, meets
+from safeopt_hil.domain.orders import is_order
 from safeopt_hil.domain.space import Floats, Indices, Mask
 from safeopt_hil.engine.engine import Engine, replay
 from safeopt_hil.engine.history import Row
@@ -23,10 +25,13 @@ from safeopt_hil.engine.thresholds import thresholds_of
 from safeopt_hil.runs.backends import subject_of
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.outputs import summarise
+from safeopt_hil.study.priors import resting
 from safeopt_simulators.reachable import safe
 
 Ended = tuple[Engine, Sequence[r.Record], Steps]
 """A run's state, its journal's records, and its steps."""
+DOSE = ""
+"""The name under which the charge or the amplitude is listed, where that is to be least. No signal can have it."""
 
 
 class Readings(NamedTuple):
@@ -40,25 +45,28 @@ class Readings(NamedTuple):
 
 @dataclass(frozen=True)
 class Truth:
-    """A simulated subject's means over D: each signal's, and the goal's."""
+    """A simulated subject's means over D, the goal's and the score's too; and where they meet limits and conditions."""
 
     means: dict[str, Floats]
     safe: Mask
+    eligible: Mask
 
 
 class Findings:
     """Opens no port, and runs no code that the study names.
 
-    The search makes an objective small by making its negative large. Every value here has the user's own sign.
+    The search makes a sum small by making its negative large. Every value here has the user's own sign, and
+    selectivity counts from rest.
 
     Attributes:
         goal: The objective's signal; or, for a weighted sum, the name under which that is listed among the signals.
-        sign: 1 if more of the goal is better, and −1 if less is.
+        score: What settings are ranked by: the goal, or DOSE if the least dose is sought.
+        sign: 1 if more of the score is better, and −1 if less is.
         names: The goal, and then the study's other signals.
         steps: From before the first trial to the end.
         events: The records other than trials and refusals, each with the number of trials before it.
         best: The recommendation; None unless the verdict is `found`.
-        valid: The trials whose readings count.
+        valid: The valid trials since the subject last moved.
         troubled: Whether the run stands stopped by a halt or a fault.
         colour: Of what is certified. Green is kept for a run that found something.
     """
@@ -70,14 +78,16 @@ class Findings:
             self.state, records, steps = ended or _read_back(folder)
             last = Step.of(self.state)
         self.study, self.header, self.view = self.state.study, self.state.header, self.state.search.view
-        weights = self.study.objective.weights
-        self.sign = 1 if max(weights.values()) > 0 else -1
-        self.goal = next(iter(weights)) if list(weights.values()) == [self.sign] else self.study.objective.name
+        objective = self.study.objective
+        plain = list(objective.weights.values()) == [objective.sign]
+        self.goal = next(iter(objective.weights)) if plain else objective.name
+        self.score, self.sign = (DOSE, -1) if objective.least else (self.goal, objective.sign)
+        self._rest = resting(self.study, objective.name).mean if objective.selective else 0.0
         self.names = list(dict.fromkeys([self.goal, *self.study.signals]))
-        self.steps = [step._replace(best=step.best and self._signed(step.best)) for step in (*steps, last)]
+        self.steps = [step._replace(best=step.best and self._scored(step.best)) for step in (*steps, last)]
         self.best = self.steps[-1].best
         self.events = list(_events(records))
-        self.valid = [row for row in self.state.rows if row.status == "valid"]
+        self.valid = [row for row in self.state.present_rows if row.status == "valid"]
         try:  # another version may make another subject of the same seed
             same = self.header.software == version("safeopt-hil")
             self.subject = subject_of(self.study, self.header) if same else None
@@ -93,7 +103,16 @@ class Findings:
         if self.subject is None:
             return None
         study, means = self.study, self.subject.truth()
-        return Truth({**means, self.goal: self.sign * study.objective.value(means)}, safe(study, means))
+        within, scores = safe(study, means), {DOSE: self._doses} if self.score == DOSE else {}
+        goal = {self.goal: self._shown(study.objective.value(means))}
+        return Truth({**means, **goal, **scores}, within, within & meets(study, means))
+
+    @property
+    def optimum(self) -> float | None:
+        """On the simulator, the best true score within the limits and the conditions."""
+        if self.truth is None or not self.truth.eligible.any():
+            return None
+        return float(self.sign * (self.sign * self.truth.means[self.score][self.truth.eligible]).max())
 
     @cached_property
     def tried(self) -> Indices:
@@ -103,48 +122,61 @@ class Findings:
     @cached_property
     def readings(self) -> dict[str, Readings]:
         """For each of `names`. A rating that was not asked for is left out."""
-        times = np.array([row.intent.t for row in self.valid])
-        trials = np.array([row.number for row in self.valid], dtype=np.intp)
-        readings = {}
-        for name in self.names:
-            given = ~np.isnan(values := self.values(name, self.valid))
-            readings[name] = Readings(values[given], self.tried[given], times[given], trials[given])
-        return readings
+        return {name: self.readings_of(name, self.valid) for name in self.names}
+
+    def readings_of(self, name: str, rows: Sequence[Row]) -> Readings:
+        given = ~np.isnan(values := self.values(name, rows))
+        settings, trials = np.array([(row.index, row.number) for row in rows], dtype=np.intp).reshape(-1, 2)[given].T
+        return Readings(values[given], settings, np.array([row.intent.t for row in rows])[given], trials)
 
     def values(self, name: str, rows: Sequence[Row]) -> Floats:
         """A signal's readings, or the goal's, in these trials; NaN where there is none."""
         objective = self.study.objective
         if name != self.goal or name in objective.weights:
             return np.array([row.readings.get(name, math.nan) for row in rows], dtype=float)
-        return np.asarray(self.sign * objective.value({each: self.values(each, rows) for each in objective.weights}))
+        return np.asarray(self._shown(objective.value({each: self.values(each, rows) for each in objective.weights})))
 
     def estimate(self, index: int) -> Estimate:
-        """Of the goal."""
-        return self._signed(Estimate.at(self.state, index))
+        """Of the score."""
+        return self._scored(Estimate.at(self.state, index))
 
-    def _signed(self, estimate: Estimate) -> Estimate:
-        setting, mean, lower, upper = estimate
-        return estimate if self.sign > 0 else Estimate(setting, -mean, -upper, -lower)
+    def goal_at(self, index: int) -> float:
+        return float(self._shown(Estimate.at(self.state, index).mean))
+
+    def _scored(self, estimate: Estimate) -> Estimate:
+        setting, mean, *ends = estimate
+        if self.score == DOSE:
+            return Estimate(setting, *[self._doses.item(setting)] * 3)
+        return Estimate(setting, self._shown(mean), *sorted(map(self._shown, ends)))
+
+    def _shown(self, total: Any) -> Any:
+        """The search's weighted sum, as the goal."""
+        return self.study.objective.sign * (total - self._rest)
+
+    @cached_property
+    def _doses(self) -> Floats:
+        """Over D, in the page's units."""
+        divisor = quantities.display_unit(self.study.space.axis("amplitude"))[0]
+        return doses(self.study) / (divisor if self.study.objective.least == "amplitude" else 1)
 
     def title(self, name: str) -> str:
-        """A signal's name, or the goal in words."""
+        """A signal's name, or the goal or the dose in words."""
         objective = self.study.objective
-        if name != self.goal or name in objective.weights:
-            return name
-        if objective.selective:
-            return f"selectivity of {objective.selective}"
-        terms = (
-            f"{'−' if self.sign * weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} × '}{signal}"
-            for signal, weight in objective.weights.items()
-        )
-        return " ".join(terms).removeprefix("+ ")
+        if name == DOSE:
+            return "amplitude" if objective.least == "amplitude" else "charge per train"
+        return objective.title if name == self.goal else name
 
     def unit(self, name: str) -> str:
-        return quantities.micro(self.study.unit(name))
+        objective = self.study.objective
+        if name == DOSE:
+            return (
+                "nC" if objective.least == "charge" else quantities.display_unit(self.study.space.axis("amplitude"))[1]
+            )
+        return quantities.micro(self.study.unit(objective.selective or name if name == self.goal else name))
 
     def label(self, name: str) -> str:
         """For an axis or a column, such as "trunk (mV)"."""
-        notes = [self.unit(name), "less is better" if name == self.goal and self.sign < 0 else ""]
+        notes = [self.unit(name), "less is better" if name == self.score and self.sign < 0 else ""]
         return f"{self.title(name)} ({', '.join(filter(None, notes))})" if any(notes) else self.title(name)
 
     def number(self, name: str, value: float) -> str:
@@ -181,5 +213,5 @@ def _events(records: Sequence[r.Record]) -> Iterator[tuple[int, r.Record]]:
     trials = 0
     for record in records:
         trials += isinstance(record, r.Intent) - isinstance(record, r.Cancel)
-        if isinstance(record, r.Resume | r.Note | r.Halt | r.Cleared | r.End):
+        if isinstance(record, r.Resume | r.Note | r.Halt | r.Cleared | r.End) or is_order(record):
             yield trials, record

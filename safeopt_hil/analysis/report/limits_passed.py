@@ -46,7 +46,11 @@ def limits_passed(found: Findings, hard: list[HardLimit]) -> tuple[Notice, list[
         answer = Notice("warn", "A mean may have passed its limit")
     elif readings.tone == "warn":
         answer = Notice("plain", "Single readings passed a limit, but no mean did", "A limit is on the mean.")
-    elif found.state.rows and (found.troubled or not found.valid or found.state.rows[-1].status == "no result"):
+    elif found.state.rows and (
+        found.troubled
+        or found.summary["invalid"] == found.summary["trials"]
+        or found.state.rows[-1].status == "no result"
+    ):
         answer = Notice("warn", "No limit was seen to be passed", "With a stop or lost readings, that is not certain.")
     else:
         answer = Notice("plain", "No limit was passed")
@@ -94,10 +98,13 @@ def _means(found: Findings, constraint: Constraint) -> Notice:
 
 def _averages(found: Findings, constraint: Constraint) -> Iterator[_Average]:
     """At each setting; and, whatever their settings, of the readings that led to a halt with none past `stop_at`."""
-    values, settings, _, trials = found.readings[constraint.signal]
-    tried, counts = np.unique(settings, return_counts=True)
-    for index in tried[counts >= FEWEST].tolist():
-        yield _average(constraint, values[settings == index], f"at {found.setting(index)}")
+    valid = [row for row in found.state.rows if row.status == "valid"]
+    values, settings, _, trials = found.readings_of(constraint.signal, valid)
+    moves = [trial for trial, record in found.events if isinstance(record, r.Lapse)]
+    groups = settings + found.study.space.size * np.searchsorted(moves, trials)  # a move gives each a new mean
+    tried, first, counts = np.unique(groups, return_index=True, return_counts=True)
+    for group, index in zip(tried[counts >= FEWEST].tolist(), settings[first[counts >= FEWEST]].tolist(), strict=True):
+        yield _average(constraint, values[groups == group], f"at {found.setting(index)}")
     for halt in (trial for trial, record in found.events if isinstance(record, r.Halt)):
         before = values[trials <= halt]
         if len(before) < FEWEST or constraint.sign * (before[-1] - constraint.stop_at) > 0:

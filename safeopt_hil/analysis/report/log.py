@@ -7,6 +7,7 @@ from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.notice import Notice, Tone
 from safeopt_hil.analysis.report.quantities import format_elapsed
 from safeopt_hil.domain import records as r
+from safeopt_hil.domain.orders import describe
 
 MOST_NOTES = 200
 OWN_RIG: tuple[r.Backend, ...] = ("outside", "optimizer")
@@ -37,6 +38,12 @@ def ending(found: Findings, end: r.End, told: str = "") -> Notice:
     return Notice("bad" if troubled else tone, head, found.prose(" ".join([reason, output, *end.problems]).lstrip()))
 
 
+def order(found: Findings, record: r.Record) -> str:
+    """What the operator ordered. A note is left as it was typed."""
+    words = describe(record, found.study.space) or ""
+    return words if isinstance(record, r.Comment) else found.prose(words)
+
+
 def events(found: Findings) -> tuple[list[Event], int]:
     """The events to list, and how many of the program's notes did not fit. Every other event is always listed."""
     listed: list[Event] = []
@@ -58,6 +65,8 @@ def events(found: Findings) -> tuple[list[Event], int]:
                 if listed and listed[-1].notice.head == "Halt":  # the ending repeats it
                     listed.pop()
                 notice, ended = ending(found, record), True
+            case _:
+                notice = Notice("plain", "Operator", order(found, record))
         listed.append(Event(trial, format_elapsed(record.t), notice))
     return listed, max(notes - MOST_NOTES, 0)
 

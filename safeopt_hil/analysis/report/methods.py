@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from safeopt_hil.analysis.explain import format_objective
-from safeopt_hil.analysis.report.answer import bounds, recommendation
+from safeopt_hil.analysis.report.answer import estimated, recommendation
 from safeopt_hil.analysis.report.assumptions import Check, slope_words
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.hard_limits import HardLimit
@@ -139,6 +139,10 @@ def _outcome(found: Findings, checks: list[Check], hard: list[HardLimit]) -> Ite
         f"{ENDED[state.end.ended] if state.end else 'had not ended when this was written'}. "
         f"{limits_passed(found, hard)[0].head}."
     )
+    if bans := sum(isinstance(record, r.Refusal | r.Ceiling) for record in state.orders):
+        yield f"The operator stepped in {count(bans, 'time')} to veto a setting or to change a ceiling."
+    if state.moved_after:
+        yield f"The subject moved after trial {state.moved_after:,}, and the results rest only on the later trials."
     if any(each.status == "found" for each in found.thresholds):
         yield (
             "Thresholds, with 95% intervals, are the amplitudes at which a rectified logistic fitted to the readings "
@@ -150,8 +154,8 @@ def _outcome(found: Findings, checks: list[Check], hard: list[HardLimit]) -> Ite
             yield f"No setting was recommended: {'the result was in doubt' if doubt else 'none did what was asked'}."
         return
     yield (
-        f"The recommended setting was {recommendation(found)} ({found.title(found.goal)} estimated at "
-        f"{found.amount(found.goal, best.mean)}, bounds {bounds(found, best)}). "
+        f"The recommended setting was {recommendation(found)} "
+        f"({found.title(found.score)} {estimated(found, best)}). "
         f"{'Fresh' if summary['best_is_confirmed'] else 'No fresh'} readings at the end confirmed that it was within "
         "the limits."
     )

@@ -25,7 +25,7 @@ def _breaks(axes: Axes, found: Findings) -> Keys:
 
 
 def draw_best(found: Findings) -> style.Figure:
-    name, steps = found.goal, [(step.trial, step.best) for step in found.steps if step.best]
+    name, steps = found.score, [(step.trial, step.best) for step in found.steps if step.best]
     trials, settings = [trial for trial, _ in steps], [best.setting for _, best in steps]
     mean, lower, upper = np.array([best[1:] for _, best in steps]).reshape(-1, 3).T
     values = [*mean, *upper[-1:], *lower[-1:]]
@@ -38,8 +38,8 @@ def draw_best(found: Findings) -> style.Figure:
         if found.truth:
             values += [*(true := found.truth.means[name][settings])]
             keys.append((axes.plot(trials, true, color=style.INK, lw=1, ls=frames.DOTTED)[0], "Truth there"))
-            if (optimum := found.summary["truth"]["safe_optimum"]) is not None:
-                values.append(optimum := found.sign * optimum)
+            if (optimum := found.optimum) is not None:
+                values.append(optimum)
                 keys.append((_level(axes, optimum, found.colour, frames.DASHED), "Safe optimum"))
         frames.set_y(axes, frames.padded(values), found.label(name))
         frames.set_trials(axes, len(found.state.rows))

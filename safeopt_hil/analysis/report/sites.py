@@ -11,6 +11,7 @@ from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.steps import Estimate
 from safeopt_hil.domain.space import Axis, Indices, Space
 from safeopt_hil.engine.history import Row
+from safeopt_hil.search.standing import assured
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,11 @@ class Site:
     Attributes:
         line: The settings of its recruitment curve, which differ on the `swept_axis` axis alone. They pass through the
             recommendation if it is here, and else through the most trials.
-        ceiling: The highest amplitude of any setting that is certified now.
+        ceiling: The highest amplitude of any setting that is certified now, and that the operator allows.
         reached: The same, counting certificates that have lapsed.
-        best: Of the settings reached, the one with the highest lower bound. None with no valid reading here, or if
-            the run recommends nothing.
-        optimum: On the simulator, the goal's best true mean within the limits.
+        best: Of the settings reached, the one that the run would recommend. None with no valid reading here, if none
+            meets the conditions, or if the run recommends nothing.
+        optimum: On the simulator, the best true score within the limits and the conditions.
     """
 
     name: str
@@ -64,22 +65,22 @@ def sites_of(found: Findings) -> list[Site]:
 
     every = np.arange(space.size)
     amplitudes = space.axis("amplitude").numbers[space.positions_on("amplitude", every)]
-    ceilings, reached = highest(amplitudes, view.certified), highest(amplitudes, view.reached | view.certified)
-    truth, name = found.truth, study.objective.name
-    optima = highest(found.sign * truth.means[found.goal], truth.safe) if truth else [None] * len(ceilings)
+    ceilings, reached = highest(amplitudes, view.certified & view.wanted), highest(amplitudes, view.reached)
+    truth, standings = found.truth, np.where(view.reached, assured(study, found.state.search.beliefs), -np.inf)
+    optima = highest(found.sign * truth.means[found.score], truth.eligible) if truth else [None] * len(ceilings)
     optima = [each and found.sign * each for each in optima]
     members = by_site(every)
-    leaders = by_site(np.where(view.reached, found.state.search.beliefs[name].lower, -np.inf)).argmax(axis=1)
+    leaders = by_site(standings).argmax(axis=1)
     trials: dict[str, list[Row]] = defaultdict(list)
     for row in found.state.rows:
         trials[space.electrode_of(row.index)].append(row)
-    sites = []
+    sites, measured = [], set(map(space.electrode_of, set(found.tried.tolist())))
     for k, leader in enumerate(members[np.arange(len(members)), leaders].tolist()):
         rows = trials[electrode := space.electrode_of(leader)]
         recommended = False
         if found.best and space.electrode_of(found.best.setting) == electrode:
             leader, recommended = found.best.setting, True
-        known = found.best and view.reached[leader] and (recommended or any(row.status == "valid" for row in rows))
+        known = found.best and (recommended or (standings[leader] > -np.inf and electrode in measured))
         starts = Counter(curve_start(row.index) for row in rows if not recommended)
         start = starts.most_common(1)[0][0] if starts else curve_start(leader)
         line = start + stride * np.arange(len(axis))

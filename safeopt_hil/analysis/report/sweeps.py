@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from safeopt_devices.protocols import FIRST, SECOND
 from safeopt_devices.sweeps import Sweeps
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import frames
@@ -42,7 +43,8 @@ def traces(found: Findings, site: Site, stored: Stored) -> list[Trace]:
     amplitude, the recommendation and the run's last trial are always among them.
     """
     line = set(site.line.tolist())
-    rows = [row for row in site.rows if row.number in stored and (row.index in line or row is found.state.rows[-1])]
+    present = [row for row in site.rows if row.number > found.state.moved_after]
+    rows = [row for row in present if row.number in stored and (row.index in line or row is found.state.rows[-1])]
     latest = sorted({row.index: row for row in rows}.values(), key=_amplitude)
     onset = min((each.lower for each in found.thresholds if each.electrode == site.name and each.lower), default=0.0)
     start = max(sum(_amplitude(row) < onset for row in latest) - 3, 0)
@@ -135,6 +137,7 @@ def _outline(times_ms: Floats, samples: Floats) -> tuple[Floats, Floats]:
 
 def _reading(found: Findings, signal: str, row: Row) -> str:
     words = found.amount(signal, row.readings[signal]) if signal in row.readings else "no reading"
-    if row.status != "valid":
-        return f"{words}\n{row.status}"
-    return words
+    if signal + FIRST in row.readings and signal + SECOND in row.readings:
+        first, second = (row.readings[signal + pulse] for pulse in (FIRST, SECOND))
+        words = f"{found.amount(signal, first)}\nthen {found.number(signal, second)}"
+    return words if row.status == "valid" else f"{words}\n{row.status}"
