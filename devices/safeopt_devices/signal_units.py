@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 from safeopt_devices.units import parse_scaled, spelling
 
@@ -41,6 +42,7 @@ _WORDS = {
 LONGEST = 20
 
 
+@lru_cache(maxsize=1024)
 def _key(text: str) -> str:
     """Equal for the ways of writing one unit: `µV ms`, `uV*ms` and `microvolt·ms`."""
     key = spelling(text)
@@ -70,6 +72,7 @@ def _like(unit: str) -> dict[str, Decimal]:
     return {each: size / family[name] for each, size in family.items()}
 
 
+@lru_cache(maxsize=1024)
 def factor(source: str, target: str) -> float | None:
     """What turns a value in `source` into one in `target`. None if they measure different things."""
     return next((float(size) for name, size in _like(target).items() if _key(name) == _key(source)), None)

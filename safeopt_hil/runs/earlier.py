@@ -3,20 +3,17 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
-from safeopt_devices.errors import DeviceError, TrainError
+from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
-from safeopt_devices.protocols import Train
+from safeopt_devices.signal_units import factor
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.errors import Halted, InputError, SettingError
-from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
-from safeopt_hil.engine.history import Row
 from safeopt_hil.engine.verdict import verdict
+from safeopt_hil.runs.ceilings import IN_A_TRAIN, ceilings_for
 from safeopt_hil.runs.folder import read_run
 from safeopt_hil.study.source import parse
 
@@ -32,17 +29,23 @@ class Inheritance(NamedTuple):
 
 def inherit(study: Study, folder: Path, is_simulated: bool) -> Inheritance:
     earlier = read_run(folder)
-    rows = [row for row in earlier.rows if row.status == "valid" and row.readings.keys() >= set(study.signals)]
+    rows = [replace(row, readings=_converted(row.readings, earlier.study, study)) for row in earlier.rows]
+    rows = [row for row in rows if row.status == "valid"]
     guides: list[r.Guide | r.Note] = []
     for row in rows:
-        with suppress(SettingError):
+        with suppress(SettingError, KeyError):
             setting = dict(study.space.setting(study.space.index(row.intent.setting)))
             readings = {signal: row.readings[signal] for signal in study.signals}
             guides.append(r.Guide(t=0.0, wall=row.intent.wall, setting=setting, readings=readings))
-    if not guides:
+    rests = _converted({signal: level.mean for signal, level in earlier.study.at_rest.items()}, earlier.study, study)
+    orders = earlier.supervisor.orders
+    present = [row for row in rows if row.number > earlier.moved_after and not orders.refusal(row.index)]
+    same, other, left = ceilings_for(study, earlier.study, present, rests) if study.carry_over else ([], [], 0)
+    if not (guides or same or other):
+        wanted = ", ".join(f"{name} in {unit}" if (unit := study.unit(name)) else name for name in study.signals)
         raise InputError(
-            f"{folder} has no valid trial that is on this study's grid and has {', '.join(study.signals)}. "
-            "Use the same space and signals, or leave out --after."
+            f"{folder} has no valid trial that is on this study's grid and has {wanted}. "
+            "Use the same space, signals and units, or leave out --after."
         )
     ceilings, text = [], f"{len(guides):,} trials of {folder.name} guide this run."
     if earlier.study.subject != study.subject or not study.subject:
@@ -52,45 +55,19 @@ def inherit(study: Study, folder: Path, is_simulated: bool) -> Inheritance:
     elif study.carry_over and verdict(earlier).kind == "in_doubt":
         text += " That run ended in doubt, so nothing is carried over."
     elif study.carry_over:
-        reached = _ceilings(study, rows)
-        ceilings = [row.intent.setting for foot, row in reached.items() if _is_alike(study, foot, earlier.study, row)]
+        ceilings = same + other
         text += f" {study.carry_over:.0%} of each of its {len(ceilings)} ceilings is taken to be safe."
-        if others := len(reached) - len(ceilings):
-            text += f" {others} more are not carried over, because today's train or contacts differ there."
+        if other:
+            text += f" Today's train differs at {len(other)}, so those are {IN_A_TRAIN:.0%} of where responses began."
+        if left:
+            text += f" {left} more are not carried over, because today's pulse or contacts differ there."
     return Inheritance([*guides, r.Note(t=0.0, wall=0.0, text=text)], ceilings)
 
 
-def _ceilings(study: Study, rows: list[Row]) -> dict[int, Row]:
-    """On each line of amplitudes, by its foot: the highest delivered, below any that read past a limit of today's."""
-    lines: dict[int, dict[float, list[Row]]] = {}
-    for row in rows:
-        with suppress(SettingError):
-            foot = study.space.index({**row.intent.setting, "amplitude": study.space.axis("amplitude").values[0]})
-            lines.setdefault(foot, {}).setdefault(float(row.intent.setting["amplitude"]), []).append(row)
-
-    def is_within(same: list[Row]) -> bool:
-        return all(each.excess(fmean(row.readings[each.signal] for row in same)) <= 0 for each in study.constraints)
-
-    within = {foot: list(takewhile(is_within, map(line.__getitem__, sorted(line)))) for foot, line in lines.items()}
-    return {foot: each[-1][0] for foot, each in within.items() if each}
-
-
-def _is_alike(study: Study, foot: int, earlier: Study, row: Row) -> bool:
-    """Whether today's setting means that trial's stimulus, amplitude apart. The same names may mean a stronger one."""
-    try:
-        return row.train is not None and _stimulus(study, foot, train_for(study, foot)) == _stimulus(
-            earlier, row.index, row.train
-        )
-    except TrainError:
-        return False
-
-
-def _stimulus(study: Study, index: int, train: Train) -> tuple[object, ...]:
-    """A train without its amplitude and its wiring, and where it goes. A lone pulse has no period."""
-    electrode, array = study.space.electrode_of(index), study.space.array
-    period_us = train.period_us if train.pulses > 1 else train.pulse_us + 1
-    shape = replace(train, channel=0, contacts=(), amplitude_ua=0, period_us=period_us)
-    return shape, set(array.configurations[electrode]) if array else electrode
+def _converted(readings: Mapping[str, float], earlier: Study, study: Study) -> dict[str, float]:
+    """In today's units. A reading is left out if they are not alike, or if only one of the two studies names one."""
+    factors = {signal: factor(earlier.units.get(signal, ""), study.units.get(signal, "")) for signal in readings}
+    return {signal: by * readings[signal] for signal, by in factors.items() if by}
 
 
 def require_same_study(given: Study, stored: Study) -> None:

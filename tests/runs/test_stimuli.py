@@ -78,16 +78,11 @@ def test_a_small_contact_does_not_hold_back_the_configurations_without_it(tmp_pa
     assert (max(lab.amplitudes) > 150, outcome.summary["refused"]) == (True, 0)
 
 
-def without_pulses(study):
-    return study | {"space": {name: axis for name, axis in study["space"].items() if name != "pulses"}}
-
-
 @pytest.mark.parametrize(
     ("then", "now", "carried"),
     [
         (study_dict(), study_dict(waveform={"asymmetry": 4}), False),
         (study_dict(waveform={"ramp": "20 ms"}), study_dict(), False),
-        (without_pulses(study_dict()), study_dict(), False),
         (array_dict({"x": {"cathodes": "A"}}), array_dict({"x": {"cathodes": "B"}}), False),
         (array_dict(GUARDED), array_dict(GUARDED, router={"driver": "line"}), True),
         (study_dict(waveform={"asymmetry": 4}), study_dict(waveform={"asymmetry": 4}), True),
