@@ -19,6 +19,7 @@ from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.optimizer import Optimizer
 from safeopt_hil.runs.run_clock import rest_spacing_s
+from safeopt_hil.safety.doublets import Scales, derived, scales_at_rest
 from safeopt_hil.safety.limits import REST_MARGIN_S, Usage, require_totals
 from safeopt_hil.safety.refusal import Refused
 from safeopt_hil.safety.rest import READINGS
@@ -247,14 +248,23 @@ class _Bench:
         self.clock = VirtualClock()
         self.usage = Usage()
         self._current_ua: float | None = None
+        self._scales: Scales = {}
         if isinstance(tuner, Optimizer):
             tuner.use_clock(self.clock)
 
     def measure_rest(self, subject: Responder) -> None:
         at_rest, take = getattr(subject, "at_rest", None), getattr(self._tuner, "rest", None)
-        if at_rest and take and self._study.limits:
+        if at_rest and (take or self._study.doublets) and self._study.limits:
             self.clock.sleep(READINGS * rest_spacing_s(self._study.limits, READINGS))
-            take([at_rest() for _ in range(READINGS)])
+            samples = [at_rest() for _ in range(READINGS)]
+            self._scales = scales_at_rest(self._study, {name: [each[name] for each in samples] for name in samples[0]})
+            if take:
+                take(samples if isinstance(self._tuner, Optimizer) else list(map(self._with_ratios, samples)))
+
+    def _with_ratios(self, readings: Mapping[str, float]) -> Mapping[str, float]:
+        """A baseline is given the signals of doublets, which an Optimizer works out for itself."""
+        found = derived(self._study, self._scales, readings)
+        return {**readings, **{name: value for name, value in found.items() if value is not None}}
 
     def ask(self) -> Setting | None:
         if (limits := self._study.limits) is not None:
@@ -277,7 +287,7 @@ class _Bench:
 
     def tell(self, setting: Setting, readings: Mapping[str, float]) -> None:
         if not isinstance(self._tuner, Optimizer):
-            self._tuner.tell(setting, readings)
+            self._tuner.tell(setting, self._with_ratios(readings))
             return
         unasked = () if self._tuner.wants_ratings else self._study.rated
         given = {signal: value for signal, value in readings.items() if signal not in unasked}

@@ -55,11 +55,13 @@ def _monitor(study: Study, count: int, virtual: bool, sensor_ports: tuple[str, .
     from safeopt_devices.errors import DeviceError, Interrupted
     from safeopt_devices.host import Host
     from safeopt_hil.cli.console import ConsoleOperator, echo
+    from safeopt_hil.domain.doublets import doublet_signals
     from safeopt_hil.domain.records import Ports
     from safeopt_hil.runs import backends, resting
 
     rows: list[dict[str, float]] = []
-    needed = list(study.needed(in_reference=True))
+    muscles = doublet_signals(study.doublets)  # those signals need a pair of pulses, so their muscle stands for them
+    needed = list(dict.fromkeys(muscles.get(name, name) for name in study.needed(in_reference=True)))
     with ExitStack() as stack, suppress(Interrupted):
         if virtual:
             bench = stack.enter_context(
@@ -82,6 +84,8 @@ def _monitor(study: Study, count: int, virtual: bool, sensor_ports: tuple[str, .
                 if not rows:
                     names = list(dict.fromkeys([*needed, *readings]))
                     echo(_columns("", names, names))
+                    if any(units := [study.unit(name) for name in names]):
+                        echo(_columns("", units, names))
                 rows.append({name: readings.get(name, math.nan) for name in names})
                 cells = ("none" if math.isnan(value) else f"{value:.4g}" for value in rows[-1].values())
                 echo(_columns(len(rows), cells, names))

@@ -9,6 +9,7 @@ from statistics import fmean, stdev
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Identity, Sensor
+from safeopt_hil.domain.doublets import larger
 from safeopt_hil.domain.observation import LARGEST_READING
 from safeopt_hil.domain.study import Noise, RestLevel, Study
 from safeopt_hil.safety.rest import FEWEST, rest_problem
@@ -36,7 +37,7 @@ def readings_at_rest(sensors: Sequence[Sensor], host: Host) -> Iterator[dict[str
                 if signal in readings:
                     raise DeviceError(f"Two sensors gave {signal}. Give each signal a name of its own.")
                 readings[signal] = value if abs(value) <= LARGEST_READING else math.nan
-        yield readings
+        yield readings | larger(readings)
 
 
 def describe(study: Study, signal: str, values: Sequence[float]) -> str:

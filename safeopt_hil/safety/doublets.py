@@ -38,7 +38,7 @@ def scales_at_rest(study: Study, series: Series) -> Scales:
 def completed(study: Study, scales: Scales, record: r.Record) -> r.Record:
     """The record with the signals that follow from its pairs of readings. It is journalled in this form."""
     if isinstance(record, r.Result):
-        return record.model_copy(update={"readings": {**record.readings, **_derived(study, scales, record.readings)}})
+        return record.model_copy(update={"readings": {**record.readings, **derived(study, scales, record.readings)}})
     if isinstance(record, r.Rest):
         return record.model_copy(update={"readings": _completed_rest(study, record.readings)})
     return record
@@ -50,27 +50,28 @@ def _completed_rest(study: Study, given: Series) -> Series:
     unpaired = {muscle: given[muscle] for muscle in study.doublets if muscle in given and muscle not in paired(given)}
     for muscle, own in unpaired.items():
         series[muscle + FIRST], series[muscle + SECOND] = own, own[1:] + own[:1]
-    scales, derived = scales_at_rest(study, series), dict[str, list[float | None]]()
+    scales, made = scales_at_rest(study, series), dict[str, list[float | None]]()
     pulses = [muscle + pulse for muscle in paired(series) for pulse in (FIRST, SECOND)]
     for values in zip(*(series[name] for name in pulses), strict=False):
-        for name, value in _derived(study, scales, dict(zip(pulses, values, strict=True))).items():
-            derived.setdefault(name, []).append(value)
-    return series | derived | unpaired
+        for name, value in derived(study, scales, dict(zip(pulses, values, strict=True))).items():
+            made.setdefault(name, []).append(value)
+    return series | made | unpaired
 
 
-def _derived(study: Study, scales: Scales, readings: Readings) -> Readings:
+def derived(study: Study, scales: Scales, readings: Readings) -> Readings:
+    """The signals that follow from one trial's pairs of readings. None stands for one that cannot be known."""
     found, both = usable(readings), larger(readings)
-    derived: dict[str, float | None] = {}
+    made: dict[str, float | None] = {}
     for muscle in paired(readings):
-        derived[muscle] = both.get(muscle, _alarming(study, muscle, found))
+        made[muscle] = both.get(muscle, _alarming(study, muscle, found))
         if muscle in study.doublets:
-            derived[muscle + RATIO] = derived[muscle + SUPPRESSION] = None
+            made[muscle + RATIO] = made[muscle + SUPPRESSION] = None
         if muscle in both and muscle in scales:
             rest, least = scales[muscle]
             first, second = found[muscle + FIRST] - rest, found[muscle + SECOND] - rest
-            derived[muscle + RATIO] = second / max(first, least)
-            derived[muscle + SUPPRESSION] = (first - second) / max(first, least)
-    return usable(derived) | {name: None for name in derived if name not in usable(derived)}
+            made[muscle + RATIO] = second / max(first, least)
+            made[muscle + SUPPRESSION] = (first - second) / max(first, least)
+    return usable(made) | {name: None for name in made if name not in usable(made)}
 
 
 def _alarming(study: Study, muscle: str, found: Mapping[str, float]) -> float | None:
