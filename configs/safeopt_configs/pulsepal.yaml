@@ -11,6 +11,11 @@ space:
 seeds:
   - {electrode: all, amplitude: 100 uA}
 
+signals:
+  tibialis: {unit: mV}
+  trunk: {unit: mV}
+  nerve: {unit: mV}
+
 limits:
   amplitude: 600 uA
   charge_per_phase: 120 nC
@@ -18,18 +23,18 @@ limits:
   rest_after_silence: 0.5 s     # after a trial in which nothing responded
   duration: 15 min              # the run ends sooner once nothing is left to gain
 
-objective: {maximize: tibialis, scale: 1.0}
+objective: {maximize: tibialis}
 
 constraints:
   trunk:
-    at_most: 0.3
-    noise: {floor: 0.01, relative: 0.25}
-    slopes: {amplitude: 0.5 per 10%}
+    at_most: 0.3 mV
+    noise: {relative: 0.25}
+    rises_over: 6%
     worsens_with: [amplitude]
 
 # The Pulse Pal measures no current, so a detached lead would look like a safe setting.
 # This seed must evoke a response at every electrode, each time that it is repeated.
-reference: {setting: {electrode: L4, amplitude: 100 uA}, signal: nerve, at_least: 0.2, every: 10}
+reference: {setting: {electrode: L4, amplitude: 100 uA}, signal: nerve, at_least: 0.2 mV, every: 10}
 
 stimulator:                     # add its port, or use --port
   driver: pulsepal
@@ -38,11 +43,11 @@ stimulator:                     # add its port, or use --port
 
 sensor:
   driver: lsl                   # it checks each muscle's stimulus artifact by itself, so no `alive` is needed
-  unit: uV                      # of the levels below; checked against what the stream says of itself
+  unit: uV                      # of the samples and the levels below; checked against what the stream says of itself
   signals:
-    tibialis: {channel: 1, divisor: 2000}             # divisor: a large response, fixed beforehand
-    trunk: {channel: 2, divisor: 2000}
-    nerve: {channel: 3, divisor: 200}
+    tibialis: {channel: 1}
+    trunk: {channel: 2}
+    nerve: {channel: 3}
   window: {from: 3 ms, to: 13 ms}
   marker: {channel: 4, jump: 1}
   clips_at: 10000

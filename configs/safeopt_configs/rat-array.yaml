@@ -18,6 +18,12 @@ space:
 seeds:
   - {electrode: all, amplitude: 70 uA}
 
+signals:
+  tibialis: {unit: mV}
+  soleus: {unit: mV}
+  trunk: {unit: mV}
+  trunk_artifact: {unit: mV}
+
 limits:
   amplitude: 400 uA
   charge_per_phase: 80 nC
@@ -28,17 +34,15 @@ limits:
   shannon_k: 1.5
   total_charge: 300 uC
 
-objective:                      # selectivity: each muscle as a share of its largest response
-  weights: {tibialis: 1, soleus: -0.5}
-  scale: 1.0
+objective: {selectivity: tibialis, against: [soleus]}
 
 constraints:
   trunk:                        # spillover
-    at_most: 0.3
-    noise: {floor: 0.01, relative: 0.25}              # add shape: lognormal only if pilot data bear it out
-    slopes: {amplitude: 0.5 per 10%}
+    at_most: 0.6 mV
+    noise: {relative: 0.25}                           # add shape: lognormal only if pilot data bear it out
+    rises_over: 6%
     worsens_with: [amplitude]
-    alive: {signal: trunk_artifact, at_least: 0.1}    # its stimulus artifact shows that its lead is on
+    alive: {signal: trunk_artifact, at_least: 0.1 mV} # its stimulus artifact shows that its lead is on
 
 # Give each device its port here, or on the command line.
 stimulator: {driver: stimjim, channel: 0}

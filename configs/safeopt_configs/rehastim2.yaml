@@ -14,6 +14,11 @@ space:
 seeds:
   - {electrode: all, amplitude: 20 mA}
 
+signals:
+  quadriceps: {unit: mV}
+  hamstrings: {unit: mV}
+  artifact: {unit: mV}
+
 limits:
   amplitude: 70 mA
   charge_per_phase: 21 uC
@@ -21,20 +26,20 @@ limits:
   rest_after_silence: 0.5 s     # after a trial in which nothing responded
   duration: 15 min              # the run ends sooner once nothing is left to gain
 
-objective: {maximize: quadriceps, scale: 1.0}
+objective: {maximize: quadriceps}
 
 constraints:
   hamstrings:
-    at_most: 0.4
-    noise: {floor: 0.01, relative: 0.25}
+    at_most: 0.4 mV
+    noise: {relative: 0.25}
     # One step must change it by well under the limit. Recorded nerve and spinal curves are steeper than this, and need
     # a finer step than the device has. So check yours with `safeopt-hil fit`.
-    slopes: {amplitude: 0.15 per 2 mA}
+    slopes: {amplitude: 0.15 mV per 2 mA}
     worsens_with: [amplitude]
-    alive: {signal: artifact, at_least: 0.1}          # this muscle's stimulus artifact shows that its lead is on
+    alive: {signal: artifact, at_least: 0.1 mV}       # this muscle's stimulus artifact shows that its lead is on
 
 # The RehaStim2 measures no current, so the sensor must show in every trial that it flowed.
-contact: {signal: artifact, at_least: 0.1}
+contact: {signal: artifact, at_least: 0.1 mV}
 
 stimulator: {driver: rehastim2, channels: {upper: 1, lower: 2}}   # add the ports, or use --port and --sensor-port
 sensor: {driver: line}

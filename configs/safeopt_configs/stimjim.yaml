@@ -14,6 +14,11 @@ space:                          # the settings to search; an entry with one valu
 seeds:                          # settings that you know to be safe; each electrode needs one
   - {electrode: all, amplitude: 100 uA, pulse_width: all}
 
+signals:                        # as the board gives them; figures may be typed in any like unit
+  tibialis: {unit: mV}
+  trunk: {unit: mV}
+  trunk_artifact: {unit: mV}
+
 limits:                         # hard, whatever is certified
   amplitude: 600 uA
   charge_per_phase: 120 nC
@@ -21,15 +26,15 @@ limits:                         # hard, whatever is certified
   rest_after_silence: 0.5 s     # after a trial in which nothing responded
   duration: 15 min              # the run ends sooner once nothing is left to gain
 
-objective: {maximize: tibialis, scale: 1.0}           # scale: a large response
+objective: {maximize: tibialis}
 
 constraints:
   trunk:
-    at_most: 0.3                # on the mean response; single responses can exceed it
-    noise: {floor: 0.01, relative: 0.25}              # add shape: lognormal only if pilot data bear it out
-    slopes: {amplitude: 0.5 per 10%}                  # the most that the mean can change below the limit
+    at_most: 0.3 mV             # on the mean response; single responses can exceed it
+    noise: {relative: 0.25}     # the floor and the resting level are measured before the first pulse
+    rises_over: 6%              # the least more amplitude that could take the mean from rest to the limit
     worsens_with: [amplitude, pulse_width]            # turning these down never makes it worse
-    alive: {signal: trunk_artifact, at_least: 0.1}    # its stimulus artifact shows that its lead is on
+    alive: {signal: trunk_artifact, at_least: 0.1 mV} # its stimulus artifact shows that its lead is on
 
 drift: 20% per h                # the fastest that thresholds fall
 

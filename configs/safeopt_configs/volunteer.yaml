@@ -13,6 +13,10 @@ space:
 seeds:
   - {electrode: all, amplitude: 15 mA}
 
+signals:
+  soleus: {unit: mV}
+  artifact: {unit: mV}
+
 limits:
   amplitude: 48 mA
   charge_per_phase: 48 uC
@@ -20,7 +24,7 @@ limits:
   rest_after_silence: 1 s       # after a trial in which nothing responded, and the last rating was 0
   duration: 30 min
 
-objective: {maximize: soleus, scale: 1.0}
+objective: {maximize: soleus}
 
 constraints:
   discomfort:                   # from 0 to 10
@@ -30,7 +34,7 @@ constraints:
     worsens_with: [amplitude]
 
 # The Pulse Pal measures no current, so the EMG board must show in every trial that it flowed.
-contact: {signal: artifact, at_least: 0.1}
+contact: {signal: artifact, at_least: 0.1 mV}
 
 stimulator:                     # add its port, or use --port
   driver: pulsepal

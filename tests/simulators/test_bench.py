@@ -11,6 +11,7 @@ import pytest
 import safeopt_configs
 from safeopt_devices import DeviceError
 from safeopt_hil import load_study, run_study
+from safeopt_hil.domain.doublets import doublet_signals
 from safeopt_hil.domain.stimulus import train_for
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.delivered_trains import SeenTrain
@@ -41,7 +42,7 @@ def test_the_delivered_trains_and_the_readings_are_those_of_the_setting(name):
         assert seen.amplitude_ua == pytest.approx(train.amplitude_ua, abs=1)
         assert seen.period_us == (pytest.approx(train.period_us, rel=0.05) if train.pulses > 1 else None)
         assert seen.balanced
-        for signal in study.signals:
+        for signal in {doublet_signals(study.doublets).get(name, name) for name in study.signals}:
             assert firing.readings[signal] == pytest.approx(
                 truth[signal][firing.permit.trial.index], abs=0.03 * truth[signal].max()
             )

@@ -38,6 +38,7 @@ def test_every_shipped_study_checks_and_grows_its_safe_set(cli, name):
     study = load_study("study.yaml")
     assert not any(getattr(device, "port", None) for device in (study.stimulator, study.router, *study.sensors))
     optimizer, subject = Optimizer(study, seed=0), SpinalCord(study, 0)
+    optimizer.rest([subject.at_rest() for _ in range(30)])
     for _ in range(40):
         setting = optimizer.ask()
         optimizer.tell(setting, subject.sample(setting))
