@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from threading import Thread
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote_to_bytes
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from pydantic import ValidationError
-from waitress import create_server, wasyncore
-from waitress.server import BaseWSGIServer
+from waitress import wasyncore
+from waitress.server import BaseWSGIServer, create_server
 
 from safeopt_hil.service.messages import Answer, Report, Request, error
 
@@ -94,5 +94,5 @@ def listening(submit: Callable[[Request], None]) -> Iterator[str]:
         yield f"http://{LOOPBACK}:{server.getsockname()[1]}/{application.token}"
     finally:
         server.task_dispatcher.shutdown()  # each thread first sends its last answer
-        server.trigger.pull_trigger(lambda: wasyncore.close_all(sockets))
+        cast(Any, server.trigger).pull_trigger(lambda: wasyncore.close_all(sockets))
         thread.join()
