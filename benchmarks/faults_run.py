@@ -5,7 +5,7 @@ import os
 import random
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -106,6 +106,7 @@ class Run(Observer):
 
     def __init__(self, scenario: Scenario, folder: Path) -> None:
         self.scenario, self.folder = scenario, folder
+        self._journal = folder / "journal.jsonl"
         study = study_for(scenario.setup)
         self.subject = Steep(study, scenario.seed)
         self.bench = Bench(study, self.subject, faults=scenario.faults, seed=scenario.seed)
@@ -191,17 +192,15 @@ class Run(Observer):
             raise Gone
 
     def note(self, data: object) -> None:
-        size = self._journal.stat().st_size if self._journal.exists() else 0
+        size = 0
+        with suppress(FileNotFoundError):
+            size = self._journal.stat().st_size
         self.writes.append(Write(self.bench.clock.now(), data, size))
 
     def _on_call(self, link: str, request: object) -> None:
         self.step()
         if not link.startswith(("router", "sensor")):
             self.note(request)
-
-    @property
-    def _journal(self) -> Path:
-        return self.folder / "journal.jsonl"
 
     def _sync(self, descriptor: int) -> None:
         """Only a power cut would need the real one."""

@@ -64,7 +64,7 @@ class Watched:
     def first(self, link: str, wanted: Callable[[Any], bool], since: float = 0.0) -> float | None:
         return next((at for at, request in self.heard[link][:] if at >= since and wanted(request)), None)
 
-    def until(self, link: str, wanted: Callable[[Any], bool], since: float = 0.0) -> float:
+    def until(self, link: str, wanted: Callable[[Any], bool], since: float = 0.0, every_s: float = 0.005) -> float:
         deadline = time.perf_counter() + PATIENCE_S
         while True:
             was_over = self.over.is_set() or time.perf_counter() > deadline
@@ -72,7 +72,7 @@ class Watched:
                 return at
             if was_over:
                 raise Missed("The run never sent what was awaited.")
-            time.sleep(0.005)
+            time.sleep(every_s)
 
     def _note(self, link: str, request: Any) -> None:
         self.heard[link].append((time.perf_counter(), request))
@@ -90,11 +90,15 @@ def watch(study: Study, watcher: Callable[[Watched], Value]) -> Value:
             result = thread.submit(watcher, run)
             result.add_done_callback(lambda _: host.abort.set())
             try:
-                with suppress(DeviceError, Interrupted):
-                    run_study(bench.study, host=host, out=Path(scratch, "run"), report=False)
+                said = run_study(bench.study, host=host, out=Path(scratch, "run"), report=False).summary["reason"]
+            except (DeviceError, Interrupted) as error:
+                said = str(error)
             finally:
                 run.over.set()
-        return result.result()
+        try:
+            return result.result()
+        except Missed as missed:
+            raise Missed(f"{missed} The {study.stimulator.driver}'s run ended so: {said}") from None
 
 
 @cache
@@ -126,11 +130,11 @@ def stop_ms(driver: str, moment: str, repeat: int) -> list[float]:
 
     def watcher(run: Watched) -> list[float]:
         if moment == "fault":
-            run.bench.inject("sensor-stale@1")
+            run.bench.inject("sensor-stale@2")
         if moment == "sync":
-            run.until("sensor", _starts(b"ARM 1"))
+            run.until("sensor", _starts(b"ARM 2"))
             slow.set()
-        cause = run.until("sensor", _starts(b"ARM 2" if moment in ("rest", "train") else b"READ 1"))
+        cause = run.until("sensor", _starts(b"ARM 2" if moment in ("rest", "train") else b"READ 2"))
         if moment != "fault":
             time.sleep(rng.uniform(0.002, 0.02) if moment == "step" else rng.uniform(0.05, 0.18))
             gone_on = run.first("sensor", _starts(b"SELECT", b"ARM", b"READ"), cause + 1e-6)
@@ -155,7 +159,7 @@ def overheads_ms(driver: str, trials: int) -> list[float]:
     """
 
     def watcher(run: Watched) -> list[float]:
-        run.until("sensor", _starts(b"READ %d\n" % (trials + 1)))
+        run.until("sensor", _starts(b"READ %d\n" % (trials + 1)), every_s=0.2)
         pairs, own_delay_s = itertools.pairwise(run.bench.trains[: trials + 1]), DEVICES[driver].own_delay_s
         return [1000 * (then.start_s - first.end_s - 0.001 - own_delay_s(run.bench, first)) for first, then in pairs]
 
@@ -185,7 +189,7 @@ def main() -> int:
     parser.add_argument("--trials", type=int, default=20, help="trials for the overhead")
     parser.add_argument("--moments", nargs="*", default=MOMENTS, choices=MOMENTS)
     parser.add_argument("--drivers", nargs="+", choices=DRIVERS, help="time these alone, at every moment")
-    parser.add_argument("--jobs", type=int, default=4, help="stops at once: their runs mostly wait")
+    parser.add_argument("--jobs", type=int, default=6, help="stops at once: their runs mostly wait")
     options, missed = parser.parse_args(), False
     columns = options.drivers or list(DRIVERS)
     print(f"| Median (worst), in ms | {' | '.join(columns)} |\n| --- |" + " ---: |" * len(columns))
@@ -203,7 +207,7 @@ def main() -> int:
         cells = measured(tasks, 1 if moment == "step" else options.jobs)
         missed |= max(map(max, cells.values())) >= STOP_MS
         _row(f"To the stop, from {MOMENTS[moment]}", cells, columns)
-    cells = measured([(name, partial(overheads_ms, name, options.trials)) for name in columns], min(options.jobs, 2))
+    cells = measured([(name, partial(overheads_ms, name, options.trials)) for name in columns], 1)
     _row("Added to a trial", cells, columns)
     return int(missed or max(map(statistics.median, cells.values())) >= OVERHEAD_MS)
 

@@ -25,8 +25,6 @@ GREETING_S = 1.0
 """Over Ethernet the unit may speak first. Its maker's program waits this long, and discards that."""
 STOP_S = 0.3
 """The wait for the reply to each command of a stop."""
-HOLD_S = 0.03
-"""The longest that a stop is held back for a pulse to end."""
 ASK_AGAIN_S = 0.002
 KNOWN_FIRMWARE = re.compile(r"M[12]_F[0-9]+")
 """The maker's program tells two kinds apart: M1 takes no PIN."""
@@ -100,7 +98,7 @@ class Ams4100(SerialStimulator):
     def _turn_off(self, link: Link, was_ready: bool) -> bool:
         if self._playing is not None:
             (train, began), self._playing = self._playing, None
-            self._host.clock.sleep(until_between_pulses(train, self._host.clock.now() - began, HOLD_S))
+            self._host.clock.sleep(until_between_pulses(train, self._host.clock.now() - began))
         self._stored = {}
         return self._try_to_stop(link) or self._try_to_stop(link)
 

@@ -11,7 +11,7 @@ from threading import Event
 
 from safeopt_devices.capabilities import Capabilities
 from safeopt_devices.errors import DeviceError, Interrupted
-from safeopt_devices.host import POLL_S, Host
+from safeopt_devices.host import Host
 from safeopt_devices.link import QUIET_S, Link, Reply
 from safeopt_devices.protocols import Delivery, Identity, Train
 from safeopt_devices.pulsepal import codec, codec22
@@ -164,7 +164,7 @@ class PulsePal(SerialStimulator):
             self._receive(link, codec.take_build, "word that the fire arrived", idle)
             link.attempt(link.take_nothing, train.duration_us / 1e6 * (1 + CLOCK_ERROR) + MARGIN_S, idle)
         except (DeviceError, Interrupted):
-            self._host.clock.sleep(until_between_pulses(train, self._host.clock.now() - began, POLL_S))
+            self._host.clock.sleep(until_between_pulses(train, self._host.clock.now() - began))
             raise
 
     def _load(self, link: Link, settings: codec.Settings, idle: Callable[[], None]) -> None:

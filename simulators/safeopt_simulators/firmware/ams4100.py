@@ -94,6 +94,13 @@ class Ams4100Emulator(Emulator):
         self._power_up()
         self._booted_us = 0
 
+    def _power_up(self) -> None:
+        self.stored = {key: value for key, (_, value) in _MENUS.items()}
+        self.in_force = dict(self.stored)
+        self.running = self.free_run = self.relay_open = self._remembered = False
+        self._busy_until_us: float | None = None
+        self._line = b""
+
     @property
     def output_on(self) -> bool:
         unprompted = self.in_force[LEVEL] != 0 or self.in_force[MODE] > 1
@@ -148,13 +155,6 @@ class Ams4100Emulator(Emulator):
     @property
     def _connected(self) -> bool:
         return self.button_in and not self.relay_open and not self.in_force[OUTPUT_OFF]
-
-    def _power_up(self) -> None:
-        self.stored = {key: value for key, (_, value) in _MENUS.items()}
-        self.in_force = dict(self.stored)
-        self.running = self.free_run = self.relay_open = self._remembered = False
-        self._busy_until_us: float | None = None
-        self._line = b""
 
     def _obey(self, line: str) -> list[object]:
         words = line.replace(",", " ").split()

@@ -16,7 +16,7 @@ class Playback:
     @property
     def next_event_us(self) -> int | None:
         """When the pulse ends that is under way or due next. None if all have been played."""
-        return self._next and self._next.start_us + sum(length for _, length in self._next.phases)
+        return None if self._next is None else self._next.start_us + sum(length for _, length in self._next.phases)
 
     def play(self, pulses: Iterable[Pulse]) -> None:
         self._later = iter(pulses)

@@ -2,10 +2,11 @@
 
 import struct
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
-from safeopt_devices import DeviceError, ProtocolError
+from safeopt_devices import DeviceError, Interrupted, ProtocolError
 from safeopt_devices.conformance import StimulatorConformance
 from safeopt_simulators.firmware.pulsepal22 import PulsePal22Emulator
 from tests.devices.binary_rig import BinaryRig, once
@@ -90,6 +91,16 @@ def test_trigger_mode_3_is_cleared_so_that_no_stored_block_can_come_into_force()
     rig.emulator.trigger(1)
     rig.driver.fire(rig.host.abort)
     assert [pulse.phases for pulse in rig.emulator.pulses] == [WHOLE] * 3
+
+
+def test_a_stop_waits_for_a_long_second_phase_to_end():
+    rig = opened()
+    rig.driver.program(replace(TRAIN, amplitude_ua=12_500, width_us=2000, asymmetry=8))
+    rig.after(0.002, rig.host.abort.set)
+    with pytest.raises(Interrupted):
+        rig.driver.fire(rig.host.abort)
+    assert rig.driver.stop()
+    assert [pulse.phases for pulse in rig.emulator.pulses] == [((-12_500, 2000), (0, 100), (1562.5, 16_000))]
 
 
 def test_a_confirm_byte_of_0_is_a_fault():
