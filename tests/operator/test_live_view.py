@@ -114,8 +114,11 @@ def test_it_fits_any_terminal_and_keeps_the_way_to_stop_and_the_question(picture
     [
         ({"maximize": "leg"}, r"leg about 0\.\d+ mV, with a lower bound of 0\.\d+ mV\n"),
         ({"thresholds": {"leg": 0.1}}, r"Aim +find the amplitude .* leg reaches 0.1 mV\nResult +Measured \d of 2"),
-        ({"selectivity": "leg", "against": ["trunk"]}, r"selectivity about 0\.\d+ mV"),
-        ({"minimize": "charge", "provided": {"leg": {"at_least": 0.2}, "trunk": {"at_most": 0.2}}}, r"; trunk about"),
+        ({"selectivity": "leg", "against": ["trunk"]}, r"selectivity of leg about 0\.\d+ mV"),
+        (
+            {"minimize": "charge", "provided": {"leg": {"at_least": 0.2}, "trunk": {"at_most": 0.2}}},
+            r"charge [\d.]+ nC; leg about .* mV; trunk about",
+        ),
     ],
 )
 def test_each_objective_and_each_reading_is_shown_in_its_unit(lab, out, objective, shown):

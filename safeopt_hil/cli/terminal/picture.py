@@ -11,6 +11,7 @@ from safeopt_hil.domain.study import Study
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.history import Row
 from safeopt_hil.engine.verdict import Verdict, verdict
+from safeopt_hil.runs import result
 from safeopt_hil.safety.witness import Witness
 
 PACE_TRIALS = 200
@@ -91,7 +92,7 @@ def take_picture(state: Engine, upcoming: int | None) -> Picture:
         witnesses=() if upcoming is None else state.witnesses(upcoming) or (),
         latest=next((row for row in reversed(state.rows) if row.result is not None), None),
         verdict=found,
-        estimate="" if found.best is None else _estimate(state, found.best),
+        estimate="" if found.best is None else result.in_words(study, result.estimates(state, found.best)),
         certified=int(np.count_nonzero(certified)),
         ceilings=ceilings(study, certified & search.safe_set.wanted),
         lowered=frozenset(state.supervisor.orders.ceilings),
@@ -99,17 +100,6 @@ def take_picture(state: Engine, upcoming: int | None) -> Picture:
         session_s=state.usage.session_s(state.last.t),
         pace_s=_pace(state),
     )
-
-
-def _estimate(state: Engine, best: int) -> str:
-    """The objective there, and then each other signal on which it sets a condition."""
-    study, beliefs = state.study, state.search.beliefs
-    objective, name = study.objective, study.objective.name
-    mean, lower = (study.level(name, float(each[best]), 2) for each in (beliefs[name].gp.mean, beliefs[name].lower))
-    facts = [f"{'selectivity' if objective.selective else name} about {mean}, with a lower bound of {lower}"]
-    for signal in dict.fromkeys(each.signal for each in objective.provided if each.signal != name):
-        facts.append(f"{signal} about {study.level(signal, float(beliefs[signal].gp.mean[best]), 2)}")
-    return "; ".join(facts)
 
 
 def _pace(state: Engine) -> float | None:
