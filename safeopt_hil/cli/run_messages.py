@@ -42,7 +42,7 @@ class GoAhead:
         if state.rows:
             lines.append(f"Resuming after {len(state.rows)} trials and {state.usage.charge_pc / 1e6:.4g} uC.")
         if plan.opening.confirm:
-            lines.append("Each new highest dose waits for your approval.")
+            lines.append("Nothing is delivered beyond a range that you approve.")
         if state.study.certificate == "lipschitz":
             lines.append(NO_STATED_RISK)
         self.operator.say("\n".join(lines))
