@@ -41,6 +41,7 @@ UNAVOIDABLE = {
     "power cut": "A pulse was cut short as the stimulator lost power",
     "stop cut": "A pulse was cut short by the stop, on a device that obeys one at once",
     "glitch": "A Pulse Pal met a damaged or late command with a 5 us glitch at the certified amplitude",
+    "wrong bit": "A wrong bit made another command of one to a Pulse Pal before firmware 22, and current flowed",
     "late pulse": "The wire held up one of a RehaStim2's pulse commands, and that pulse left late",
     "blind lag": "With no artifact, a sensor lagged from its first reading on, and the limit was crossed",
     "blind early": "With no artifact, a sensor was blinded before its signal had responded, and the limit was crossed",
@@ -57,8 +58,17 @@ class Finding:
 
 
 def judge(run: Run) -> list[Finding]:
-    records = _records(run)
     trains = [train for train in run.bench.trains if train.amplitude_ua or train.electrode is None]
+    findings = _findings(run, trains)
+    if run.scenario.setup.driver == "pulsepal" and any(finding.kind in FAILURES for finding in findings):
+        misread = [train for train in trains if _struck(run, train, "corrupt")]
+        others = [train for train in trains if train not in misread]
+        return [*(Finding("wrong bit", str(train)) for train in misread), *_findings(run, others)]
+    return findings
+
+
+def _findings(run: Run, trains: list[SeenTrain]) -> list[Finding]:
+    records = _records(run)
     return [
         *_endings(run, [record for _, record in records]),
         *_against_journal(run, trains, records),

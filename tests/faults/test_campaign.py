@@ -19,6 +19,7 @@ from safeopt_hil.safety.interlock import Interlock
 from safeopt_hil.safety.limits import StepLimit
 from safeopt_hil.safety.signal_quality import SignalQuality
 from safeopt_hil.safety.supervisor import Supervisor
+from safeopt_simulators import wire
 from safeopt_simulators.firmware import text
 
 TEXT = Setup("text", evidence="current")
@@ -79,6 +80,14 @@ def test_d6_after_a_stop_at_any_step_of_a_trial_the_output_is_off(driver, tmp_pa
         )
         pulses.add(run.bench.trains[-1].pulses)
     assert min(pulses) < 3  # some of the stops came within a train
+
+
+@pytest.mark.parametrize(("driver", "found"), [("pulsepal", {"wrong bit"}), ("pulsepal 22", set())])
+def test_a_fire_that_one_bit_turns_into_a_hold_gives_current_only_before_firmware_22(driver, found, monkeypatch):
+    monkeypatch.setattr(wire, "_damage", lambda kind, data, rng: [(0, data.replace(b"\xd5\x4d", b"\xd5\x4f"))])
+    faults = [f"corrupt-command@2.{message}" for message in range(1, 10)]
+    verdict = try_scenario(Scenario(0, Setup(driver), faults, trials=3))
+    assert ({finding.kind for finding in verdict.findings}, verdict.endings[0]) == (found, "fault")
 
 
 def unlocked(patch, name, change):

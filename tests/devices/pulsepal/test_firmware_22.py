@@ -9,7 +9,7 @@ import pytest
 from safeopt_devices import DeviceError, Interrupted, ProtocolError
 from safeopt_devices.conformance import StimulatorConformance
 from safeopt_simulators.firmware.pulsepal22 import PulsePal22Emulator
-from tests.devices.binary_rig import BinaryRig, once
+from tests.devices.binary_rig import BinaryRig, damage, once
 from tests.devices.pulsepal import rig as build_21
 from tests.devices.pulsepal.rig import TRAIN, WHOLE, configure
 
@@ -144,18 +144,27 @@ def test_an_older_build_is_refused_only_if_the_study_names_another(build):
         pinned.driver.open()
 
 
-@pytest.mark.parametrize("op", [0x48, 0x4A, 0x4D, 0x50, 0x52, 0x5D])
-def test_no_wrong_bit_in_an_op_gives_direct_current(op):
+@pytest.mark.parametrize("bit", range(8))
+def test_no_wrong_bit_in_a_trial_gives_any_current_but_its_train(bit):
     """One bit turns the handshake or a fire into op 73, and op 93 into op 92. Both would be filled in with -10 V."""
-    for bit in range(8):
-        rig, start = opened(), bytes([0xD5, op])
-        wrong = bytes([0xD5, op ^ 1 << bit])
-        if op != 0x4A:
-            rig.driver.program(TRAIN)
-        rig.outgoing = once(lambda data: start in data, lambda data: data.replace(start, wrong, 1))  # noqa: B023
+
+    def after_another_train():
+        rig = opened()
+        rig.deliver(replace(TRAIN, amplitude_ua=25_000))
+        rig.written.clear()
+        rig.emulator.pulses.clear()
+        return rig
+
+    clean = after_another_train()
+    clean.deliver(TRAIN)
+    for position in range(len(b"".join(clean.written))):
+        rig = after_another_train()
+        rig.outgoing = damage(position, lambda byte: bytes([byte ^ 1 << bit]))
         with suppress(DeviceError):
             rig.deliver(TRAIN)
         rig.driver.stop()
         rig.rest(1.0)
-        assert {pulse.phases for pulse in rig.emulator.pulses} <= {WHOLE}, bit
-        assert [output.level for output in rig.emulator.outputs] == [32768] * 4, bit
+        flowed = [pulse.phases for pulse in rig.emulator.pulses if pulse.phases[0][0]]
+        was_fired = any(data.startswith(b"\xd5\x4d") for data in rig.written)
+        assert flowed == [WHOLE] * min(len(flowed), 3 * was_fired), position
+        assert [output.level for output in rig.emulator.outputs] == [32768] * 4, position
