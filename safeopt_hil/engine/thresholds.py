@@ -113,7 +113,7 @@ def outcome(state: Engine) -> tuple[Literal["found", "nothing_found"], str]:
     counts = Counter(each.status for each in sought)
     is_done = state.search.converged if state.end is None else state.end.ended == "converged"
     cause = "the limits stopped the climb first" if is_done else "the limits or the end of the run stopped the climb"
-    sentences = {
+    sentences: dict[Status, str] = {
         "not_reached": f"For {counts['not_reached']}, the level was not reached: {cause}.",
         "below_range": f"For {counts['below_range']}, the response was over the level even at the lowest amplitude. "
         "Start lower, or raise the level well above rest.",

@@ -98,7 +98,10 @@ def crossing(amplitudes: Floats, responses: Floats, scatter: Scatter, within: tu
     """
     points, box = _Points.of(amplitudes, responses), np.log([within, SLOPES])
     for _ in range(MOST_ZOOMS):
-        edges = np.linspace(*box[0], THRESHOLD_CELLS + 1), np.linspace(*box[1], SLOPE_CELLS + 1)
+        edges = (
+            np.linspace(box[0, 0], box[0, 1], THRESHOLD_CELLS + 1),
+            np.linspace(box[1, 0], box[1, 1], SLOPE_CELLS + 1),
+        )
         thresholds, slopes = (np.exp((each[1:] + each[:-1]) / 2) for each in edges)
         misfit = points.misfit(thresholds[:, None, None], slopes[:, None], *LOCAL_SHAPES, scatter=scatter)
         log_chances = -(scatter.freedom + 2) / 2 * np.log1p(2 * (misfit - misfit.min()) / scatter.freedom)
@@ -142,7 +145,7 @@ class _Points(NamedTuple):
         if group[-1] >= MOST_POINTS:
             group = group * MOST_POINTS // (group[-1] + 1)
         counts = np.bincount(group).astype(float)
-        return cls(np.bincount(group, amplitudes) / counts, counts, np.bincount(group, responses))
+        return cls(np.bincount(group, amplitudes) / counts, counts, np.bincount(group, responses).astype(float))
 
     def misfit(self, *parameters: Any, scatter: Scatter) -> Floats:
         """Minus the quasi-likelihood of the curves `Curve.through(*parameters)`: −Σ ∫ (reading − m) / variance(m) dm.

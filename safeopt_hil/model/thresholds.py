@@ -175,7 +175,7 @@ class Fit:
         scatter = self.scatter._replace(freedom=POOLED_READINGS)
         means = self._crossing(scatter).curve(self.local.amplitudes)
         near = means > NEAR
-        if (count := np.count_nonzero(near)) > PARAMETERS:
+        if (count := int(near.sum())) > PARAMETERS:
             self.freedom = count - PARAMETERS
             variances = scatter.knee**2 + means[near] ** 2  # if the relative noise were 1
             squares = np.minimum((self.local.values - means)[near] ** 2, WILDEST**2 * variances) * count / self.freedom

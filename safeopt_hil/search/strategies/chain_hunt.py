@@ -27,7 +27,8 @@ FLANKS = (0.25, 0.75)
 DOUBT = 0.03
 """The chance below which a threshold is taken not to lie beyond the amplitudes tried, or not to lie within them."""
 PATIENCE, HOLD_TRIALS = 12, 3
-"""A climb ends where its next rung would take this many trials, or where HOLD_TRIALS average too near a limit."""
+"""A climb ends where its next rung would take this many trials, or where HOLD_TRIALS average too near a limit.
+The patience is halved when time is short."""
 
 
 class ChainHunt:
@@ -86,7 +87,7 @@ class ChainHunt:
                     return None
                 self._ceiling, self._waited = min(self._visited, wanted - 1), 0
                 continue
-            return self._foot + self._chains.stride * int(rungs[max(rungs.searchsorted(rung, "right") - 1, 0)])
+            return self._foot + self._chains.stride * int(rungs[max(int(rungs.searchsorted(rung, "right")) - 1, 0)])
         return None
 
     def _is_stale(self, now_s: float) -> bool:
@@ -127,7 +128,7 @@ class ChainHunt:
         found = fits[signal].crossing
         assert found is not None
         under, over = (self._rung_over(found.quantile(each)) for each in FLANKS)
-        self._pair, self._waited = np.clip([over, under - 1], bottom, self._ceiling).tolist(), 0
+        self._pair, self._waited = [min(max(rung, bottom), self._ceiling) for rung in (over, under - 1)], 0
         self._pairs[signal] += 1
         return self._pair[0]
 
