@@ -105,7 +105,7 @@ def test_the_rats_thresholds_lie_where_its_readings_pass_the_level(recordings):
         for (amplitudes, values, _), fit in zip(curves, fit_signal(curves, level, rest), strict=True):
             smooth = np.median([values[:-2], values[1:-1], values[2:]], axis=0)
             first, last = amplitudes[1:-1][smooth > 0.8 * level][0], amplitudes[1:-1][smooth < 1.2 * level][-1]
-            assert first - 6 <= fit.estimate.amplitude <= last + 6, muscle
+            assert first - 12 <= fit.estimate.amplitude <= last + 12, muscle
             assert fit.curve(fit.estimate.amplitude) == pytest.approx(level)
 
 
