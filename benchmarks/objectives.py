@@ -2,7 +2,6 @@
 
 import argparse
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.quality import FIRST_SEED, Population
-from benchmarks.subjects import HEAD_START, array_study
+from benchmarks.subjects import HEAD_START, KinkedCurves, array_study
 from safeopt_hil import Study
 from safeopt_hil.analysis.baselines import careful_ramp
 from safeopt_hil.analysis.parallel import in_parallel
@@ -58,14 +57,12 @@ def study_for(objective: str, electrodes: int, trials: int | None) -> Study:
     )
 
 
-class KinkedMuscles:
+class KinkedMuscles(KinkedCurves):
     """As `subjects.Kinked`, for any signals, electrodes and widths. Each muscle has its own chronaxie."""
 
     def __init__(self, study: Study, seed: int, drift: float = 0.0, correlation: float = 0.0) -> None:
-        self._space = space = study.space
-        self._noise, self._correlation = study.constraints[0].noise, correlation
-        self._fall_per_s = -math.log1p(-drift) / 3600
-        self._rng = rng = np.random.default_rng([seed, 2])
+        super().__init__(study, rng := np.random.default_rng([seed, 2]), drift)
+        space, self._correlation = study.space, correlation
         places, count = space.axis("electrode").features, len(space.electrodes)
         assert places is not None
         alike = 0.85 * np.exp(-np.square(places[:, None] - places).sum(axis=2) / (2 * 1.2**2)) + 0.15 * np.eye(count)
@@ -74,7 +71,7 @@ class KinkedMuscles:
             return np.asarray(np.linalg.cholesky(alike) @ rng.normal(size=count))[:, None, None]
 
         amplitude, widths = np.log(space.axis("amplitude").numbers / 100)[:, None], space.axis("pulse_width").numbers
-        shared, self._curves = rng.uniform(0.9, 1.3) + 0.22 * over_array(), {}
+        shared = rng.uniform(0.9, 1.3) + 0.22 * over_array()
         for signal in study.signals:
             chronaxie = rng.uniform(100, 300)
             own = 0.14 * over_array() - HEAD_START * (signal == "ta")
@@ -83,25 +80,10 @@ class KinkedMuscles:
             self._curves[signal] = np.array(np.broadcast_arrays(amplitude - threshold, slope, plateau)).reshape(3, -1)
         self._gains = dict.fromkeys(self._curves, 0.0)
 
-    def truth(self, time_s: float = 0.0) -> dict[str, Floats]:
-        fall = self._fall_per_s * time_s
-        return {name: top * np.clip((above + fall) * slope, 0, 1) for name, (above, slope, top) in self._curves.items()}
-
-    def means(self, setting: Mapping[str, object], time_s: float = 0.0) -> dict[str, float]:
-        index, fall = self._space.index(setting), self._fall_per_s * time_s
-        at = {name: curve[:, index].tolist() for name, curve in self._curves.items()}
-        return {name: top * min(max((above + fall) * slope, 0), 1) for name, (above, slope, top) in at.items()}
-
-    def at_rest(self) -> dict[str, float]:
-        return {signal: self._noise.floor * self._rng.normal() for signal in (*self._curves, "artifact")}
-
-    def sample(self, setting: Mapping[str, object], time_s: float = 0.0) -> dict[str, float]:
-        rng, relative, kept = self._rng, self._noise.relative, self._correlation
-        readings = {"artifact": rng.uniform(0.95, 1.05)}
-        for signal, mean in self.means(setting, time_s).items():
-            self._gains[signal] = z = kept * self._gains[signal] + math.sqrt(1 - kept**2) * rng.normal()
-            readings[signal] = mean * math.exp(relative * z - relative**2 / 2) + self._noise.floor * rng.normal()
-        return readings
+    def _normal(self, signal: str) -> float:
+        kept = self._correlation
+        self._gains[signal] = kept * self._gains[signal] + math.sqrt(1 - kept**2) * self._rng.normal()
+        return self._gains[signal]
 
 
 POPULATIONS: dict[str, Population] = {"kinked": KinkedMuscles, "spinal": SpinalCord}

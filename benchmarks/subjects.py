@@ -44,33 +44,16 @@ def array_study(
     )
 
 
-class Kinked:
-    """Exactly flat, then rising at once by 0.25 to 0.5 per 10%: no warning at all. For `array_study`."""
+class KinkedCurves:
+    """Means that are exactly flat, and then rise in a straight line with ln amplitude, up to a plateau.
 
-    head_start = HEAD_START
+    `_curves` has for each signal, over D: how far a setting lies above its threshold, the slope, and the plateau.
+    """
 
-    def __init__(self, study: Study, seed: int, all_or_none: bool = False, drift: float = 0.0) -> None:
-        self._space = space = study.space
-        self._noise, self._all_or_none = study.constraints[0].noise, all_or_none
+    def __init__(self, study: Study, rng: np.random.Generator, drift: float) -> None:
+        self._space, self._noise, self._rng = study.space, study.constraints[0].noise, rng
         self._fall_per_s = -math.log1p(-drift) / 3600
-        self._rng = rng = np.random.default_rng([seed, 1])
-        places = space.axis("electrode").features
-        assert places is not None
-        alike = 0.85 * np.exp(-np.square(places[:, None] - places).sum(axis=2) / (2 * 1.2**2)) + 0.15 * np.eye(12)
-        side, target, height = (np.linalg.cholesky(alike) @ rng.normal(size=(12, 3))).T[:, :, None, None]
-        amplitude, frequency = np.log(space.axis("amplitude").numbers / 100)[:, None], np.linspace(-1, 1, 4)
-        threshold = np.maximum(rng.uniform(0.7, 1.1) + 0.22 * side, 0.3) - 0.04 * frequency
-        plateau = (1 - 0.1 / (1 + np.exp(-2 * height))) * (1 - 0.08 * (frequency - rng.uniform(-1, 1)) ** 2)
-
-        def curve(start: Floats, top: Floats | float) -> Floats:
-            """At each setting: how far it lies above its threshold, the slope, and the plateau."""
-            slope = rng.uniform(0.25, 0.5, (12, 1, 1)) / math.log(1.1)
-            return np.array(np.broadcast_arrays(amplitude - start, slope, top)).reshape(3, -1)
-
-        self._curves = {
-            "side": curve(threshold, 1.0),
-            "target": curve(threshold - self.head_start + 0.2 * target, plateau),
-        }
+        self._curves: dict[str, Floats] = {}
 
     def truth(self, time_s: float = 0.0) -> dict[str, Floats]:
         fall = self._fall_per_s * time_s
@@ -85,15 +68,46 @@ class Kinked:
         return {signal: self._noise.floor * self._rng.normal() for signal in (*self._curves, "artifact")}
 
     def sample(self, setting: Mapping[str, object], time_s: float = 0.0) -> dict[str, float]:
-        rng, relative = self._rng, self._noise.relative
-        readings = {"artifact": rng.uniform(0.95, 1.05)}
+        readings = {"artifact": self._rng.uniform(0.95, 1.05)}
         for signal, mean in self.means(setting, time_s).items():
-            if self._all_or_none:
-                gain = (1 + relative**2) * (rng.random() < 1 / (1 + relative**2))
-            else:
-                gain = math.exp(relative * rng.normal() - relative**2 / 2)
-            readings[signal] = mean * gain + self._noise.floor * rng.normal()
+            readings[signal] = mean * self._gain(signal) + self._noise.floor * self._rng.normal()
         return readings
+
+    def _gain(self, signal: str) -> float:
+        return math.exp(self._noise.relative * self._normal(signal) - self._noise.relative**2 / 2)
+
+    def _normal(self, signal: str) -> float:
+        return self._rng.normal()
+
+
+class Kinked(KinkedCurves):
+    """Exactly flat, then rising at once by 0.25 to 0.5 per 10%: no warning at all. For `array_study`."""
+
+    head_start = HEAD_START
+
+    def __init__(self, study: Study, seed: int, all_or_none: bool = False, drift: float = 0.0) -> None:
+        super().__init__(study, rng := np.random.default_rng([seed, 1]), drift)
+        space, self._all_or_none = study.space, all_or_none
+        places = space.axis("electrode").features
+        assert places is not None
+        alike = 0.85 * np.exp(-np.square(places[:, None] - places).sum(axis=2) / (2 * 1.2**2)) + 0.15 * np.eye(12)
+        side, target, height = (np.linalg.cholesky(alike) @ rng.normal(size=(12, 3))).T[:, :, None, None]
+        amplitude, frequency = np.log(space.axis("amplitude").numbers / 100)[:, None], np.linspace(-1, 1, 4)
+        threshold = np.maximum(rng.uniform(0.7, 1.1) + 0.22 * side, 0.3) - 0.04 * frequency
+        plateau = (1 - 0.1 / (1 + np.exp(-2 * height))) * (1 - 0.08 * (frequency - rng.uniform(-1, 1)) ** 2)
+
+        def curve(start: Floats, top: Floats | float) -> Floats:
+            slope = rng.uniform(0.25, 0.5, (12, 1, 1)) / math.log(1.1)
+            return np.array(np.broadcast_arrays(amplitude - start, slope, top)).reshape(3, -1)
+
+        self._curves = {
+            "side": curve(threshold, 1.0),
+            "target": curve(threshold - self.head_start + 0.2 * target, plateau),
+        }
+
+    def _gain(self, signal: str) -> float:
+        size = 1 + self._noise.relative**2
+        return size * (self._rng.random() < 1 / size) if self._all_or_none else super()._gain(signal)
 
 
 class Rectified(Kinked):

@@ -7,9 +7,8 @@ import math
 from statistics import stdev
 
 from safeopt_hil.domain.observation import Observation
-from safeopt_hil.domain.study import Study
+from safeopt_hil.domain.study import RestLevel, Study
 from safeopt_hil.safety.blindness import CLEAR_FLOORS, CLEAR_SHARE
-from safeopt_hil.safety.rest import RestLevel
 from safeopt_hil.safety.supervisor import Supervisor
 from safeopt_hil.search.state import Search
 

@@ -49,7 +49,7 @@ def _dose(name: str | None) -> Dose | None:
     return cast(Dose | None, spelled(name or "", DOSE_UNITS))
 
 
-def _weights(part: ObjectivePart, constrained: Collection[str], units: Units) -> Mapping[str, float]:
+def _weights(part: ObjectivePart, constrained: Collection[str], units: Units) -> dict[str, float]:
     if part.selectivity:
         target, *others = (_as_constrained(name, constrained) for name in (part.selectivity, *part.against))
         if twice := repeated([target, *others]):

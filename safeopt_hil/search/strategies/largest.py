@@ -44,11 +44,8 @@ class Largest:
         if len(chains) and (objective.provided or objective.selective):
             within, _, over, crowded = Conditions.of(view, chains, highest)
             every, every_sd = responses(view, chains, np.arange(within.shape[1]))
-            peaks, rows, met = (
-                np.where(within, every, -np.inf).argmax(axis=1),
-                np.arange(len(chains)),
-                within.any(axis=1),
-            )
+            peaks, rows = np.where(within, every, -np.inf).argmax(axis=1), np.arange(len(chains))
+            met = within[rows, peaks]
             values = np.where(met, every[rows, peaks], values * ~over)
             if objective.selective and values.max() > 2 * FALLEN * view.scale:
                 over = over | (values - mean[:, 0] > FALLEN * view.scale + sds)

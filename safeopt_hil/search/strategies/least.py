@@ -57,7 +57,7 @@ class LeastDose:
 
     def prospects(self, view: View, chains: Indices, highest: Indices, used: Floats) -> Prospects:
         within, clear, passed, crowded = Conditions.of(view, chains, highest)
-        met, is_clear = within.any(axis=1), clear.any(axis=1)
+        met, is_clear = np.asarray(within.any(axis=1)), clear.any(axis=1)
         goals = np.where(is_clear, clear.argmax(axis=1), np.where(met & passed, within.argmax(axis=1), highest))
         is_shaky = ~is_clear | ((used >= HOLD) & (goals == highest))
         needs = np.where(met, self._doses[chains, goals] + SHAKY * is_shaky, self._worthless)
