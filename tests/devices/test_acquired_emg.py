@@ -18,6 +18,7 @@ STIMULATORS = {
     "nidaq": {"driver": "nidaq", "isolator": {"gain": "100 uA/V", "maximum": "1 mA"}, "channel": "ao1"},
     "intan": {"driver": "intan", "sample_rate": "20 kHz", "current_step": "5 uA", "channel": "A-003"},
     "stimjim": {"driver": "stimjim", "channel": 0},
+    "rehastim2": {"driver": "rehastim2", "channel": 1},
 }
 INPUTS = {"nidaq": ("ai0", "AI 5", "ai7"), "intan": ("B-000", "a20", "ANALOG-IN-2")}
 AMPLIFIER = {"nidaq": {"gain": 500, "unit": "uV", "clips_at": 10000}, "intan": {}}
@@ -64,6 +65,20 @@ def test_the_readings_are_the_subjects_and_the_sweeps_are_kept(stimulator, secti
             assert found[name] == pytest.approx(abs(train.readings[name]), abs=0.01, rel=0.02)
     assert sweeps["tibialis"].pulses_s == pytest.approx((0, 0.01), abs=2e-4)
     assert not bench.output_on
+
+
+def test_an_intan_that_only_records_feeds_another_stimulators_watchdog(monkeypatch):
+    monkeypatch.setattr("safeopt_simulators.firmware.intan.UPLOAD_US", 100_000)  # opening then takes 5 s
+    study = make_study(
+        {"electrode": ["A"], "amplitude": "10 mA", "pulses": 1},
+        seeds=[{"electrode": "A", "amplitude": "10 mA"}],
+        limits={"amplitude": "10 mA", "charge_per_phase": "2 uC", "rest": "20 ms"},
+        stimulator=STIMULATORS["rehastim2"],
+        sensor=sensor("intan", marked=True),
+        reference=CHECK["reference"] | {"setting": {"electrode": "A", "amplitude": "10 mA"}},
+    )
+    with driving(Bench(study, SpinalCord(study, 1))) as interlock:
+        assert interlock.deliver(0, 1).readings["trunk_artifact"] > 0
 
 
 def test_a_nidaq_recording_that_a_long_pause_has_overwritten_gives_no_reading():

@@ -30,6 +30,7 @@ class IntanRecorder:
     def open(self) -> tuple[Identity, float]:
         self._driver = driver = self._host.shared.get("intan", {}).get(self._port, self._own)
         if driver is self._own:
+            driver.rhx.idle = self._host.idle  # another stimulator may need feeding
             driver.open_to_record()
         if driver.recorded:
             raise DeviceError("Two intan sensors are on one controller. List all of its signals under one.")

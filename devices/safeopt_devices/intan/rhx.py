@@ -31,6 +31,7 @@ class Rhx:
     """The board runs only while a train or a recording needs it. While it is stopped, no trigger can fire.
 
     Attributes:
+        idle: Runs in every wait but a stop's.
         channels: The numbers of the amplifier channels that are plugged in.
         armed: Those that this program has given a train, or has begun to.
     """
@@ -40,6 +41,7 @@ class Rhx:
     step_ua: Fraction
 
     def __init__(self, host: Host, port: str | None) -> None:
+        self.idle: Callable[[], None] = partial(heed, host.abort)
         self.channels: list[int] = []
         self.armed: set[int] = set()
         self.running = False
@@ -262,4 +264,4 @@ class Rhx:
 
     def _heed(self) -> None:
         if not self._stopping:
-            heed(self._host.abort)
+            self.idle()

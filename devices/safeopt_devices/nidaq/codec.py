@@ -1,5 +1,6 @@
 """From a train to the volts of an analogue output, and from a channel to a D188's lines. No I/O."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
@@ -21,6 +22,8 @@ LONGEST_PHASE_US = 100_000
 EDGE_US = 1000
 """The buffer starts and ends with at least this long at 0 V. An output keeps its last voltage."""
 CONVERTER_STEP_V = Fraction(20, 2**16)
+LEAST_PHASE_V = 50 * CONVERTER_STEP_V
+"""In a weaker phase, the converter's rounding could leave over 1% of a pulse's charge behind."""
 TRIGGER_V, TRIGGER_US = 5.0, 50
 DS8R_TRIGGERS_APART_US = 1000
 LINES = {"1:1": 8, "4:8": 4}
@@ -28,12 +31,13 @@ LINES = {"1:1": 8, "4:8": 4}
 
 def isolator_capabilities(outputs: list[int], step_us: int, ua_per_v: float, top_ua: float) -> Capabilities:
     """Amplitudes lie at least one step of a 16-bit converter apart."""
-    step_ua = int(np.ceil(ua_per_v * CONVERTER_STEP_V))
+    step_ua = math.ceil(ua_per_v * CONVERTER_STEP_V)
+    least_ua = math.ceil(ua_per_v * LEAST_PHASE_V / step_ua) * step_ua
     times, counts = Steps(step_us, MOST_SAMPLES * step_us, step_us), Steps(1, MOST_SAMPLES)
     longest_us = LONGEST_PHASE_US // step_us * step_us
     return Capabilities(
         channels=Steps(outputs[0], outputs[-1], only=tuple(outputs)),
-        amplitude_ua=Steps(0, int(top_ua) // step_ua * step_ua, step_ua),
+        amplitude_ua=Steps(least_ua, int(top_ua) // step_ua * step_ua, step_ua),
         width_us=Steps(step_us, longest_us, step_us),
         gap_us=Steps(0, longest_us, step_us),
         period_us=times,
@@ -54,17 +58,29 @@ def ds8r_capabilities(step_us: int) -> Capabilities:
     return replace(ds8r.CAPABILITIES, period_us=apart, pulses=counts, burst=counts, carrier_us=apart)
 
 
-def check_length(train: Train, step_us: int) -> None:
+def check_for_isolator(capabilities: Capabilities, step_us: int, train: Train) -> None:
+    _check_buffer(capabilities, step_us, train)
+    if train.amplitude_ua < (least_ua := train.asymmetry * capabilities.amplitude_ua.low):
+        raise TrainError(
+            f"At {train.amplitude_ua} uA the second phase is too weak for the NI device's converter to balance the "
+            f"first. Nothing was sent. Use at least {least_ua} uA, or a more sensitive range on the isolator."
+        )
+
+
+def check_for_ds8r(capabilities: Capabilities, step_us: int, train: Train) -> None:
+    _check_buffer(capabilities, step_us, train)
+    ds8r.check_pulse(train)
+    if train.pulses > 1 and train.period_us - (train.burst - 1) * train.carrier_us < DS8R_TRIGGERS_APART_US:
+        raise TrainError("The DS8R takes triggers at 1 kHz at most. Nothing was sent. Leave 1 ms between the bursts.")
+
+
+def _check_buffer(capabilities: Capabilities, step_us: int, train: Train) -> None:
+    capabilities.require(train, "NI device")
     if train.duration_us > MOST_SAMPLES * step_us:
         raise TrainError(
             f"The NI device cannot hold a train of {train.duration_us / 1e6:g} s. Nothing was sent. "
             f"Keep it within {MOST_SAMPLES * step_us / 1e6:g} s, or use a longer `time_step`."
         )
-
-
-def check_triggers(train: Train) -> None:
-    if train.pulses > 1 and train.period_us - (train.burst - 1) * train.carrier_us < DS8R_TRIGGERS_APART_US:
-        raise TrainError("The DS8R takes triggers at 1 kHz at most. Nothing was sent. Leave 1 ms between the bursts.")
 
 
 def isolator_volts(train: Train, step_us: int, lead_us: int, ua_per_v: float) -> Floats:

@@ -86,7 +86,7 @@ class NidaqConfig(StimulatorConfig):
             raise ValueError(
                 "say what the output drives: either isolator: {gain: 1 mA/V, maximum: 10 mA}, or ds8r: {trigger: ao0}"
             )
-        if not self.capabilities().amplitude_ua.high:
+        if (amplitudes := self.capabilities().amplitude_ua).low > amplitudes.high:
             raise ValueError("the isolator's gain leaves no current up to its maximum. Check both, and their units")
         return self
 
@@ -97,7 +97,9 @@ class NidaqConfig(StimulatorConfig):
         return codec.isolator_capabilities(self.used_channels() or [0], int(self.time_step), isolator.gain, top_ua)
 
     def build(self, host: Host) -> Stimulator:
-        output = partial(AnalogOutput, host, self.port, self.capabilities(), step_us=int(self.time_step))
+        step_us = int(self.time_step)
+        check = partial(codec.check_for_ds8r if self.ds8r else codec.check_for_isolator, self.capabilities(), step_us)
+        output = partial(AnalogOutput, host, self.port, check, step_us=step_us)
         if self.ds8r is not None:
             triggers = output(outputs={1: self.ds8r.trigger}, volts=codec.trigger_volts)
             return TriggeredDs8r(host, triggers, self.ds8r.port)

@@ -73,7 +73,10 @@ class Daq(Calls):
         """`what` names the job's result in a message. With `stopping`, it is tried even after a fault or an abort."""
         if stopping:
             return self.call_stop(partial(self._translating, job, what), CALL_S, what)
-        return self.call(partial(self._translating, job, what), CALL_S, what, partial(heed, self._host.abort))
+        idle = (
+            partial(heed, self._host.abort) if self.output else self._host.idle
+        )  # another stimulator may need feeding
+        return self.call(partial(self._translating, job, what), CALL_S, what, idle)
 
     def new_task(self) -> Task:
         """For use within a job. It is released on closing, at the latest."""

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from threading import Event
 
-from safeopt_devices.capabilities import Capabilities
 from safeopt_devices.emg.metrics import Floats
 from safeopt_devices.errors import DeviceError, LinkError
 from safeopt_devices.host import POLL_S, Host
@@ -31,7 +30,7 @@ class AnalogOutput:
         self,
         host: Host,
         port: str | None,
-        capabilities: Capabilities,
+        check: Callable[[Train], None],
         outputs: dict[int, int],
         step_us: int,
         volts: Callable[[Train, int, int], Floats],
@@ -39,7 +38,7 @@ class AnalogOutput:
         self.daq = Daq(host, port)
         self.daq.output = self
         host.shared.setdefault("nidaq", {})[port] = self.daq
-        self._host, self._capabilities, self._outputs = host, capabilities, outputs
+        self._host, self._check, self._outputs = host, check, outputs
         self._step_us, self._volts = step_us, volts
         self._session: Session[Daq] = Session("NI device")
         self._tasks: list[Task] = []  # each that may hold an output; the last is the train's
@@ -53,8 +52,7 @@ class AnalogOutput:
         return self._session.train
 
     def check(self, train: Train) -> None:
-        self._capabilities.require(train, "NI device")
-        codec.check_length(train, self._step_us)
+        self._check(train)
 
     def open(self) -> Identity:
         """A reset is no way to 0 V: some models keep their voltage, and it would end other programs' tasks."""
@@ -76,9 +74,6 @@ class AnalogOutput:
         self.check(train)
         self._start_recording = None
         self._load(train)
-
-    def forget_train(self) -> None:
-        self._session.to_program()
 
     def start_with(self, start_recording: Callable[[], None], lead_us: int) -> None:
         """Have the programmed train begin this long after the start of the input task, which is on the same clock."""

@@ -3,8 +3,8 @@
 from threading import Event
 
 from safeopt_devices.ds8r.driver import Ds8r
+from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
-from safeopt_devices.nidaq import codec
 from safeopt_devices.nidaq.output import AnalogOutput
 from safeopt_devices.protocols import Delivery, Identity, Train
 
@@ -16,8 +16,6 @@ class TriggeredDs8r:
 
     def check(self, train: Train) -> None:
         self._triggers.check(train)
-        self._ds8r.check(train)
-        codec.check_triggers(train)
 
     def open(self) -> Identity:
         """The DS8R comes first, so that it is disabled before anything touches its trigger."""
@@ -25,12 +23,12 @@ class TriggeredDs8r:
         return Identity(f"{ds8r.model} on an {daq.model}", f"{ds8r.detail}; {daq.detail}")
 
     def program(self, train: Train) -> None:
-        self._triggers.forget_train()
-        self.check(train)
-        self._ds8r.program(train)
         self._triggers.program(train)
+        self._ds8r.program(train)
 
     def fire(self, abort: Event) -> Delivery:
+        if self._triggers.programmed is None:  # lest the DS8R be enabled for a train that was since refused
+            raise DeviceError("Cannot fire the DS8R: program a train before each fire.")
         return self._ds8r.fire(abort)
 
     def keepalive(self) -> None:

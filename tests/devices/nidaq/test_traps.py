@@ -245,3 +245,12 @@ def test_a_d188s_lines_change_together_and_rest_on_the_spare(rig, mode, lines, f
     written = ["".join(f"{level:.0f}" for level in call[2].ravel()) for call in rig.wire.calls if call[0] == "write"]
     assert written == [spare, fifth, spare]
     rig.assert_delivers(TRAIN)  # the stimulator on the same device is still open
+
+
+def test_a_phase_of_a_few_steps_of_the_converter_is_refused_as_it_could_not_be_balanced():
+    driver = make_rig({"isolator": {"gain": "10 mA/V", "maximum": "100 mA"}}).driver
+    with pytest.raises(TrainError, match="Use 156 uA"):
+        driver.check(replace(TRAIN, amplitude_ua=152))
+    with pytest.raises(TrainError, match="at least 624 uA"):
+        driver.check(replace(TRAIN, amplitude_ua=620, asymmetry=4))
+    driver.check(replace(TRAIN, amplitude_ua=624, asymmetry=4))
