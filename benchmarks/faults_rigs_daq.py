@@ -48,6 +48,7 @@ RIGS = [
         routers=_NI_LINES,
         sensors=_NI_EMG,
         messages=40,
+        cuts_pulse=_writes_zero,
     ),
     Device(
         "nidaq ds8r",

@@ -15,6 +15,11 @@ space:
 seeds:
   - {electrode: all, amplitude: 100 uA}
 
+signals:
+  tibialis: {unit: mV}
+  trunk: {unit: mV}
+  nerve: {unit: mV}
+
 limits:
   amplitude: 500 uA
   charge_per_phase: 100 nC
@@ -22,17 +27,17 @@ limits:
   rest_after_silence: 0.5 s     # after a trial in which nothing responded
   duration: 15 min              # the run ends sooner once nothing is left to gain
 
-objective: {maximize: tibialis, scale: 1.0}
+objective: {maximize: tibialis}
 
 constraints:
   trunk:
-    at_most: 0.3
-    noise: {floor: 0.01, relative: 0.25}
-    slopes: {amplitude: 0.5 per 10%}
+    at_most: 0.3 mV
+    noise: {relative: 0.25}
+    rises_over: 6%
     worsens_with: [amplitude]
 
 # The controller flags a lead that is off, and measures no current. A nerve's response shows that current flowed.
-contact: {signal: nerve, at_least: 0.2}
+contact: {signal: nerve, at_least: 0.2 mV}
 
 stimulator:                     # add its port, such as 127.0.0.1:5000, or use --port
   driver: intan
@@ -43,7 +48,7 @@ stimulator:                     # add its port, such as 127.0.0.1:5000, or use -
 sensor:
   driver: intan                 # on the stimulator's connection and clock, so it needs no port and no marker
   signals:
-    tibialis: {channel: B-000, divisor: 1000}         # divisor: a large response in uV, fixed beforehand
-    trunk: {channel: B-001, divisor: 1000}
-    nerve: {channel: B-002, divisor: 200}
+    tibialis: {channel: B-000}
+    trunk: {channel: B-001}
+    nerve: {channel: B-002}
   window: {from: 3 ms, to: 13 ms}

@@ -13,6 +13,11 @@ waveform: {asymmetry: 4}        # the second phase is four times weaker and long
 seeds:
   - {electrode: all, amplitude: 100 uA}
 
+signals:
+  tibialis: {unit: mV}
+  trunk: {unit: mV}
+  nerve: {unit: mV}
+
 limits:
   amplitude: 600 uA
   charge_per_phase: 120 nC
@@ -20,17 +25,17 @@ limits:
   rest_after_silence: 0.5 s     # after a trial in which nothing responded
   duration: 15 min              # the run ends sooner once nothing is left to gain
 
-objective: {maximize: tibialis, scale: 1.0}
+objective: {maximize: tibialis}
 
 constraints:
   trunk:
-    at_most: 0.3
-    noise: {floor: 0.01, relative: 0.25}
-    slopes: {amplitude: 0.5 per 10%}
+    at_most: 0.3 mV
+    noise: {relative: 0.25}
+    rises_over: 6%
     worsens_with: [amplitude]
 
 # The DAQ measures no current, so a detached lead would look like a safe setting. A nerve's response shows that it is on.
-contact: {signal: nerve, at_least: 0.2}
+contact: {signal: nerve, at_least: 0.2 mV}
 
 stimulator:                     # add its name from NI MAX as the port, such as Dev1, or use --port
   driver: nidaq
@@ -47,10 +52,10 @@ router:
 sensor:
   driver: nidaq                 # on the stimulator's device and clock, so it needs no port and no marker
   gain: 1000                    # of the EMG amplifier
-  unit: uV                      # of the levels below, at the muscle
+  unit: uV                      # of clips_at, at the muscle
   signals:
-    tibialis: {channel: ai0, divisor: 2000}           # divisor: a large response, fixed beforehand
-    trunk: {channel: ai1, divisor: 2000}
-    nerve: {channel: ai2, divisor: 200}
+    tibialis: {channel: ai0}
+    trunk: {channel: ai1}
+    nerve: {channel: ai2}
   window: {from: 3 ms, to: 13 ms}
   clips_at: 10000

@@ -70,7 +70,7 @@ def test_the_readings_are_the_subjects_and_the_sweeps_are_kept(stimulator, secti
 def test_an_intan_that_only_records_feeds_another_stimulators_watchdog(monkeypatch):
     monkeypatch.setattr("safeopt_simulators.firmware.intan.UPLOAD_US", 100_000)  # opening then takes 5 s
     study = make_study(
-        {"electrode": ["A"], "amplitude": "10 mA", "pulses": 1},
+        {"electrode": ["A"], "amplitude": "10 mA", "frequency": "50 Hz", "pulses": 1},
         seeds=[{"electrode": "A", "amplitude": "10 mA"}],
         limits={"amplitude": "10 mA", "charge_per_phase": "2 uC", "rest": "20 ms"},
         stimulator=STIMULATORS["rehastim2"],
