@@ -57,3 +57,17 @@ def test_a_run_with_none_has_no_such_section(simulated):
     assert "Raw sweeps" not in Page(simulated.folder / "report.html").text
     with pytest.raises(InputError, match="no raw sweeps"):
         Report(simulated.folder).plot_sweeps()
+
+
+def test_a_doublet_shows_both_readings_and_its_ratio_by_amplitude(lab, out):
+    def pair(readings):
+        return readings | {"leg_first": readings["leg"], "leg_second": readings["leg"] / 2}
+
+    lab.sensor.hooks |= {"rest": pair, "read": lambda trial, readings: pair(readings)}
+    state = lab.run(small_study(doublets=["leg"], signals={"leg": {"unit": "mV"}}), trials=40, out=out).state
+    report, last = Report(out), state.rows[-1].readings
+    first, second = (report.found.number("leg", last[name]) for name in ("leg_first", "leg_second"))
+    assert f"{first} mV\nthen {second}" in texts(report.plot_sweeps())
+    ratio = report.plot_result().axes[-1]
+    assert ratio.get_ylabel() == "leg_ratio"
+    assert ratio.lines[0].get_ydata()[-1] == pytest.approx(0.5, abs=0.05)

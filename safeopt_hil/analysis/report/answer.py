@@ -101,7 +101,7 @@ def _seen(found: Findings, name: str, best: Estimate) -> str:
 
 def _room(found: Findings, sites: list[Site]) -> str:
     words = "Settings that this run did not certify may do better."
-    if untried := sum(not site.rows for site in sites):
+    if untried := sum(not site.tried for site in sites):
         words += f" Electrodes never tried: {untried:,} of {len(sites):,}."
     if found.truth and found.best and (optimum := found.optimum) is not None:
         share = (
@@ -118,7 +118,7 @@ def totals(found: Findings, sites: list[Site]) -> list[tuple[str, str]]:
     return [
         (f"{summary['trials']:,}", f"trials delivered{invalid}"),
         (f"{summary['certified']:,}", f"settings certified, of {summary['settings']:,}"),
-        (f"{sum(bool(site.rows) for site in sites):,}", f"of {count(len(sites), 'electrode')} tried"),
+        (f"{sum(site.tried for site in sites):,}", f"of {count(len(sites), 'electrode')} tried"),
         (micro(charge(state.usage.charge_pc)), "total charge"),
         (format_elapsed(state.usage.session_s(state.last.t)), "from the first train"),
     ]

@@ -66,7 +66,7 @@ class Comparison:
     def plot_ceilings(self) -> style.Figure:
         """The highest amplitude that each run certified at each electrode that it tried."""
         series = {
-            name: {site.name: Dot(*[site.reached] * 3) for site in report.sites if site.rows and site.reached}
+            name: {site.name: Dot(*[site.reached] * 3) for site in report.sites if site.tried and site.reached}
             for name, report in self._runs.items()
         }
         return draw_dots(self._electrodes(MOST_ELECTRODES), series, "Highest certified", self._amplitude_unit)
@@ -128,7 +128,7 @@ class Comparison:
         runs = [{"name": name, **overview(report)} for name, report in self._runs.items()]
         differences = [trait for trait, values in traits.items() if len(values) > 1]
         sites = [site for report in self.reports for site in report.sites]
-        tried = {site.name for site in sites if site.rows}
+        tried = {site.name for site in sites if site.tried}
         untried = list(dict.fromkeys(site.name for site in sites if site.name not in tried))
         path = Path(self._findings[-1].folder if out is None else out, COMPARISON)
         return write_page(
@@ -161,7 +161,7 @@ class Comparison:
         """The recommended and then the most tried, in the studies' order. None that no run tried, if there is any."""
         trials: Counter[str] = Counter()
         for report in self.reports:
-            trials.update({site.name: len(site.rows) + 10**9 * site.recommended for site in report.sites})
+            trials.update({site.name: site.tried * len(site.rows) + 10**9 * site.recommended for site in report.sites})
         chosen = dict((+trials).most_common(most) or trials.most_common(1))
         return [name for name in trials if name in chosen]
 
@@ -171,7 +171,7 @@ class Comparison:
 
 def _readings(found: Findings, electrode: str, signal: str, scale: float | None) -> tuple[Floats, Floats]:
     """The amplitudes in µA, and the readings times `scale`."""
-    space = found.study.space
+    space, scale = found.study.space, scale if electrode in found.electrodes_tried else None
     rows = [
         row for row in found.valid if scale and signal in row.readings and space.electrode_of(row.index) == electrode
     ]

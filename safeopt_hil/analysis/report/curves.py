@@ -66,7 +66,7 @@ def draw_curves(found: Findings, sites: Sequence[Site]) -> style.Figure:
                 for _, artist in drawn[n][k]:
                     axes.add_artist(artist)
                 panels.scale(axes, name, x=k == len(names) - 1 and n + columns >= len(sites), y=n % columns == 0)
-                if not site.rows:
+                if not site.tried:
                     frames.note(axes, "not tried")
                 if k == 0:
                     panels.title(axes, site, pitch - GAP_X)
@@ -124,7 +124,7 @@ class _Panels:
     def artists(self, site: Site, name: str) -> Artists:
         found = self._found
         artists = self._certified(site, name) + self._model(site, name) + self._fit(site, name)
-        if found.truth and site.rows:
+        if found.truth and name in found.truth.means and site.tried:
             truth = found.truth.means[name][site.line[self._drawn]]
             artists.append(("truth", Line2D(self._x[self._drawn], truth, color=style.INK, lw=1, ls=frames.DOTTED)))
         for key, levels, colour in (
@@ -185,13 +185,13 @@ class _Panels:
             if len(axis) > 1 and axis.name not in ("electrode", "amplitude")
         ]
         threshold = self._thresholds.get((site.name, name, *others))
-        if self._axis.name != "amplitude" or threshold is None or threshold.curve is None:
+        if self._axis.name != "amplitude" or threshold is None or (curve := self._found.curve(threshold)) is None:
             return []
         ua = np.linspace(*threshold.readings.amplitudes[[0, -1]], MOST_POINTS // 2)
         bar = np.array([threshold.lower, threshold.amplitude, threshold.upper]) / self._divisor
         look: dict[str, Any] = {"marker": "D", "markevery": [1], "ms": 4, "mfc": "white", "lw": 2.2, "zorder": 3}
         return [
-            ("fit", Line2D(ua / self._divisor, threshold.curve(ua), color=style.BLUE, lw=1.2, zorder=2.5)),
+            ("fit", Line2D(ua / self._divisor, curve(ua), color=style.BLUE, lw=1.2, zorder=2.5)),
             ("threshold", Line2D(bar, [threshold.level] * 3, color=style.BLUE, solid_capstyle="butt", **look)),
         ]
 

@@ -54,7 +54,7 @@ class Report:
         self.found = Findings(Path(folder), ended)
         self.sites = sites_of(self.found)
         self.summary = self.found.summary
-        self._tried = [site for site in self.sites if site.rows or site.recommended]
+        self._tried = [site for site in self.sites if site.tried or site.recommended]
         self._sweeps = StoredSweeps(self.found.folder)
 
     def trials(self) -> list[dict[str, Cell]]:
@@ -139,7 +139,7 @@ class Report:
         per_sheet = COLUMNS * max(PANELS_PER_SHEET // (COLUMNS * len(found.names)), 1)
         starts = range(0, len(self._drawn) if len(self._drawn) > 1 else 0, per_sheet)
         figures |= numbered("curves", [draw_curves(found, self._drawn[at : at + per_sheet]) for at in starts])
-        swept = [(site, sweeps.traces(found, site, self._sweeps)) for site in leading(found, self._tried, MOST_SWEPT)]
+        swept = [(site, sweeps.traces(found, site, self._sweeps)) for site in leading(found, self.sites, MOST_SWEPT)]
         return figures | numbered("sweeps", [sweeps.draw_sweeps(found, *each) for each in swept if each[1]])
 
     def write(self, out: Place | None = None, *, pdf: bool = False) -> Path:
@@ -163,7 +163,7 @@ class Report:
             threshold_tables=threshold_table.tables(found),
             sketch_size=(threshold_table.SKETCH_WIDTH, threshold_table.SKETCH_HEIGHT),
             sites=self._tried,
-            untried=[site.name for site in self.sites if not site.rows],
+            untried=threshold_table.untried(found),
             electrodes={
                 "all": len(self.sites),
                 "mapped": len(mapped.sites),

@@ -62,7 +62,8 @@ def _pairs(array: Array, sites: list[Site]) -> Layout | None:
     if len(sites) <= len(array.contacts) or any(abs(percent) < 100 for each in used for _, percent in each):
         return None
     points = [[array.contacts.index(each[k][0]) for k in (-1, 0)] for each in used]
-    how = "by cathode (rows) and anode (columns), with a distant return on the diagonal"
+    how = "by cathode (rows) and anode (columns)"
+    how += ", with a distant return on the diagonal" if any(len(each) == 1 for each in used) else ""
     return Layout(sites, np.array(points, dtype=float), how, array.contacts)
 
 
@@ -99,7 +100,7 @@ def draw_map(found: Findings, sites: list[Site]) -> style.Figure:
             axes.set_axis_off()
             axes.set_title(title, fontsize=7.5)
             faces = colours.to_rgba(np.array(values, dtype=float))
-            faces[[k == 0 and bool(site.rows) and not site.best for site in shown]] = to_rgba(style.GREY)
+            faces[[k == 0 and site.tried and not site.best for site in shown]] = to_rgba(style.GREY)
             _contacts(axes, shown, points, faces, cell, named=cell >= 0.3 and not contacts)
             for n, contact in enumerate(contacts):
                 size = min(6.0, 60 * cell)

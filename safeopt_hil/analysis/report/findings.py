@@ -15,13 +15,15 @@ from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import quantities
 from safeopt_hil.analysis.report.steps import Estimate, Step, Steps
 from safeopt_hil.domain import records as r
+from safeopt_hil.domain.doublets import RATIO, SUPPRESSION, doublet_signals
 from safeopt_hil.domain.errors import InputError
 from safeopt_hil.domain.merit import doses, meets
 from safeopt_hil.domain.orders import is_order
 from safeopt_hil.domain.space import Floats, Indices, Mask
 from safeopt_hil.engine.engine import Engine, replay
 from safeopt_hil.engine.history import Row
-from safeopt_hil.engine.thresholds import thresholds_of
+from safeopt_hil.engine.thresholds import Threshold, thresholds_of
+from safeopt_hil.model.recruitment import Curve
 from safeopt_hil.runs.backends import subject_of
 from safeopt_hil.runs.folder import open_run
 from safeopt_hil.runs.outputs import summarise
@@ -62,7 +64,7 @@ class Findings:
         goal: The objective's signal; or, for a weighted sum, the name under which that is listed among the signals.
         score: What settings are ranked by: the goal, or DOSE if the least dose is sought.
         sign: 1 if more of the score is better, and −1 if less is.
-        names: The goal, and then the study's other signals.
+        names: The goal, the study's other signals, and the ratio of each doublet.
         steps: From before the first trial to the end.
         events: The records other than trials and refusals, each with the number of trials before it.
         best: The recommendation; None unless the verdict is `found`.
@@ -83,7 +85,8 @@ class Findings:
         self.goal = next(iter(objective.weights)) if plain else objective.name
         self.score, self.sign = (DOSE, -1) if objective.least else (self.goal, objective.sign)
         self._rest = resting(self.study, objective.name).mean if objective.selective else 0.0
-        self.names = list(dict.fromkeys([self.goal, *self.study.signals]))
+        ratios = [muscle + RATIO for muscle in self.study.doublets if muscle + SUPPRESSION not in self.study.signals]
+        self.names = list(dict.fromkeys([self.goal, *self.study.signals, *ratios]))
         self.steps = [step._replace(best=step.best and self._scored(step.best)) for step in (*steps, last)]
         self.best = self.steps[-1].best
         self.events = list(_events(records))
@@ -135,6 +138,17 @@ class Findings:
         if name != self.goal or name in objective.weights:
             return np.array([row.readings.get(name, math.nan) for row in rows], dtype=float)
         return np.asarray(self._shown(objective.value({each: self.values(each, rows) for each in objective.weights})))
+
+    @cached_property
+    def electrodes_tried(self) -> set[str]:
+        """Reference checks alone do not count: they only repeat a seed."""
+        settings = {row.index for row in self.state.rows if row.intent.purpose != "reference"}
+        return set(map(self.study.space.electrode_of, settings))
+
+    def curve(self, threshold: Threshold) -> Curve | None:
+        """The recruitment curve to draw. A doublet's ratio has none, as it may rise and fall again."""
+        is_ratio = threshold.signal.endswith((RATIO, SUPPRESSION))
+        return None if is_ratio and threshold.signal in doublet_signals(self.study.doublets) else threshold.curve
 
     def estimate(self, index: int) -> Estimate:
         """Of the score."""

@@ -170,8 +170,8 @@ def _caveats(found: Findings, checks: list[Check]) -> Iterator[str]:
         if assumptions := [check.assumption for check in checks if check.verdict == verdict]:
             yield f"The readings {words}: {joined(assumptions)}."
     space = found.study.space
-    if (tried := len({space.electrode_of(row.index) for row in found.state.rows})) < len(space.electrodes):
-        yield f"Only {tried:,} of {count(len(space.electrodes), 'electrode')} had a trial."
+    if (tried := len(found.electrodes_tried)) < len(space.electrodes):
+        yield f"Only {tried:,} of {count(len(space.electrodes), 'electrode')} were tried."
     if found.best is not None:
         yield (
             "The recommendation is the best that was certified, not necessarily the best that is safe, and its "

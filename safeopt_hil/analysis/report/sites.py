@@ -36,6 +36,7 @@ class Site:
     best: Estimate | None
     optimum: float | None
     recommended: bool
+    tried: bool
 
 
 def swept_axis(space: Space) -> Axis:
@@ -74,7 +75,7 @@ def sites_of(found: Findings) -> list[Site]:
     trials: dict[str, list[Row]] = defaultdict(list)
     for row in found.state.rows:
         trials[space.electrode_of(row.index)].append(row)
-    sites, measured = [], set(map(space.electrode_of, set(found.tried.tolist())))
+    sites, measured = [], found.electrodes_tried & set(map(space.electrode_of, set(found.tried.tolist())))
     for k, leader in enumerate(members[np.arange(len(members)), leaders].tolist()):
         rows = trials[electrode := space.electrode_of(leader)]
         recommended = False
@@ -85,7 +86,8 @@ def sites_of(found: Findings) -> list[Site]:
         start = starts.most_common(1)[0][0] if starts else curve_start(leader)
         line = start + stride * np.arange(len(axis))
         best = found.estimate(leader) if known else None
-        sites.append(Site(electrode, rows, line, ceilings[k], reached[k], best, optima[k], recommended))
+        tried = electrode in found.electrodes_tried
+        sites.append(Site(electrode, rows, line, ceilings[k], reached[k], best, optima[k], recommended, tried))
     return sites
 
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from safeopt_devices.protocols import FIRST, SECOND
+from safeopt_devices.signal_units import factor
 from safeopt_devices.sweeps import Sweeps
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import frames
@@ -110,8 +111,10 @@ def _panel(axes: Axes, found: Findings, signal: str, shown: list[Trace], inches:
     axes.spines["left"].set_visible(False)
     axes.set_xlabel("Time from the pulse (ms)")
     frames.ticks(axes.xaxis, *ends)
-    unit = micro(next(iter(given.values())).unit)
-    frames.fit(axes.set_title("", fontsize=7.5), f"{signal}: traces {level(apart, unit, 2)} apart", inches)
+    unit = next(iter(given.values())).unit
+    if (scale := factor(unit, found.study.unit(signal)) if unit and found.study.unit(signal) else None) is not None:
+        apart, unit = scale * apart, found.study.unit(signal)
+    frames.fit(axes.set_title("", fontsize=7.5), f"{signal}: traces {level(apart, micro(unit), 2)} apart", inches)
     return dict(sorted(keys.items(), key=lambda key: [*PULSES, key[0]].index(key[0])))
 
 

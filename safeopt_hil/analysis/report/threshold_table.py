@@ -51,6 +51,12 @@ def interval(found: Findings, threshold: Threshold, about: str = "") -> str:
     return f"not reached by {found.current(tried[-1])}"
 
 
+def untried(found: Findings) -> list[str]:
+    """The electrodes that the tables leave out."""
+    listed = {each.electrode for each in found.thresholds if len(each.readings.amplitudes)}
+    return [name for name in found.study.space.electrodes if name and name not in listed]
+
+
 def tables(found: Findings) -> list[Table]:
     by_signal = defaultdict(list)
     tried = {(each.electrode, *each.others.values()) for each in found.thresholds if len(each.readings.amplitudes)}
@@ -81,9 +87,9 @@ def _cells(found: Findings, column: list[Threshold]) -> list[tuple[str, bool, Sk
 
     def sketch(each: Threshold) -> Sketch:
         x, curve = each.readings.amplitudes, ""
-        if each.curve is not None:
+        if (fitted := found.curve(each)) is not None:
             along = np.linspace(x[0], x[-1], CURVE_POINTS)
-            curve = "M" + " ".join(points(along, each.curve(along)))
+            curve = "M" + " ".join(points(along, fitted(along)))
         dots = "".join(f"M{point}h0" for point in points(x, each.readings.values))
         return Sketch(dots, curve, f"M0 {(top - each.level) * down:.0f}h{SKETCH_WIDTH}")
 
