@@ -81,7 +81,7 @@ def test_p5_days_are_compared_at_one_level_whatever_their_objectives_and_units(m
 def test_p5_an_electrode_that_had_only_reference_checks_was_not_tried(lab, out):
     reference = {"setting": {"electrode": "B", "amplitude": "100 uA"}, "signal": "nerve", "at_least": 0.2, "every": 5}
     lab.sensor.hooks["read"] = lambda trial, readings: readings | {"nerve": 1 + trial / 100}
-    state = lab.run(study_dict(reference=reference), trials=2, out=out).state
+    state = lab.run(study_dict(reference=reference, strategy="ramp"), trials=4, out=out).state
     assert {row.intent.purpose for row in state.rows if row.intent.setting["electrode"] == "B"} == {"reference"}
     assert [site.tried for site in Report(out).sites] == [True, False]
     assert "B" not in texts(Comparison([out]).plot_ceilings())
