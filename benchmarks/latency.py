@@ -125,7 +125,7 @@ def stop_ms(driver: str, moment: str, repeat: int) -> list[float]:
     """One stop, by SIGINT or SIGTERM in turn."""
     rng, is_stop = random.Random(f"{driver} {moment} {repeat}"), DEVICES[driver].is_stop
     pulses = {"train": 25, "step": 2}.get(moment, 1)
-    study = _study(driver, "0.3 s" if moment == "rest" else "20 ms", pulses, moment == "step")
+    study = _study(driver, "0.5 s" if moment == "rest" else "20 ms", pulses, moment == "step")
     slow = threading.Event()
 
     def watcher(run: Watched) -> list[float]:

@@ -122,13 +122,14 @@ def build_sensors(study: Study, host: Host) -> list[Sensor]:
 
 
 def with_ports(study: Study, ports: Ports) -> Study:
-    """The study with these ports in place of its own. Sensor ports go, in order, to the sensors that take one."""
+    """The study with these ports in place of its own. Sensor ports go, in order, to the sensors that need one."""
     if VIRTUAL in (*ports.sensors, ports.router):
         raise InputError("A simulated sensor or router must never serve a real stimulator. Use --port virtual alone.")
+    stimulator = study.stimulator and _on(study.stimulator, ports.stimulator)
     wired = [
         k
         for k, sensor in enumerate(study.sensors)
-        if hasattr(sensor, "port") and not shared_device(sensor, [study.stimulator])
+        if hasattr(sensor, "port") and _sharing(sensor, stimulator) is sensor
     ]
     if len(ports.sensors) > len(wired):
         raise InputError(f"The study has {len(wired)} sensors that take a port. Give --sensor-port no more often.")
@@ -137,7 +138,7 @@ def with_ports(study: Study, ports: Ports) -> Study:
     given = dict(zip(wired, ports.sensors, strict=False))
     return replace(
         study,
-        stimulator=study.stimulator and _on(study.stimulator, ports.stimulator),
+        stimulator=stimulator,
         sensors=tuple(_on(sensor, given.get(k)) for k, sensor in enumerate(study.sensors)),
         router=study.router and _on(study.router, ports.router),
     )

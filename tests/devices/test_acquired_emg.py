@@ -8,7 +8,7 @@ import pytest
 from safeopt_devices import DeviceError
 from safeopt_hil import StudyError
 from safeopt_hil.domain.records import Ports
-from safeopt_hil.runs.backends import OwnDevices, build_rig, with_ports
+from safeopt_hil.runs.backends import OwnDevices, build_rig, build_sensors, with_ports
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.spinal import SpinalCord
 from tests.simulators.studies import driving, make_study
@@ -114,6 +114,19 @@ def test_a_sensor_on_the_stimulators_device_follows_its_port(driver):
     assert len(host.shared[driver]) == 1
     rig.sensors[0].arm(0, None)
     assert rig.sensors[0].read(0)["trunk"] > 0
+
+
+@pytest.mark.parametrize("driver", INPUTS)
+def test_a_sensor_reads_at_rest_though_its_stimulator_is_never_opened(driver):
+    bench = bench_for(driver, sensor(driver))
+    host = bench.host()
+    bench.study.stimulator.build(host)
+    [own] = build_sensors(with_ports(bench.layout.study, Ports(sensors=[bench.ports["stimulator"]])), host)
+    own.open()
+    own.arm(0, None)
+    assert own.read(0)["trunk"] > 0
+    own.close()
+    assert not bench.trains
 
 
 @pytest.mark.parametrize("driver", INPUTS)

@@ -60,9 +60,7 @@ class IntanConfig(StimulatorConfig):
         return codec.capabilities(int(self.sample_rate), Fraction(str(self.current_step)))
 
     def build(self, host: Host) -> Stimulator:
-        driver = Intan(host, self.port, int(self.sample_rate), Fraction(str(self.current_step)), self.used_channels())
-        host.shared.setdefault("intan", {})[self.port] = driver
-        return driver
+        return Intan(host, self.port, int(self.sample_rate), Fraction(str(self.current_step)), self.used_channels())
 
 
 class IntanSensorConfig(AcquiredSettings):

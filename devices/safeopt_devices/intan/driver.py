@@ -71,7 +71,7 @@ class Run:
 
 
 class Intan(SerialStimulator):
-    """An `intan` sensor on the same port finds this in `host.shared`, and records through it.
+    """While it is open, an `intan` sensor on the same port finds this in `host.shared`, and records through it.
 
     Attributes:
         recorded, margins: The sensor's streams, and the frames that it wants before a train and after its last pulse.
@@ -112,6 +112,7 @@ class Intan(SerialStimulator):
         self._session.link = self.rhx.connect()
         identity = self.rhx.take_over()
         self._session.ready, self._may_resume = True, False
+        self._host.shared.setdefault("intan", {})[self._port] = self
         return identity
 
     def program(self, train: Train) -> None:
@@ -162,6 +163,8 @@ class Intan(SerialStimulator):
         self.rhx.halt()
 
     def close(self) -> None:
+        if self._session.link is not None:
+            self._host.shared.get("intan", {}).pop(self._port, None)
         super().close()
         self.rhx.close()
 

@@ -16,7 +16,7 @@ from safeopt_devices.protocols import Identity
 class IntanRecorder:
     """RHX takes one client, so this records through the stimulator's driver.
 
-    With no stimulator on its port it has a driver of its own, which silences the channels and is never given a train.
+    With none open on its port it has a driver of its own, which silences the channels and is never given a train.
     """
 
     def __init__(self, config: AcquiredSettings, host: Host) -> None:
