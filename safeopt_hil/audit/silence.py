@@ -50,8 +50,9 @@ class KnownResponse:
         if size >= clear and index != known and (size >= CANDIDATE_ROOM * room or self.followed_clear):
             self.candidate = index, size
         self.followed_clear = size >= clear
+        least_heard = 0.0 if self.constraint.noise.measured else HEARD_FLOORS * floor
         if known is not None and not (
-            chains.lowest(index) == chains.lowest(known) and size >= max(HEARD_FLOORS * floor, fmean(self.sizes) / 2)
+            chains.lowest(index) == chains.lowest(known) and size >= max(least_heard, fmean(self.sizes) / 2)
         ):
             if index == known or (self.misses_above and chains.is_at_or_above(index, known)):
                 self.misses.append(size)

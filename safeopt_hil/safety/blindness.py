@@ -23,7 +23,8 @@ MOST_UNVOUCHED = 8
 CLEAR_FLOORS, CLEAR_SHARE, LARGE_SHARE = 5.5, 0.15, 0.25
 """A response is known once two in a row are this clear, in floors and as a share of the room; or one is this large."""
 HEARD_FLOORS, HEARD_SHARE = 3.5, 0.5
-"""It is heard again in a reading of this many floors, and this share of its size."""
+"""It is heard again in a reading of this many floors, and this share of its size. A measured floor is an upper bound,
+by which that share of a clear response is already far above the noise."""
 FEWEST_MISSES, FALSE_ALARM = 10, 1e-5
 """The misses in a row that are a fault: at least the fewest, and so many that lawful noise has this chance of them."""
 TRUSTED_MISSES = 2
@@ -136,7 +137,8 @@ class KnownResponse:
         if self.setting is None:
             self._vouch()
         elif self._chains.foot(index) == self._chains.foot(self.setting):
-            if size >= max(HEARD_FLOORS * self.constraint.noise.floor, HEARD_SHARE * fmean(self._sizes)):
+            noise = self.constraint.noise
+            if size >= max(0.0 if noise.measured else HEARD_FLOORS * noise.floor, HEARD_SHARE * fmean(self._sizes)):
                 if index == self.setting:
                     self._sizes.extend([*self._misses, size])
                 self._vouch()

@@ -208,3 +208,10 @@ def test_those_trials_are_checked_if_the_signal_has_a_unit_or_no_other_noise(con
 
 def test_a_journal_of_format_1_waits_for_no_floor():
     assert Run(first_day(), backend="optimizer", format=1, rested=False).read(A1, 0.1).counted == [1]
+
+
+@pytest.mark.parametrize(("size", "is_heard"), [(2.5, True), (2.499, False)])
+def test_with_a_measured_floor_a_known_response_is_heard_in_half_of_its_size(size, is_heard):
+    run = Run(first_day(), rested=False).rest(trunk=at_rest(0.0, 0.46875))
+    assert 2.5 / 3.5 < run.snapshot.noises[0].floor < 5 / 5.5
+    assert run.read(A1, 5.0, size).supervisor.quality.known["trunk"].warned != is_heard
