@@ -14,6 +14,7 @@ from safeopt_hil.analysis.report.findings import Ended, Findings
 from safeopt_hil.analysis.report.hard_limits import HardLimit, hard_limits
 from safeopt_hil.analysis.report.limits_passed import limits_passed
 from safeopt_hil.analysis.report.methods import claim, methods
+from safeopt_hil.analysis.report.notice import Notice
 from safeopt_hil.analysis.report.page import numbered, write_page
 from safeopt_hil.analysis.report.sites import Site, leading, most_tried, sites_of
 from safeopt_hil.analysis.style import Figure
@@ -72,9 +73,14 @@ class Report:
         """Each hard limit, and the nearest that the run came to it."""
         return hard_limits(self.found)
 
+    @cached_property
+    def limits(self) -> tuple[Notice, list[Notice]]:
+        """Whether any limit was passed; and the same of the readings, the means and the hard limits apart."""
+        return limits_passed(self.found, self.hard_limits)
+
     @property
     def methods(self) -> str:
-        return methods(self.found, self.checks, self.hard_limits)
+        return methods(self.found, self.checks, self.hard_limits, self.limits[0])
 
     def plot_curves(self, *electrodes: str) -> Figure:
         """The recruitment curves of these electrodes, or of those that the page shows."""
@@ -188,7 +194,7 @@ def overview(report: Report) -> dict[str, object]:
     """What both the report and a comparison say of a run."""
     found = report.found
     status, cautions = opening.status(found), opening.cautions(found, report.checks)
-    limits, kinds = limits_passed(found, report.hard_limits)
+    limits, kinds = report.limits
     return {
         "found": found,
         "question": found.prose(format_objective(found.study)),

@@ -21,8 +21,8 @@ DOTTED, DASHED = (0, (1, 1.4)), (0, (4, 2))
 """For the simulator's truth, and for a limit."""
 SMALL_TYPE = 6.5
 """In points. A label is broken into lines before it is made smaller than this."""
-MANY_DOTS, DOT_GRID = 150, 60
-"""Of more dots than the first, one is drawn in each cell of a grid that has the second along each side."""
+MANY_DOTS, CELLS_ACROSS, CELLS_DOWN = 150, 50, 24
+"""Of more dots than so many, one is drawn in each cell of a grid."""
 
 
 def place(figure: style.Figure, left: float, top: float, width: float, height: float) -> Axes:
@@ -82,8 +82,8 @@ def thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Of a great many dots, those that others would not hide. Each dot costs time and bytes."""
     if len(x) <= MANY_DOTS:
         return x, y
-    across, down = ((each - each.min()) / (np.ptp(each) or 1.0) * DOT_GRID // 1 for each in (x, y))
-    kept = np.unique(across * (DOT_GRID + 1) + down, return_index=True)[1]
+    across, down = ((each - each.min()) / (np.ptp(each) or 1.0) for each in (x, y))
+    kept = np.unique(across * CELLS_ACROSS // 1 * (CELLS_DOWN + 1) + down * CELLS_DOWN // 1, return_index=True)[1]
     return x[kept], y[kept]
 
 

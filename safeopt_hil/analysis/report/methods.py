@@ -7,8 +7,8 @@ from safeopt_hil.analysis.report.answer import estimated, recommendation
 from safeopt_hil.analysis.report.assumptions import Check, slope_words
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.hard_limits import HardLimit
-from safeopt_hil.analysis.report.limits_passed import limits_passed
 from safeopt_hil.analysis.report.log import OWN_RIG
+from safeopt_hil.analysis.report.notice import Notice
 from safeopt_hil.analysis.report.quantities import axis_label, format_value, joined, micro
 from safeopt_hil.domain import records as r
 from safeopt_hil.domain.formatting import count, level
@@ -55,9 +55,9 @@ def claim(study: Study) -> str:
     )
 
 
-def methods(found: Findings, checks: list[Check], hard: list[HardLimit]) -> str:
+def methods(found: Findings, checks: list[Check], hard: list[HardLimit], limits: Notice) -> str:
     parts = [*_design(found), _hard_limits(hard), *_certificate(found), claim(found.study)]
-    return " ".join([*parts, *_outcome(found, checks, hard), *_caveats(found, checks)])
+    return " ".join([*parts, *_outcome(found, limits), *_caveats(found, checks)])
 
 
 def _axis(space: Space, axis: Axis) -> str:
@@ -128,7 +128,7 @@ def _certificate(found: Findings) -> Iterator[str]:
         yield f"{count(guides, 'earlier trial')} guided the search and certified nothing."
 
 
-def _outcome(found: Findings, checks: list[Check], hard: list[HardLimit]) -> Iterator[str]:
+def _outcome(found: Findings, limits: Notice) -> Iterator[str]:
     summary, state, best = found.summary, found.state, found.best
     halts = sum(isinstance(record, r.Halt) for _, record in found.events)
     counts = {"refused proposal": summary["refused"], "halt": halts, "resume": state.resumes}
@@ -137,7 +137,7 @@ def _outcome(found: Findings, checks: list[Check], hard: list[HardLimit]) -> Ite
         f"The run delivered {count(summary['trials'], 'trial')}{invalid}, with "
         f"{joined([count(many, thing) if many else f'no {thing}s' for thing, many in counts.items()])}, and "
         f"{ENDED[state.end.ended] if state.end else 'had not ended when this was written'}. "
-        f"{limits_passed(found, hard)[0].head}."
+        f"{limits.head}."
     )
     if bans := sum(isinstance(record, r.Refusal | r.Ceiling) for record in state.orders):
         yield f"The operator stepped in {count(bans, 'time')} to veto a setting or to change a ceiling."

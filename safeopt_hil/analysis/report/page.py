@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from html import escape
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from safeopt_hil.analysis import style
 from safeopt_hil.analysis.report import quantities
@@ -29,7 +30,7 @@ _TEMPLATES = Environment(
 
 def _cells(row: Iterable[object]) -> Markup:
     """A loop in the template would take three times as long over a run's thousands of trials."""
-    texts = (f"{cell:.6g}" if isinstance(cell, float) else "" if cell is None else escape(cell) for cell in row)
+    texts = [f"{cell:.6g}" if isinstance(cell, float) else "" if cell is None else escape(str(cell)) for cell in row]
     return Markup(f"<td>{'</td><td>'.join(texts)}</td>")
 
 
