@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from safeopt_hil.audit.epochs import ChainTest, Epochs, Evidence
-from safeopt_hil.audit.limits import ROUNDING_S
 from safeopt_hil.audit.monitor import Monitor
 from safeopt_hil.audit.slopes import Chains, axis_costs
 from safeopt_hil.audit.tried import TriedSettings
@@ -124,7 +123,7 @@ class Certificate:
     def _measure(self, intent: Intent, index: int, readings: dict[str, float], trusted: list[float | None]) -> bool:
         """Adds a trial to its epoch's evidence, compares it with the earlier ones, and returns whether it halts."""
         epoch, rate = self.epochs.open, self.epochs.rate
-        if epoch and (self.lapsed_in_trial or not epoch.start_s - ROUNDING_S <= intent.t <= epoch.end_s + ROUNDING_S):
+        if epoch and (self.lapsed_in_trial or not epoch.start_s <= intent.t <= epoch.end_s):
             epoch = None
         share = self.epochs.take_share(epoch, index) if epoch else 0.0
         halts = drifts_faster = False
