@@ -15,6 +15,11 @@ waveform: {asymmetry: 2}        # the second phase is half as strong and twice a
 seeds:
   - {amplitude: 100 uA}
 
+signals:
+  tibialis: {unit: mV}
+  trunk: {unit: mV}
+  artifact: {unit: mV}
+
 limits:
   amplitude: 600 uA
   charge_per_phase: 120 nC
@@ -22,18 +27,18 @@ limits:
   rest_after_silence: 0.5 s     # after a trial in which nothing responded
   duration: 15 min              # the run ends sooner once nothing is left to gain
 
-objective: {maximize: tibialis, scale: 1.0}
+objective: {maximize: tibialis}
 
 constraints:
   trunk:
-    at_most: 0.3
-    noise: {floor: 0.01, relative: 0.25}
-    slopes: {amplitude: 0.5 per 10%}
+    at_most: 0.3 mV
+    noise: {relative: 0.25}
+    rises_over: 6%
     worsens_with: [amplitude]
-    alive: {signal: artifact, at_least: 0.1}          # this muscle's stimulus artifact shows that its lead is on
+    alive: {signal: artifact, at_least: 0.1 mV}       # this muscle's stimulus artifact shows that its lead is on
 
 # The Model 4100 reports no current, so the sensor must show in every trial that it flowed.
-contact: {signal: artifact, at_least: 0.1}
+contact: {signal: artifact, at_least: 0.1 mV}
 
 stimulator:                     # add its port, or use --port: a serial port, or socket://ADDRESS:23
   driver: ams4100

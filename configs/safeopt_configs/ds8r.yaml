@@ -13,6 +13,11 @@ space:
 seeds:
   - {electrode: all, amplitude: 20 mA}
 
+signals:
+  soleus: {unit: mV}
+  trunk: {unit: mV}
+  artifact: {unit: mV}
+
 limits:
   amplitude: 80 mA              # set the same limit on its front panel
   charge_per_phase: 40 uC
@@ -20,19 +25,19 @@ limits:
   rest_after_silence: 0.5 s     # after a trial in which nothing responded
   duration: 25 min              # the run ends sooner once nothing is left to gain
 
-objective: {maximize: soleus, scale: 1.0}
+objective: {maximize: soleus}
 
 constraints:
   trunk:
-    at_most: 0.3
-    noise: {floor: 0.01, relative: 0.25}
-    slopes: {amplitude: 0.5 per 10%}
+    at_most: 0.3 mV
+    noise: {relative: 0.25}
+    rises_over: 6%
     worsens_with: [amplitude]
-    alive: {signal: artifact, at_least: 0.1}          # this muscle's stimulus artifact shows that its lead is on
+    alive: {signal: artifact, at_least: 0.1 mV}       # this muscle's stimulus artifact shows that its lead is on
 
 # The DS8R reports no current, so the sensor must show in every trial that it flowed.
-contact: {signal: artifact, at_least: 0.1}
+contact: {signal: artifact, at_least: 0.1 mV}
 
-stimulator: {driver: ds8r}
+stimulator: {driver: ds8r}      # add its port, or use --port: its serial number, or auto for the only one
 router: {driver: d188, channels: {T11-T12: 1, T12-L1: 2, L1-L2: 3}}
 sensor: {driver: line}          # add its port, or use --sensor-port

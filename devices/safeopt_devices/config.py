@@ -32,9 +32,14 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
+PORTS_ARE_LISTED = "`safeopt-hil ports` lists them"
+
+
 class StimulatorConfig(Section):
     """`channels` maps each electrode to a channel; `channel` gives one channel to them all."""
 
+    port_advice: ClassVar[str] = PORTS_ARE_LISTED
+    """How to find its port, for the message when there is none."""
     driver: str
     port: str | None = None
     channels: dict[str, int] | None = None

@@ -36,10 +36,10 @@ _CAUSES = {
 _OTHER_CAUSE = "Digitimer's software has failed. End DGHost.exe, and switch the unit off and on again."
 
 
-def _address(typed: str | None) -> str:
-    address = (typed or AUTO).strip().lower()
-    if address not in (AUTO, "virtual") and not address.isdecimal():
-        raise ValueError("Digitimer's library finds a unit by itself. Leave out the port, or give the serial number")
+def _address(typed: str | None) -> str | None:
+    address = typed and typed.strip().lower()
+    if address and address not in (AUTO, "virtual") and not address.isdecimal():
+        raise ValueError("Digitimer's library finds a unit by itself. Give its serial number as the port, or auto")
     return address
 
 

@@ -67,8 +67,9 @@ def _connect(stack: ExitStack, study: Study, ports: Ports, abort: Event) -> Conn
             raise InputError("The virtual bench has its own router. Leave out --router-port.")
         return stack.enter_context(backends.virtual_bench(study, backends.simulated_subject(study, 0, None), abort))
     host, wired = Host(abort=abort), backends.with_ports(study, ports)
-    if wired.stimulator is None or not wired.stimulator.port:
-        raise InputError("The stimulator has no port. Give one with --port: `safeopt-hil ports` lists them.")
+    assert wired.stimulator is not None
+    if not wired.stimulator.port:
+        raise InputError(f"The stimulator has no port. Give one with --port: {wired.stimulator.port_advice}.")
     sensors = [sensor.build(host) for sensor in wired.sensors]  # never opened, but a router may be on one's board
     router = wired.router.build(host) if wired.router else None
     return backends.Connection(Rig(wired.stimulator.build(host), sensors, router), host)

@@ -9,7 +9,7 @@ from threading import Event
 from typing import TypeVar
 
 from safeopt_devices.clock import VirtualClock
-from safeopt_devices.config import Section, SensorConfig, shared_device
+from safeopt_devices.config import PORTS_ARE_LISTED, Section, SensorConfig, shared_device
 from safeopt_devices.errors import TrainError
 from safeopt_devices.host import Host, Operator
 from safeopt_devices.protocols import Router, Sensor, Stimulator
@@ -159,7 +159,8 @@ def _on(config: Config, port: str | None) -> Config:
 def _require_port(config: Section, device: str, option: str) -> None:
     port = getattr(config, "port", "not needed")
     if not port or port == VIRTUAL:
+        advice = getattr(config, "port_advice", PORTS_ARE_LISTED)
         raise InputError(
-            f"The {device} has no port. Give one with {option}, or as its `port` in the study: `safeopt-hil ports` "
-            "lists them. To try the study with no hardware, use --port virtual."
+            f"The {device} has no port. Give one with {option}, or as its `port` in the study: {advice}. "
+            "To try the study with no hardware, use --port virtual."
         )

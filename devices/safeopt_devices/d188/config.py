@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from safeopt_devices.config import RouterConfig, StimulatorConfig
 from safeopt_devices.d188.codec import CHANNELS
 from safeopt_devices.d188.driver import D188, fold
-from safeopt_devices.digitimer import AUTO, Address
+from safeopt_devices.digitimer import Address
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Router
 from safeopt_devices.units import parse_whole
@@ -30,7 +30,7 @@ class D188Config(RouterConfig):
     """
 
     driver: str = "d188"
-    port: Address = AUTO
+    port: Address = None
     channels: dict[str, Annotated[int, BeforeValidator(_channel)]] = Field(min_length=1)
     spare: Annotated[int | Literal["none"], BeforeValidator(_spare)] | None = None
 

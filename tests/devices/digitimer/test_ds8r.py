@@ -9,12 +9,15 @@ from itertools import pairwise
 
 import pytest
 
+import safeopt_configs
 from safeopt_devices import DeviceError, Interrupted, LinkError, ProtocolError, Train, TrainError
 from safeopt_devices.clock import SystemClock
 from safeopt_devices.conformance import Rig, StimulatorConformance
 from safeopt_devices.ds8r.config import Ds8rConfig
 from safeopt_devices.ds8r.driver import Ds8r
 from safeopt_devices.host import Host
+from safeopt_hil import run_study
+from safeopt_hil.domain.errors import InputError
 from safeopt_simulators.firmware.digitimer import record_of
 from safeopt_simulators.firmware.ds8r import Ds8rEmulator, State
 
@@ -191,8 +194,13 @@ def test_a_unit_that_is_plugged_in_during_the_run_changes_nothing():
 
 
 def test_the_com_port_that_windows_shows_is_not_its_port():
-    with pytest.raises(ValueError, match="Leave out the port"):
+    with pytest.raises(ValueError, match="serial number as the port, or auto"):
         Ds8rConfig(port="COM4")
+
+
+def test_the_shipped_study_reaches_no_unit_until_one_is_named(tmp_path):
+    with pytest.raises(InputError, match="serial number, or auto"):
+        run_study(safeopt_configs.path("ds8r"), device="serial", out=tmp_path / "run")
 
 
 def test_a_demand_above_the_front_panels_limit_is_never_enabled():
