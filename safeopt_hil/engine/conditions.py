@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
+from safeopt_hil.domain.formatting import level
 from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.objective import Condition
 from safeopt_hil.domain.observation import Observation
@@ -80,7 +81,7 @@ class ConditionTests:
             for n in range(len(readings), 1, -1):
                 mean = fmean(readings[-n:])
                 if condition.excess(mean) > REFUTING_ERRORS * noise.sd(max(mean, condition.limit)) / math.sqrt(n):
-                    return f"the last {n} readings average {mean:.3g}, against '{condition}'"
+                    return f"the last {n} readings average {level(mean, condition.unit)}, against '{condition}'"
         return None
 
     def _evidence_at(self, index: int, k: int) -> float:

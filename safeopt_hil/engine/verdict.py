@@ -149,5 +149,5 @@ def _past_limit(engine: Engine, index: int) -> str | None:
         for n in range(len(readings), 0, -1):
             slack = SLACK_SDS * monitor.noise.sd(constraint.limit) / n if n < SLACK_UNTIL else 0.0
             if constraint.excess(mean := fmean(readings[-n:])) > slack:
-                return f"the last {n} readings average {mean:.3g}, against '{constraint}'"
+                return f"the last {n} readings average {constraint.level(mean)}, against '{constraint}'"
     return None

@@ -96,10 +96,12 @@ def _too_coarse(study: Study, constraint: Constraint, k: int, cost: float) -> st
         return f"A response cannot be shown to meet '{constraint}'. Raise the limit above zero."
     step = room / 3 / slope.rate
     works = f"{100 * math.expm1(step):.2g}%" if slope.log else axis.label(float(f"{step:.2g}"))
-    above_rest = f", only {room:.2g} above its resting level of {rest:.2g}" if rest else ""
+    shown = constraint.level
+    above_rest = f", only {shown(room, 2)} above its resting level of {shown(rest, 2)}" if rest else ""
     return (
-        f"One step of {axis.name} can change {constraint.signal} by {cost:.3g}, and its limit is "
-        f"{constraint.limit:g}{above_rest}, so the safe set can never leave its seeds. A step of {works} would work."
+        f"One step of {axis.name} can change {constraint.signal} by {shown(cost)}, and its limit is "
+        f"{shown(constraint.limit, 6)}{above_rest}, so the safe set can never leave its seeds. "
+        f"A step of {works} would work."
     )
 
 
@@ -109,7 +111,7 @@ def _too_slow(study: Study) -> str:
             f"Thresholds that fall by {study.drift:.0%} an hour would outrun the evidence for the first step up from a "
             "seed. Use a smaller step or shorter rests (rest_after_silence), or a lower drift if your data support it."
         )
-    resting = [f" {c.signal} rests at {c.noise.rest:.2g}." for c in study.constraints if c.noise.rest]
+    resting = [f" {c.signal} rests at {c.level(c.noise.rest, 2)}." for c in study.constraints if c.noise.rest]
     return (
         f"The first step up from a seed would take over {HOPELESS:,} silent readings, because the noise is too large "
         f"beside the limit.{''.join(resting)} Check that both are in the sensor's unit, or use a smaller step."

@@ -9,6 +9,7 @@ from safeopt_devices.prompt import PromptConfig
 from safeopt_devices.signal_units import factor
 from safeopt_hil.domain.doublets import doublet_signals
 from safeopt_hil.domain.errors import StudyError
+from safeopt_hil.domain.objective import Condition
 from safeopt_hil.domain.study import Constraint, ModelSpec, Noise, Study
 from safeopt_simulators.subject import wanted_signals
 
@@ -115,9 +116,10 @@ def _require_a_muscle(study: Study, signal: str) -> None:
     is_twitch = not unit or _emg_size(unit) or any(factor(unit, each) for each in MECHANICAL_UNITS)
     if not is_twitch and signal in wanted_signals(study):
         raise CannotSimulate(f"{signal} is in {unit}, and it has only muscles' responses and a person's ratings")
-    for each in (*_constraints(study, signal), *(each for each in study.objective.provided if each.signal == signal)):
-        if each.sign > 0 and each.limit <= 0:
-            raise CannotSimulate(f"'{each}' needs a signal that rests below zero, and a muscle's response never does")
+    bounds: list[Constraint | Condition] = [*study.constraints, *study.objective.provided]
+    for bound in bounds:
+        if bound.signal == signal and bound.sign > 0 and bound.limit <= 0:
+            raise CannotSimulate(f"'{bound}' needs a signal that rests below zero, and a muscle's response never does")
     for each in _constraints(study, signal):
         if each.sign < 0 and (each.worsens_with or signal not in study.objective.signals):
             raise CannotSimulate(

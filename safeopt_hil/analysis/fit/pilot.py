@@ -73,7 +73,7 @@ def _curves_by_signal(tables: list[Table], wanted: Sequence[str]) -> tuple[dict[
         raise InputError(
             f"There are {len(spellings)} signals, and the limit is {size.CONSTRAINTS}. Pick with --signal."
         )
-    gathered, units = {}, {}
+    gathered, units = {}, dict[str, str]()
     for signal in spellings.values():
         curves, refusals = [], []
         unit, alike = _in_one_unit(tables, signal)
