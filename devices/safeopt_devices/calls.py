@@ -1,25 +1,22 @@
 """Calls into a maker's library: each has a deadline, and only stops follow a fault. What `Link` is to a port."""
 
 from collections.abc import Callable
-from typing import NoReturn, TypeVar
+from typing import TypeVar
 
 from safeopt_devices.clock import VirtualClock
-from safeopt_devices.errors import DeviceError, LinkError, ProtocolError
+from safeopt_devices.connection import Connection
+from safeopt_devices.errors import DeviceError, LinkError
 from safeopt_devices.host import Host
 from safeopt_devices.worker import Worker
 
 Value = TypeVar("Value")
 
 
-class Calls:
-    """A call can block for ever, so it runs on a thread that can be abandoned. On a virtual clock it runs inline.
-
-    `name` is how messages speak of the device, such as "the DS8R".
-    """
+class Calls(Connection):
+    """A call can block for ever, so it runs on a thread that can be abandoned. On a virtual clock it runs inline."""
 
     def __init__(self, host: Host, name: str) -> None:
-        self.name = name
-        self.fault: DeviceError | None = None
+        super().__init__(name)
         self._host = host
         self._worker = self._new_worker()
         self._abandoned: list[Worker] = []
@@ -73,15 +70,6 @@ class Calls:
         """Wait for the abandoned calls, and say whether they have all returned."""
         self._abandoned = [worker for worker in self._abandoned if not worker.settle(timeout_s)]
         return not self._abandoned
-
-    def fail(self, error: DeviceError) -> NoReturn:
-        """Raise the error, and refuse every later `call`."""
-        self.fault = self.fault or error
-        raise error
-
-    def reject(self, message: str) -> NoReturn:
-        """Fail because the device answered, but not as it must."""
-        self.fail(ProtocolError(message))
 
     def close(self) -> None:
         """Let the threads go."""

@@ -5,6 +5,7 @@ from typing import NoReturn, TypeVar
 
 from safeopt_devices.advice import advice_on, is_legible
 from safeopt_devices.clock import Clock
+from safeopt_devices.connection import Connection
 from safeopt_devices.errors import DeviceError, LinkError, ProtocolError
 from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.port import Parity, Port, PortSettings
@@ -18,15 +19,11 @@ ANSWERED_BEFORE = "It answered before, so it has hung, restarted or lost its pow
 Reply = TypeVar("Reply")
 
 
-class Link:
-    """`name` is how messages speak of the device, such as "the StimJim on COM3".
-
-    A driver sets `why_silent` to what it knows can silence its device, once that has answered as it should.
-    """
+class Link(Connection):
+    """A driver sets `why_silent` to what it knows can silence its device, once that has answered as it should."""
 
     def __init__(self, port: Port, clock: Clock, name: str) -> None:
-        self.name = name
-        self.fault: DeviceError | None = None
+        super().__init__(name)
         self.why_silent = "Check that it is on, and that the port and the driver in the study are its own."
         self._port = port
         self._clock = clock
@@ -131,15 +128,6 @@ class Link:
         self._buffer.clear()
         self._fill(0.0)
         self._buffer.clear()
-
-    def fail(self, error: DeviceError) -> NoReturn:
-        """Raise the error, and refuse every later `send`."""
-        self.fault = self.fault or error
-        raise error
-
-    def reject(self, message: str) -> NoReturn:
-        """Fail because the device answered, but not as it must."""
-        self.fail(ProtocolError(message))
 
     def close(self) -> None:
         self._port.close()

@@ -2,22 +2,14 @@
 
 from abc import ABC, abstractmethod
 from threading import Event
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
+from safeopt_devices.connection import Connection
 from safeopt_devices.errors import DeviceError, Interrupted
 from safeopt_devices.host import Host
 from safeopt_devices.link import Link, connect
 from safeopt_devices.port import Parity
 from safeopt_devices.protocols import Train
-
-
-class Connection(Protocol):
-    """A `Link` to a port, or `Calls` into a library."""
-
-    fault: DeviceError | None
-
-    def close(self) -> None: ...
-
 
 Line = TypeVar("Line", bound=Connection)
 
