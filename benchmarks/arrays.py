@@ -31,17 +31,11 @@ def pairs_study(side: dict[str, Any] | None = None, **changes: object) -> Study:
 
 
 STEADY = {"side": {"noise": {"floor": 0.01, "relative": 0.25, "shape": "lognormal", "correlation": 0}}, "drift": 0}
-APART = {
-    "side": {"at_most": 0.6},
-    "objective": {"maximize": "target", "scale": 1, "provided": {"side": {"at_most": 0.3}}},
-}
 ROWS: dict[str, tuple[Method, dict[str, Any]]] = {
     "defaults": (Optimizer, {}),
     "ramp by hand": (careful_ramp, {}),
     "automatic ramp, short rests": (automatic_ramp, {}),
     "steady subject declared": (Optimizer, STEADY),
-    "harm at 0.6, provided 0.3": (Optimizer, APART),
-    "harm at 0.6, by hand": (careful_ramp, APART),
 }
 
 

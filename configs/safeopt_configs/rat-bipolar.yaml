@@ -20,6 +20,11 @@ space:
 seeds:
   - {electrode: all, amplitude: 70 uA}
 
+signals:                        # as the board gives them
+  tibialis: {unit: mV}
+  trunk: {unit: mV}
+  trunk_artifact: {unit: mV}
+
 limits:
   amplitude: 400 uA
   charge_per_phase: 80 nC
@@ -30,15 +35,15 @@ limits:
   shannon_k: 1.5
   total_charge: 500 uC
 
-objective: {maximize: tibialis, scale: 1.0}
+objective: {maximize: tibialis}
 
 constraints:
-  trunk:                        # spillover, as a share of its largest response
-    at_most: 0.3
-    noise: {floor: 0.01, relative: 0.25}
-    slopes: {amplitude: 0.5 per 10%}
+  trunk:                        # spillover
+    at_most: 0.3 mV
+    noise: {relative: 0.25}
+    rises_over: 6%
     worsens_with: [amplitude]
-    alive: {signal: trunk_artifact, at_least: 0.1}    # its stimulus artifact shows that its lead is on
+    alive: {signal: trunk_artifact, at_least: 0.1 mV} # its stimulus artifact shows that its lead is on
 
 # Give each device its port here, or on the command line.
 stimulator: {driver: stimjim, channel: 0}
