@@ -140,6 +140,7 @@ def test_a_climb_foretells_the_pairs_that_share_its_contacts():
 
 def test_readings_certify_their_own_configuration_alone():
     optimizer, subject = Optimizer(replace(PAIRS, limits=None)), SpinalCord(PAIRS, 1)
+    optimizer.rest([subject.at_rest() for _ in range(30)])
     for _ in range(12):
         optimizer.tell(setting := optimizer.ask(), subject.sample(setting))
     grown = optimizer.view.certified.reshape(240, -1).sum(axis=1) > 1
