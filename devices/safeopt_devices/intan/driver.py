@@ -86,7 +86,7 @@ class Intan(SerialStimulator):
         self.run: Run | None = None
         self._declared, self._channels = (rate_hz, step_ua), list(channels)
         self._capabilities = codec.capabilities(rate_hz, step_ua)
-        self._may_resume = False
+        self._may_resume = False  # whether the hardware may hold what is left of a train
 
     def check(self, train: Train) -> None:
         self._capabilities.require(train, NAME)
@@ -97,14 +97,14 @@ class Intan(SerialStimulator):
             )
 
     def open(self) -> Identity:
-        identity = self.open_to_record()
+        identity, self._may_resume = self.open_to_record(), True
         if (self.rhx.rate_hz, self.rhx.step_ua) != self._declared:
             self.rhx.link.reject(
                 f"RHX was started with {self.rhx.rate_hz} Hz and steps of {float(self.rhx.step_ua):g} uA. Restart it "
                 "with the study's `sample_rate` and `current_step`, or change those."
             )
         self.rhx.require_channels(self._channels)
-        self.rhx.run_out()
+        self._silence_all_but(())
         return identity
 
     def open_to_record(self) -> Identity:

@@ -46,7 +46,8 @@ class Stream(NamedTuple):
         """In µV from an amplifier, in V from an analogue input, and 0 or 1 from a digital one."""
         if self.group == _DIGITAL:
             return np.where(words & (1 << (self.number - 1)), 1.0, 0.0)
-        return (words.astype(float) - MIDDLE) * (MICROVOLTS if self.is_amplifier else 1 / ANALOG_STEPS_PER_VOLT)
+        steps: Floats = words.astype(float) - MIDDLE
+        return steps * MICROVOLTS if self.is_amplifier else steps / ANALOG_STEPS_PER_VOLT
 
 
 def stim_stream(channel: int) -> Stream:

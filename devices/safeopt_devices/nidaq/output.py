@@ -137,6 +137,8 @@ class AnalogOutput:
         return False
 
     def close(self) -> None:
+        if self._playing is not None:  # ending its task alone could leave the output inside a pulse
+            self.stop()
         self._session.close()
 
     def _what_it_lacks(self) -> str | None:

@@ -83,6 +83,14 @@ def test_whichever_call_fails_once_the_output_ends_at_zero(rig, call):
     assert rig.emulator.volts == [0, 0, 0, 0]
 
 
+def test_closing_in_mid_train_with_no_stop_leaves_zero_too(rig):
+    rig.on_first_pulse(rig.host.abort.set)
+    with pytest.raises(Interrupted):
+        rig.deliver(replace(WIDE, period_us=8010, pulses=200))
+    rig.driver.close()
+    rig.assert_off()
+
+
 def test_a_lost_abort_is_sent_again(rig):
     rig.on_first_pulse(rig.host.abort.set)
     with pytest.raises(Interrupted):
