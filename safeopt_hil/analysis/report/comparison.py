@@ -109,8 +109,8 @@ class Comparison:
         return figure
 
     def figures(self) -> dict[str, style.Figure]:
-        drawn = [self._draw_thresholds(each) for each in self._thresholds[:MOST_SIGNALS]]
-        figures = numbered("thresholds", drawn) | {"curves": self.plot_curves(), "ceilings": self.plot_ceilings()}
+        drawn = [self._draw_thresholds(each) for each in self._thresholds if any(row.found for row in each.rows)]
+        figures = numbered("thresholds", drawn[:MOST_SIGNALS]) | {"curves": self.plot_curves(), "ceilings": self.plot_ceilings()}
         if any(step.best for found in self._findings for step in found.steps):
             figures["best"] = self.plot_best()
         return {f"comparison-{name}": figure for name, figure in (figures | {"growth": self.plot_growth()}).items()}
