@@ -27,7 +27,7 @@ def explanation(state: Engine, summary: Mapping[str, Any]) -> str:
         advice = "Mend that, and resume."
     elif summary["verdict"] == "in_doubt":
         advice = "Use no setting of this run until new readings have certified it."
-    elif summary["trials"] == summary["invalid"]:
+    elif summary["trials"] == summary["invalid"] > 0:
         advice = "Check the sensors with `safeopt-hil monitor`, and run again."
     elif summary["best"] is not None and not summary["best_is_certified"]:
         advice = "It is no longer certified: climb to it again from its seed."

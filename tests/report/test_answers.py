@@ -18,7 +18,7 @@ def answered(lab, out, objective):
 
 def test_provided(lab, out):
     summary, where, text = answered(lab, out, {"maximize": "leg", "provided": {"trunk": {"at_most": "120 uV"}}})
-    figure = re.match(rf"The largest leg found, with trunk at most 0.12 mV, is about (\S+) mV, at {where}\.", text)[1]
+    figure = re.match(rf".* large leg, with trunk at most 0.12 mV, is {where}, which gives about (\S+) mV\.", text)[1]
     assert float(figure) == pytest.approx(summary["best_objective"]["mean"], abs=0.001)
     assert "Provided: trunk at most 0.12 mV About 0." in Page(out / "report.html").text
     report = Report(out)

@@ -78,7 +78,11 @@ def test_p3_a_minimised_signal_is_shown_as_itself(lab, out):
     )
     report, top = Report(out), opening(out)
     assert top.question == "minimise tremor"
-    assert 1.3 < float(re.match(r"The smallest tremor found is about (\S+) mV", top.verdict.text)[1]) < 2
+    assert (
+        1.3
+        < float(re.match(r"The best setting found for a small tremor is .* about (\S+) mV", top.verdict.text)[1])
+        < 2
+    )
     for figure in (report.plot_best(), report.plot_result()):
         assert "tremor (mV, less is better)" in {" ".join(text.split()) for text in texts(figure)}
     assert report.plot_best().axes[0].lines[0].get_ydata()[-1] == report.found.best.mean > report.found.best.lower > 0

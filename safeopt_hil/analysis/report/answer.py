@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from safeopt_hil.analysis import verdict_text
 from safeopt_hil.analysis.report.findings import DOSE, Findings
 from safeopt_hil.analysis.report.quantities import format_elapsed, joined, micro
@@ -34,13 +36,13 @@ def answer(found: Findings) -> str:
         means = joined([f"{name} {found.amount(name, each.mean())}" for name, each in there.items() if len(each)])
         read = f" The readings there average: {means}." if means else ""
         return f"The most selective setting found for {objective.selective}{keeping} is {where}.{read}"
-    extreme = "largest" if found.sign > 0 else "smallest"
-    return f"The {extreme} {found.title(found.score)} found{keeping} is about {amount}, at {where}."
+    aim = f"a {'large' if found.sign > 0 else 'small'} {found.title(found.score)}"
+    return f"The best setting found for {aim}{keeping} is {where}, which gives about {amount}."
 
 
 def _there(found: Findings, name: str, best: Estimate) -> Floats:
     """A signal's readings at the recommendation."""
-    return found.readings[name].values[found.readings[name].settings == best.setting]
+    return np.compress(found.readings[name].settings == best.setting, found.readings[name].values)
 
 
 def _lowest_thresholds(found: Findings) -> Iterator[str]:

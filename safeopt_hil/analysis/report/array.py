@@ -41,7 +41,7 @@ def draw_array(found: Findings, sites: list[Site]) -> style.Figure:
             percents = dict(array.configurations[site.name])
             roles = [ROLES[int(np.sign(percents.get(contact, 0)))] for contact in array.contacts]
             colours = [colour for _, _, colour in roles]
-            axes.scatter(*places.T, (36 * pitch) ** 2, colours, edgecolors=style.GREY, linewidths=0.5)
+            axes.scatter(places[:, 0], places[:, 1], (36 * pitch) ** 2, colours, edgecolors=style.GREY, linewidths=0.5)
             for contact, (x, y), (_, sign, _) in zip(array.contacts, places.tolist(), roles, strict=True):
                 if sign:
                     axes.text(x, y, sign, color="white", fontsize=24 * pitch, weight="bold", ha="center", va="center")

@@ -66,7 +66,7 @@ class Comparison:
     def plot_ceilings(self) -> style.Figure:
         """The highest amplitude that each run certified at each electrode that it tried."""
         series = {
-            name: {site.name: Dot(*[site.reached] * 3) for site in report.sites if site.tried and site.reached}
+            name: {site.name: Dot(top, top, top) for site in report.sites if site.tried and (top := site.reached)}
             for name, report in self._runs.items()
         }
         return draw_dots(self._electrodes(MOST_ELECTRODES), series, "Highest certified", self._amplitude_unit)
@@ -110,7 +110,10 @@ class Comparison:
 
     def figures(self) -> dict[str, style.Figure]:
         drawn = [self._draw_thresholds(each) for each in self._thresholds if any(row.found for row in each.rows)]
-        figures = numbered("thresholds", drawn[:MOST_SIGNALS]) | {"curves": self.plot_curves(), "ceilings": self.plot_ceilings()}
+        figures = numbered("thresholds", drawn[:MOST_SIGNALS]) | {
+            "curves": self.plot_curves(),
+            "ceilings": self.plot_ceilings(),
+        }
         if any(step.best for found in self._findings for step in found.steps):
             figures["best"] = self.plot_best()
         return {f"comparison-{name}": figure for name, figure in (figures | {"growth": self.plot_growth()}).items()}
@@ -138,7 +141,7 @@ class Comparison:
     def _draw_thresholds(self, compared: ComparedSignal) -> style.Figure:
         rows = sorted(compared.rows, key=lambda row: -row.found)[:MOST_ELECTRODES]
         series = {
-            name: {row.place: each and Dot.of(each) for row in rows if (each := row.thresholds[k])}
+            name: {row.place: Dot.of(each) for row in rows if (each := row.thresholds[k])}
             for k, name in enumerate(self._runs)
         }
         names = [row.place for row in compared.rows if row in rows]

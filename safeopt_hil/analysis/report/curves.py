@@ -115,8 +115,8 @@ class _Panels:
         found = self._found
         valid = [row for row in found.state.rows if row.status == "valid"]
         values = found.readings_of(name, valid).values.tolist()
-        levels = (*found.study.constraints, *found.study.objective.provided)
-        values += [1.3 * each.limit for each in levels if each.signal == name]
+        for levels in (found.study.constraints, found.study.objective.provided):
+            values += [1.3 * each.limit for each in levels if each.signal == name]
         values += [1.3 * each.level for each in found.thresholds if each.signal == name][:1]
         values += [found.goal_at(found.best.setting)] if found.best and name == found.goal else []
         return frames.padded(values, 0.12)
@@ -187,7 +187,7 @@ class _Panels:
         threshold = self._thresholds.get((site.name, name, *others))
         if self._axis.name != "amplitude" or threshold is None or (curve := self._found.curve(threshold)) is None:
             return []
-        ua = np.linspace(*threshold.readings.amplitudes[[0, -1]], MOST_POINTS // 2)
+        ua = np.linspace(threshold.readings.amplitudes[0], threshold.readings.amplitudes[-1], MOST_POINTS // 2)
         bar = np.array([threshold.lower, threshold.amplitude, threshold.upper]) / self._divisor
         look: dict[str, Any] = {"marker": "D", "markevery": [1], "ms": 4, "mfc": "white", "lw": 2.2, "zorder": 3}
         return [

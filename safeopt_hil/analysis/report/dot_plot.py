@@ -62,7 +62,7 @@ def draw_dots(
                 if (dot := dots.get(name)) is None:
                     axes.text(0.02 * ends[1], y + shift, "not tried", fontsize=6, va="center", color=look["color"])
                     continue
-                hollow = {"marker": ARROWS[dot.arrow], "mfc": "none", "mew": 0.7} if dot.arrow else {}
+                hollow: dict[str, Any] = {"marker": ARROWS[dot.arrow], "mfc": "none", "mew": 0.7} if dot.arrow else {}
                 x = [each / unit[0] for each in (dot.lower, dot.at, dot.upper)]
                 axes.add_artist(Line2D(x, [y + shift] * 3, markevery=[1], lw=1, **look | hollow))
         for y, name in enumerate(names):

@@ -21,7 +21,7 @@ DOTTED, DASHED = (0, (1, 1.4)), (0, (4, 2))
 """For the simulator's truth, and for a limit."""
 SMALL_TYPE = 6.5
 """In points. A label is broken into lines before it is made smaller than this."""
-MANY_DOTS, CELLS_ACROSS, CELLS_DOWN = 150, 50, 24
+MANY_DOTS, CELLS_ACROSS, CELLS_DOWN = 300, 50, 24
 """Of more dots than so many, one is drawn in each cell of a grid."""
 
 
