@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from docs.generate import regenerated
 from safeopt_hil import Optimizer, load_study
 from safeopt_simulators.spinal import SpinalCord
 
@@ -23,6 +24,10 @@ SET_UP = "python3 -m venv"
 
 def blocks(page):
     return re.findall(r"^```(python|sh|yaml)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
 
 
 def named(pages):
@@ -75,7 +80,7 @@ def test_a_page_runs(page, tmp_path):
 
 @pytest.mark.parametrize("page", named(PAGES))
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    for target, anchor in links(page):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
@@ -83,8 +88,14 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_every_page_is_linked_from_the_readme():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [
-        page for page in PAGES if page.name != "README.md" and f"({page.relative_to(ROOT).as_posix()}" not in readme
-    ] == []
+@pytest.mark.parametrize("page", named(PAGES))
+def test_generated_parts_are_fresh(page):
+    text = page.read_text(encoding="utf-8")
+    assert text == regenerated(text), "Run `python -m docs.generate`."
+
+
+def test_every_page_is_linked_from_the_readme_or_from_its_folders():
+    """The pages of a folder with a README of its own, such as the devices', are listed there."""
+    indexes = [page for page in PAGES if page.name == "README.md"]
+    linked = {(index.parent / target).resolve() for index in indexes for target, _ in links(index)}
+    assert set(PAGES) - linked == {ROOT / "README.md"}

@@ -1,0 +1,28 @@
+"""Rewrite the generated parts of the manual: `python -m docs.generate`.
+
+A page marks a part with `<!-- generated: MODULE.FUNCTION -->` and `<!-- end -->`, each on a line of its own. That
+function, in docs/generators/, takes no arguments and returns the Markdown that belongs between them.
+"""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+PART = re.compile(r"^(<!-- generated: (\w+)\.(\w+) -->)$.*?^(<!-- end -->)$", re.MULTILINE | re.DOTALL)
+
+
+def regenerated(text: str) -> str:
+    def rewrite(part: re.Match[str]) -> str:
+        opening, module, function, closing = part.groups()
+        markdown = getattr(import_module(f"docs.generators.{module}"), function)()
+        return f"{opening}\n\n{markdown.strip()}\n\n{closing}"
+
+    return PART.sub(rewrite, text)
+
+
+if __name__ == "__main__":
+    for page in sorted(Path(__file__).parent.rglob("*.md")):
+        text = page.read_text(encoding="utf-8")
+        if (fresh := regenerated(text)) != text:
+            page.write_text(fresh, encoding="utf-8", newline="\n")
+            print(f"Rewrote {page}")
