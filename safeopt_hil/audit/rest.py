@@ -2,13 +2,18 @@
 
 import math
 from dataclasses import replace
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 
 from safeopt_hil.audit.signal_quality import meets_subject
 from safeopt_hil.domain.study import Constraint, RestLevel, Slope, Study
 
 FEWEST_AT_REST = 15
 RISK_AT_REST = 0.1
+
+
+def _least_sd(values: list[float]) -> float:
+    deviation = median([abs(value - median(values)) for value in values])
+    return min(stdev(values), 2.5 * deviation) if deviation else stdev(values)
 
 
 class Resting:
@@ -44,7 +49,7 @@ class Resting:
         """Returns the signal that is at fault, if one is."""
         study, self.measurements = self.declared, self.measurements + 1
         found = {
-            signal: RestLevel(fmean(values), stdev(values), len(values))
+            signal: RestLevel(fmean(values), stdev(values), len(values), _least_sd(values))
             for signal, values in readings.items()
             if signal in self.levels and signal not in study.rated and len(values) >= FEWEST_AT_REST
         }
@@ -64,8 +69,8 @@ class Resting:
     def _is_plausible(self, constraint: Constraint, level: RestLevel | None) -> bool:
         if level is None:
             return False
-        (mean, sd, _), noise, size = level, constraint.noise, abs(constraint.limit)
-        expected = self.levels[constraint.signal].sd if noise.measured else noise.floor
+        (mean, sd, *_), noise, size = level, constraint.noise, abs(constraint.limit)
+        expected = self.levels[constraint.signal].least_sd if noise.measured else noise.floor
         too_small = sd < expected / 5 and abs(mean) < size / 10
         too_small |= noise.measured and abs(mean) + 3 * sd < size / 1000
         if constraint.sign > 0 and (mean > constraint.limit or too_small):
@@ -73,7 +78,7 @@ class Resting:
         return sd > 0 if noise.measured else sd <= 2 * max(noise.sd(mean), size / 1000)
 
     def _as_measured(self, constraint: Constraint, level: RestLevel, at_seeds: bool) -> Constraint:
-        (mean, sd, n), noise, limit = level, constraint.noise, constraint.limit
+        (mean, sd, n, _), noise, limit = level, constraint.noise, constraint.limit
         floor, z, baseline = noise.floor, 3.0, 0.0
         if noise.measured:
             from scipy.special import chdtri, ndtri  # slow to import

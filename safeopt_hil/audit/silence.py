@@ -47,12 +47,15 @@ class KnownResponse:
         """For an otherwise valid trial."""
         floor, known, chains = self.constraint.noise.floor, self.setting, self.chains
         clear = max(CLEAR_FLOORS * floor, CLEAR_ROOM * room)
-        if size >= clear and index != known and (size >= CANDIDATE_ROOM * room or self.followed_clear):
+        is_candidate = size >= clear and index != known and (size >= CANDIDATE_ROOM * room or self.followed_clear)
+        if is_candidate:
             self.candidate = index, size
         self.followed_clear = size >= clear
         least_heard = 0.0 if self.constraint.noise.measured else HEARD_FLOORS * floor
+        was_due = self.not_vouched_for > MAX_NOT_VOUCHED_FOR and not self.is_missed
         if known is not None and not (
-            chains.lowest(index) == chains.lowest(known) and size >= max(least_heard, fmean(self.sizes) / 2)
+            chains.lowest(index) == chains.lowest(known)
+            and (size >= max(least_heard, fmean(self.sizes) / 2) or (is_candidate and was_due and index < known))
         ):
             if index == known or (self.misses_above and chains.is_at_or_above(index, known)):
                 self.misses.append(size)
@@ -112,7 +115,7 @@ class Watch:
 
     def _has_lost_noise(self, reading: float, rest: RestLevel) -> bool:
         floor, last, self.last = self.constraint.noise.floor, self.last, reading
-        sd = min(rest.sd, floor) if rest.readings else floor / 10
+        sd = min(rest.least_sd, floor) if rest.readings else floor / 10
         if sd and last is not None and abs(reading) < abs(self.constraint.limit) / 10:
             jump = (reading - last) / (2 * sd)
             self.noise_cusum = max(self.noise_cusum + math.log(8) - 63 * jump * jump, 0.0)

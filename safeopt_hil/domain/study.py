@@ -25,11 +25,15 @@ KernelName = Literal["se", "matern12", "matern32", "matern52", "linear"]
 
 
 class RestLevel(NamedTuple):
-    """A signal with no pulse. `readings` is 0 if it was never measured, and the study's figures stand in."""
+    """A signal with no pulse. `readings` is 0 if it was never measured, and the study's figures stand in.
+
+    `least_sd` is `sd`, or less if that is owed to a few strays: the scatter that later readings can be held to.
+    """
 
     mean: float
     sd: float
     readings: int = 0
+    least_sd: float = 0.0
 
     def is_silent(self, reading: float) -> bool:
         return abs(reading - self.mean) <= SILENT_SDS * self.sd

@@ -40,7 +40,7 @@ class NoiseWatch:
     def __init__(self, constraint: Constraint, rest: RestLevel) -> None:
         self._constraint = constraint
         floor = constraint.noise.floor
-        self._sd = min(rest.sd, floor) if rest.readings else UNMEASURED * floor
+        self._sd = min(rest.least_sd, floor) if rest.readings else UNMEASURED * floor
         self._before, self._evidence = math.inf, 0.0
 
     def problem(self, reading: float) -> str | None:
@@ -131,7 +131,8 @@ class KnownResponse:
             return None
         size = reading - self.rest.mean
         is_clear = self._is_clear(size)
-        if is_clear and index != self.setting and (self._was_clear or size >= LARGE_SHARE * self._room):
+        could_succeed = is_clear and index != self.setting and (self._was_clear or size >= LARGE_SHARE * self._room)
+        if could_succeed:
             self._successor = index, size
         self._was_clear = is_clear
         if self.setting is None:
@@ -142,6 +143,8 @@ class KnownResponse:
                 if index == self.setting:
                     self._sizes.extend([*self._misses, size])
                 self._vouch()
+            elif could_succeed and index < self.setting and len(self.unvouched) > MOST_UNVOUCHED and not self.warned:
+                self._vouch()  # drift has put the known setting out of reach, and this is the nearest that may fire
             elif index >= self.setting if self._chains.free_down else index == self.setting:
                 return self._miss(size)
         return None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from statistics import NormalDist, fmean, stdev
+from statistics import NormalDist, fmean, median, stdev
 
 from safeopt_hil.domain.observation import LARGEST_READING
 from safeopt_hil.domain.study import Constraint, Noise, RestLevel, Study
@@ -18,6 +18,8 @@ NEGLIGIBLE = 1e-3
 """A scatter under this share of the limit is never too large. A signal that stays under it may be in V for mV."""
 REACH_SDS = 3
 """A signal at rest stays within this many SDs of its mean."""
+DEVIATIONS = 2.5
+"""An SD of more than this many median deviations is put down to strays. That of normal noise is 1.5."""
 MEAN_ERRORS = 3
 """With a declared floor, the standard errors that are taken off the resting mean, before responses count from it."""
 UNDECLARED_FLOOR = 0.01
@@ -99,8 +101,14 @@ def measured_levels(study: Study, readings: Samples) -> dict[str, RestLevel]:
     for signal in study.signals:
         values = [each for each in readings.get(signal, ()) if each is not None and abs(each) <= LARGEST_READING]
         if len(values) >= FEWEST and signal not in study.rated:
-            levels[signal] = RestLevel(fmean(values), stdev(values), len(values))
+            levels[signal] = RestLevel(fmean(values), stdev(values), len(values), _without_strays(values))
     return levels
+
+
+def _without_strays(values: Sequence[float]) -> float:
+    """Their SD, unless most of them lie far closer together. If most are equal, that says nothing."""
+    middle = median(values)
+    return min(stdev(values), DEVIATIONS * median(abs(each - middle) for each in values) or math.inf)
 
 
 def rest_problem(constraint: Constraint, level: RestLevel | None, earlier: RestLevel | None = None) -> str | None:
@@ -130,7 +138,7 @@ def _unmeasurable(constraint: Constraint, level: RestLevel, earlier: RestLevel |
         return f"{found}, so its floor cannot be measured. Check the sensor; if it rounds or clamps, give noise.floor."
     if constraint.sign > 0 and reach < NEGLIGIBLE * abs(constraint.limit):
         return f"{found}, under a thousandth of '{constraint}'. {BLIND}; if they are right, give noise.floor."
-    if earlier and _has_shrunk(constraint, level, earlier.sd):
+    if earlier and _has_shrunk(constraint, level, earlier.least_sd):
         return f"{found}, and earlier by {shown(earlier.sd, 2)}. {BLIND}; if they are right, start anew with --after."
     return None
 

@@ -345,3 +345,27 @@ def test_a_warning_stands_from_a_fault_until_the_response_is_heard():
     run.resume()
     runs = watching(), run
     assert [each.supervisor.quality.known["trunk"].warned for each in runs] == [False, True]
+
+
+@pytest.mark.parametrize(("most", "sd"), [(0.1, 0.25), (0.0, 2.0)])
+def test_strays_at_rest_are_not_the_noise_that_must_stay(most, sd):
+    edge = 2 * sd * math.sqrt((math.log(8) - 1.5) / 63)
+    for jump, number in ((edge * 0.9999, 11), (edge * 1.0001, 12)):
+        run = Run(limit(noise=Noise(2.0)), rested=False)
+        resting = [*at_rest(1.0, most, 23), -8.0, 10.0]
+        assert quiet_for(run.rest(trunk=resting), jump) == number
+
+
+@pytest.mark.parametrize(
+    ("others", "missed", "index", "size", "setting"),
+    [
+        (8, False, A2, 11.0, A2),
+        (7, False, A2, 11.0, A3),
+        (8, True, A2, 11.0, A3),
+        (8, False, A2, 7.0, A3),
+        (8, False, A4, 11.0, A3),
+    ],
+)
+def test_once_a_repeat_is_due_a_large_response_just_below_it_takes_over(others, missed, index, size, setting):
+    run = watching().read(A3, 30.0, *[0.0] * missed).read(B1, *near(0, others))
+    assert known(run.read(index, size)) == setting

@@ -22,11 +22,14 @@ def test_a_signal_needs_fifteen_usable_readings_of_thirty():
     unusable, usable = [None, above(1e30), -above(1e30)], at_rest(0.0, 1.0, 15)
     assert fault(limit(), usable + unusable) == ""
     assert "too few" in fault(limit(), usable[1:] + unusable)
-    assert Run().rest(leg=[1e30] * 15).supervisor.quality.rest["leg"] == (1e30, 0, 15)
+    assert Run().rest(leg=[1e30] * 15).supervisor.quality.rest["leg"] == (1e30, 0, 15, 0)
 
 
 def test_it_has_their_mean_and_sd():
-    assert Run().rest(leg=at_rest(3.0, 0.5)).supervisor.quality.rest == {"leg": (3, 0.5, 25), "trunk": (0, 1, 25)}
+    assert Run().rest(leg=at_rest(3.0, 0.5)).supervisor.quality.rest == {
+        "leg": (3, 0.5, 25, 0.5),
+        "trunk": (0, 1, 25, 1),
+    }
 
 
 @pytest.mark.parametrize(
@@ -39,16 +42,16 @@ def test_it_has_their_mean_and_sd():
 )
 def test_any_other_rests_at_zero_with_its_declared_floor(objective, sd):
     run = Run(limit(noise=Noise(2.0)), objective=objective, rested=False)
-    assert run.supervisor.quality.rest == {"leg": (0, sd, 0), "trunk": (0, 2, 0)}
+    assert run.supervisor.quality.rest == {"leg": (0, sd, 0, 0), "trunk": (0, 2, 0, 0)}
 
 
 def test_an_earlier_measurement_is_not_kept():
-    assert Run().rest(leg=at_rest(3.0, 0.5)).rest().supervisor.quality.rest["leg"] == (0, 0.01, 0)
+    assert Run().rest(leg=at_rest(3.0, 0.5)).rest().supervisor.quality.rest["leg"] == (0, 0.01, 0, 0)
 
 
 def test_a_rating_is_never_measured_and_rests_at_exactly_zero():
     run = Run(sensors=person("trunk")).rest(trunk=at_rest(50.0, 9.0))
-    assert (run.supervisor.quality.rest["trunk"], run.supervisor.fault) == ((0, 0, 0), None)
+    assert (run.supervisor.quality.rest["trunk"], run.supervisor.fault) == ((0, 0, 0, 0), None)
 
 
 def test_nothing_is_checked_in_a_study_that_never_meets_a_subject():
@@ -128,7 +131,7 @@ def test_a_floor_and_a_resting_level_are_bounds_that_share_a_tenth_of_the_risk(o
     assert (run.snapshot.noises[0].floor, run.snapshot.noises[0].rest) == pytest.approx((floor, rest))
     assert measured(run).slopes["amplitude"].rate == pytest.approx((10 - rest) / 250)
     assert measured(run).stop_at == pytest.approx(10 + 4 * math.hypot(floor, 0.25 * (10 - rest)))
-    assert run.supervisor.study.at_rest["trunk"] == pytest.approx((2, 0.1, 25))
+    assert run.supervisor.study.at_rest["trunk"] == pytest.approx((2, 0.1, 25, 0.1))
     assert run.supervisor.observations.chains.risk == pytest.approx(0.009)
 
 
@@ -193,7 +196,7 @@ def test_an_optimizer_with_no_rest_takes_the_floor_from_fifteen_trials_that_cert
     assert (run.counted, run.certified, run.snapshot.noises[0].floor) == ([], [A1, B1], 0)
     noise = run.read(A1, values[14]).snapshot.noises[0]
     assert (noise.floor, noise.rest) == pytest.approx((0.1 * (14 / stats.chi2.ppf(2.5e-4, 14)) ** 0.5, 0))
-    assert (run.supervisor.quality.rest["trunk"], run.supervisor.study.at_rest) == ((0, 0, 0), {})
+    assert (run.supervisor.quality.rest["trunk"], run.supervisor.study.at_rest) == ((0, 0, 0, 0), {})
     assert A2 in run.read(A1, *values[:6]).certified
 
 
