@@ -13,7 +13,7 @@ from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.slopes import ALL, AxisCost
 from safeopt_hil.search.feasibility import silent_climb, trial_seconds
 from safeopt_hil.study.problems import listed
-from safeopt_hil.study.rig import extreme_settings
+from safeopt_hil.study.trains import extreme_settings
 
 MOST_OF_THE_RUN, ROOM_TO_SPARE = 0.9, 2
 """A climb that takes this share of the run leaves too little. A run should have room for this many climbs."""

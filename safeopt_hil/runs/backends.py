@@ -18,7 +18,7 @@ from safeopt_hil.domain.records import SIMULATED, Header, Ports
 from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.interlock import Rig
 from safeopt_hil.study.as_run import without_ceilings
-from safeopt_hil.study.rig import check_own_stimulator
+from safeopt_hil.study.trains import check_own_stimulator
 from safeopt_simulators.subject import Subject
 
 VIRTUAL = "virtual"

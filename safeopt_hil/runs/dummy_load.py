@@ -17,7 +17,7 @@ from safeopt_hil.runs.run_clock import RunClock
 from safeopt_hil.safety.interlock import Firing, Interlock, Rig, Value
 from safeopt_hil.safety.supervisor import Supervisor
 from safeopt_hil.study.problems import listed
-from safeopt_hil.study.rig import corners_at
+from safeopt_hil.study.trains import corners_at
 
 PHRASE = "no subject"
 EARLY = 0.9

@@ -26,7 +26,7 @@ from safeopt_hil.runs.paths import Place, free_name, is_taken
 from safeopt_hil.study import size
 from safeopt_hil.study.as_run import under_format_1, with_ceilings
 from safeopt_hil.study.loader import load_study
-from safeopt_hil.study.rig import any_signal_names
+from safeopt_hil.study.signal_names import any_signal_names
 
 
 def fingerprint(study: Study) -> str:

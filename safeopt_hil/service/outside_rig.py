@@ -21,7 +21,7 @@ from safeopt_hil.domain.observation import usable
 from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.desk import Desk
 from safeopt_hil.service.messages import Answer, Report, Request, error
-from safeopt_hil.study.rig import WHOLE_NUMBERS
+from safeopt_hil.study.trains import WHOLE_NUMBERS
 
 AT_REST = 0
 """The trial number of readings with no pulse."""

@@ -14,11 +14,14 @@ from safeopt_hil.study import figures, rig, signals, size, source
 from safeopt_hil.study.array import check_certified_apart
 from safeopt_hil.study.axes import build_axes
 from safeopt_hil.study.doublets import with_doublets, with_pulse_units
+from safeopt_hil.study.limits import build_limits, limited_space
 from safeopt_hil.study.objective import build_objective, check_dose_name, check_objective
 from safeopt_hil.study.priors import bytes_needed, check_priors
 from safeopt_hil.study.problems import Problem, at, choose
 from safeopt_hil.study.schema import StudyFile
 from safeopt_hil.study.seeds import build_reference, build_seeds
+from safeopt_hil.study.signal_names import check_signal_names, is_past_run
+from safeopt_hil.study.trains import WHOLE_NUMBERS, check_trains
 from safeopt_hil.study.validation import validate
 from safeopt_hil.study.waveform import build_waveform
 
@@ -85,13 +88,13 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
         raise Problem(("subject",), "certificates belong to one subject. Name it, as in subject: rat-07")
     router = None if file.router is None else rig.build_config("router", file.router, ("router",))
     with at("stimulator"):
-        can = stimulator.capabilities() if stimulator else rig.WHOLE_NUMBERS
+        can = stimulator.capabilities() if stimulator else WHOLE_NUMBERS
     device = can, f"the {stimulator.driver}" if stimulator else "a stimulator"
     waveform = build_waveform(file.waveform, file.limits, device)
     space = Space(build_axes(file, device if file.limits else None, waveform.asymmetry))
-    limits = rig.build_limits(file.limits, space.array, router is not None) if file.limits else None
+    limits = build_limits(file.limits, space.array, router is not None) if file.limits else None
     if limits:
-        space = rig.limited_space(space, limits, waveform)
+        space = limited_space(space, limits, waveform)
     channels, contact_channels = rig.build_channels(space, stimulator, router is not None) if limits else ({}, {})
     objective = build_objective(file, units)
     models = signals.build_models(file, space, objective)
@@ -126,8 +129,8 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
     study = figures.with_units(signals.with_sensors(study), units)
     study = with_doublets(study, file.doublets)
     check_objective(study)
-    if not rig.is_past_run():
-        rig.check_signal_names(study)
+    if not is_past_run():
+        check_signal_names(study)
         check_dose_name(study, file)
     check_certified_apart(study)
     with at("trials"):
@@ -138,5 +141,5 @@ def _resolve(data: dict[str, Any], origin: str | dict[str, Any]) -> Study:
     if limits:
         rig.check_evidence(study)
         with at("stimulator"):
-            rig.check_trains(study)
+            check_trains(study)
     return study

@@ -2,7 +2,7 @@ import pytest
 
 from safeopt_hil import StudyError
 from safeopt_hil.domain.merit import doses
-from safeopt_hil.study.rig import any_signal_names
+from safeopt_hil.study.signal_names import any_signal_names
 from tests.objectives.muscles import CHARGE, PROVIDED, SELECTIVITY, study, typed
 
 MILLIVOLTS = {"ta": {"unit": "mV"}, "sol": {"unit": "uV"}, "trunk": {"unit": "mV"}}

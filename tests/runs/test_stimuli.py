@@ -14,7 +14,7 @@ from safeopt_hil.domain.stimulus import train_for
 from safeopt_hil.runs.dummy_load import choose_settings
 from safeopt_hil.runs.verify import verify_run
 from safeopt_hil.search.strategies.ramp_forecast import RampForecast
-from safeopt_hil.study.rig import WHOLE_NUMBERS
+from safeopt_hil.study.trains import WHOLE_NUMBERS
 from safeopt_simulators.fields import Fields
 from safeopt_simulators.spinal import SpinalCord
 from tests.audit.journals import Journal, steady_study

@@ -9,7 +9,7 @@ from safeopt_hil.domain.study import Limits
 from safeopt_hil.domain.waveform import Waveform
 from safeopt_hil.safety.limits import Usage, require_pulse, require_totals
 from safeopt_hil.safety.refusal import Reason, Refused
-from safeopt_hil.study.rig import limited_space
+from safeopt_hil.study.limits import limited_space
 from tests.safety.journal import LIMITS, Run, limit
 
 WIDE = Limits(amplitude_ua=1e9, charge_per_phase_pc=1e12, rest_s=1.0)

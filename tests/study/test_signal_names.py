@@ -5,7 +5,7 @@ from click.testing import CliRunner
 from safeopt_hil import Report, load_study, run_study, verify_run
 from safeopt_hil.cli import main
 from safeopt_hil.domain.errors import StudyError
-from safeopt_hil.study.rig import any_signal_names
+from safeopt_hil.study.signal_names import any_signal_names
 from tests.runs.rigs import study_dict
 
 LINE = {"driver": "line"}
