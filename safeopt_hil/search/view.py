@@ -205,7 +205,7 @@ class View:
     @cached_property
     def maximisers(self) -> Mask:
         """M_t: the members whose upper bound on the objective reaches the highest lower bound in S_t."""
-        highest = self._assured.take(self.members).max(initial=-np.inf)
+        highest = self._assured.max(where=self.certified, initial=-np.inf)
         return frozen(self.certified & (self._hoped >= highest))
 
     @cached_property
@@ -233,15 +233,12 @@ class View:
         top = int((self._widths * self.available).argmax())
         if self.available[top] and (self._maximises(top) or self._expanders.holds(top)):
             return top, self._widths.item(top)
-        members, widths = self.members, self.widths
-        if not len(members):
-            return None
-        maximising = np.where(self.maximisers[self.certified], widths, -np.inf)
-        chosen = maximising.argmax()
-        wider = (widths > maximising[chosen]).nonzero()[0]
-        if (expander := self.first_expander(members[wider], widths[wider])) is not None:
-            return expander, widths.item(members.searchsorted(expander))
-        return (members.item(chosen), widths.item(chosen)) if maximising[chosen] > -np.inf else None
+        widths, maximisers = self._widths, (self.maximisers & self.available).nonzero()[0]
+        chosen = maximisers.item(widths[maximisers].argmax()) if len(maximisers) else None
+        wider = (self.available if chosen is None else self.available & (widths > widths[chosen])).nonzero()[0]
+        expander = self.first_expander(wider, widths[wider])
+        chosen = chosen if expander is None else expander
+        return None if chosen is None else (chosen, widths.item(chosen))
 
     def first_expander(self, candidates: Indices, priorities: Floats) -> int | None:
         """Of these members, the expander with the highest priority."""
