@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from safeopt_hil.domain.observation import LARGEST_READING, Observation
-from safeopt_hil.domain.space import Indices, Mask
+from safeopt_hil.domain.space import Floats, Indices, Mask
 from safeopt_hil.domain.study import Constraint, Noise
 from safeopt_hil.engine.conditions import ConditionTests
 from safeopt_hil.engine.edge import Test, most_rewarding, shortlist
@@ -130,20 +130,27 @@ class Confirmation:
     def _choose_at_edge(self, among: Mask, trials_left: float) -> int | None:
         """Chosen anew for every trial, since each reading moves the odds."""
         search, current, chains = self._search, self.setting, self._search.safe_set.chains
-        if self.confirmed is not None and among[self.confirmed]:
-            return self.confirmed
         candidates, worths = shortlist(search, among, least_response(self._supervisor, search))
+        if (held := self.confirmed) is not None and among[held]:
+            objective = self._study.objective
+            if not objective.least or objective.quiet or held not in candidates or trials_left <= SPARE_TRIALS:
+                return held
+            # Less may do, and failing now loses nothing. The run's very last trials go back to the one that passed.
+            near = chains.number(cast(int, candidates)) == chains.number(held)
+            return self._most_rewarding(candidates[near], worths[near], trials_left - SPARE_TRIALS, held)
         if not len(candidates) or (current is None and self._best_is_elsewhere(among)):
             return None
         if (fresh := np.isin(chains.number(cast(int, candidates)), self._fresh_chains())).any():
-            candidates, worths = candidates[fresh], worths[fresh]
-        elif current is not None:
-            return None
+            return self._most_rewarding(candidates[fresh], worths[fresh], trials_left)
+        return self._most_rewarding(candidates, worths, trials_left) if current is None else None
+
+    def _most_rewarding(self, candidates: Indices, worths: Floats, trials: float, held: int | None = None) -> int:
         tests = self.conditions.tests(candidates)
         for (constraint, noise), evidence in zip(self._rules(), self._evidence, strict=True):
-            missing = self._needed - evidence * (candidates == current)
-            tests.append(Test.of(constraint, noise, search.beliefs[constraint.signal].gp, candidates, missing))
-        return candidates.item(most_rewarding(worths, tests, max(math.floor(trials_left), 1)))
+            missing = self._needed - evidence * (candidates == self.setting)
+            tests.append(Test.of(constraint, noise, self._search.beliefs[constraint.signal].gp, candidates, missing))
+        position = None if held is None else int(candidates.searchsorted(held))
+        return candidates.item(most_rewarding(worths, tests, max(math.floor(trials), 1), position))
 
     def _fresh_chains(self) -> Indices:
         """Those whose readings drift has not outdated. The search goes back to any other from below."""

@@ -22,8 +22,14 @@ FAILURE = -2.0
 """The worth of ending with nothing confirmed, where the best candidate's is 1."""
 DOSE_WEIGHT = 2.5
 """A share of dose is worth this many of response: recruitment is steep, so all the doses in question are alike."""
-KEPT_SHARES = (0.25, 0.5)
-"""The shares of the trials that are tried as a reserve, for a second setting if the first fails."""
+TRIAL_COST = 0.001
+"""What a trial costs, in that worth. Without it, the slightest gain would be chased until no time was left."""
+SPANS = np.array([3.0, 6.0, 12.0, 24.0, 48.0, 96.0])
+"""The numbers of trials that a first choice may be given."""
+FEWEST_KEPT, MOST_KEPT = 10, 24
+"""A second choice is counted on only if the first leaves it the fewest trials, and is judged on at most these."""
+UNMODELLED = 0.2
+"""The error of a model's mean, in noise SDs, that no number of readings takes away: the subject drifts meanwhile."""
 LOGISTIC_SLOPE = 1.7
 """With this, the logistic function is close to the normal distribution's, and has longer tails."""
 
@@ -50,7 +56,7 @@ class Test(NamedTuple):
         bet = Bet(self.mean + spread * np.array([[-1.0], [1.0]]), True, self.mean, self.mean, 1.0)
         low, high = log_evidence(self.noise, self.bound.sign, bet, self.bound.limit)
         n = trials[:, None]
-        wander = np.abs(high - low) / 2 * np.hypot(np.sqrt(n), n * self.sd / spread)
+        wander = np.abs(high - low) / 2 * np.hypot(np.sqrt(n), n * np.hypot(self.sd / spread, UNMODELLED))
         z = (n * (low + high) / 2 - self.missing) / (wander + 1e-9)
         return np.asarray((0.5 + 0.5 * np.tanh(LOGISTIC_SLOPE * z / 2)) * (self.bound.excess(self.mean) < 0))
 
@@ -70,11 +76,18 @@ def shortlist(search: Search, among: Mask, least_response: float) -> tuple[Indic
     return indices, 1 - (values.max() - values) / max(abs(values.max()), np.ptp(values), 1e-100)
 
 
-def most_rewarding(worths: Floats, tests: Sequence[Test], trials: float) -> int:
-    """The candidate with the highest expected worth: its own if it passes, else that of the best in the reserve."""
-    kept = np.floor(trials * np.array([0.0, *KEPT_SHARES]))
-    chances = np.prod([test.chance(np.append(trials - kept, kept)) for test in tests], axis=0)
-    first, second = np.split(chances, 2)
+def most_rewarding(worths: Floats, tests: Sequence[Test], trials: float, held: int | None = None) -> int:
+    """The candidate with the highest expected worth: its own if it passes, else that of the best second choice.
+
+    `held` is one that has passed already. It is the second choice, and is given if no other is worth its trials.
+    """
+    spans = np.append(SPANS[trials > SPANS], trials)
+    kept = np.minimum(trials - spans, MOST_KEPT)
+    first, second = np.split(np.prod([test.chance(np.append(spans, kept)) for test in tests], axis=0), 2)
     fallback = (FAILURE + second * (worths - FAILURE)).max(axis=1, keepdims=True)
-    fallback[kept == 0] = FAILURE
-    return int((fallback + first * (worths - fallback)).max(axis=0).argmax())
+    fallback[kept < FEWEST_KEPT] = FAILURE
+    if held is not None:
+        fallback[:] = worths[held]
+    cost = TRIAL_COST * spans[:, None] * (1 - first / 2)  # one that passes does so halfway, on average
+    expected = (fallback + first * (worths - fallback) - cost).max(axis=0)
+    return held if held is not None and expected.max() <= worths[held] else int(expected.argmax())

@@ -20,6 +20,15 @@ def test_pulses_may_pass_a_condition_and_the_result_does_not():
     assert curve.safe_share[-1] > 0.85
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_no_time_goes_on_an_edge_where_the_objective_has_levelled_off(seed):
+    loaded = study(PROVIDED)
+    curve, optimizer = run(loaded, Muscles(loaded, seed, ta=120, sol=185, trunk=300))
+    assert optimizer.verdict.confirmed
+    assert curve.safe_share[-1] > 0.95
+    assert optimizer._engine.confirmation.trials < 20
+
+
 def test_the_least_charge_is_at_the_narrowest_width_that_can_do_the_job():
     loaded = study(CHARGE, "AB", widths=(40, 100, 300))  # 40 us would need more than 400 uA
     curve, optimizer = run(loaded, Muscles(loaded, 0, ta=[190, 160], trunk=[400, 400]))

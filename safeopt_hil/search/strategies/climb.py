@@ -131,7 +131,7 @@ class Climber:
         leader, best = int(seen.chains[k]), float(seen.values[k] * seen.met[k])
         worthless = not seen.met[k] or seen.hopes[k] <= seen.sds[k] + WORTHWHILE * view.scale
         still_rising = seen.rises[k] > WORTHWHILE * view.scale
-        confirming = EDGE_TRIALS if view.study.objective.provided else CONFIRMING
+        confirming = EDGE_TRIALS + REVIEW_EVERY if view.study.objective.provided else CONFIRMING
         finish = min(confirming + still_rising * POLISHING, self._most_for_finish) + returns[k]
         spare = np.inf if worthless else view.room.whole - finish
         if (new := self._most_promising(view, tops, seen, best, spare)) is not None:
