@@ -123,6 +123,11 @@ class Confirmation:
         """Whether this setting has been confirmed; or, with no conditions to meet, one that turns down to it."""
         return index == self.confirmed if self._study.objective.provided else self._turns_down(self.confirmed, index)
 
+    def is_done(self, index: int) -> bool:
+        """Whether the run may end on this setting. After trying for a lower dose, it must have come back to it."""
+        is_back = index == self.setting or not self._study.objective.least
+        return (self.covers(index) and is_back) or self.allowance <= 0
+
     def _best_is_elsewhere(self, among: Mask) -> bool:
         """Whether it lies at a position that the electrode has left."""
         return self._study.block_trials is not None and self._search.best(among) != self._search.best()

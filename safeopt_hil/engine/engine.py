@@ -204,7 +204,7 @@ class Engine(History):
         if index is None and confirmation.setting is not None and (proposal := self.search.propose()) is not None:
             return self.judge(proposal, "search", now)  # fresh readings have left nothing to confirm
         uses_every_trial = not self._search_over and room.whole == room.budget
-        done = index is None or confirmation.covers(index) or confirmation.allowance <= 0
+        done = index is None or confirmation.is_done(index)
         self._closing = index is not None
         unheard = next(self.supervisor.repeatable(), None) if index is not None and not confirmation.trials else None
         if unheard is not None and unheard.setting is not None:  # the result may rest on what its sensor last read
