@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from safeopt_hil.domain.formatting import amount, charge, count, current, level, printable
+from safeopt_hil.domain.formatting import amount, charge, count, current, duration, level, printable
 from safeopt_hil.domain.space import Axis, Space
 from safeopt_hil.domain.stimulus import phase_charge_pc, train_for
 from safeopt_hil.domain.study import Constraint, Slope, Study
@@ -195,14 +195,8 @@ def _devices(study: Study) -> list[tuple[str, str]]:
 def _climb(study: Study) -> str:
     if (climb := silent_climb(study)) is None:
         return ""
-    minutes = f" ({format_minutes(climb.seconds)})" if study.limits else ""
+    minutes = f" ({duration(climb.seconds)})" if study.limits else ""
     return f"at least {climb.trials:,} trials{minutes} from one seed to the top, if the subject stays silent"
-
-
-def format_minutes(seconds: float) -> str:
-    if seconds < 59.5:
-        return f"{seconds:.0f} s"
-    return f"{round(seconds / 60, 1):g} min" if seconds < 6000 else f"{seconds / 60:,.0f} min"
 
 
 def is_timed(study: Study) -> bool:
@@ -213,7 +207,7 @@ def is_timed(study: Study) -> bool:
 
 def format_budget(study: Study) -> str:
     duration_s = study.limits and study.limits.duration_s
-    return format_minutes(duration_s) if duration_s and is_timed(study) else count(study.trials, "trial")
+    return duration(duration_s) if duration_s and is_timed(study) else count(study.trials, "trial")
 
 
 def warnings(study: Study) -> list[str]:
@@ -225,9 +219,9 @@ def warnings(study: Study) -> list[str]:
         train_s = trial_seconds(study, silent=False) - limits.rest_s
         rest_ms = math.floor(100 * (limits.duration_s / trials - train_s)) * 10
         shorter = f", set rest_after_silence to {rest_ms} ms or less" if rest_ms > 0 else ""
-        allowed = f"the duration is {format_minutes(limits.duration_s)}"
+        allowed = f"the duration is {duration(limits.duration_s)}"
         remedy = f"{math.ceil(ROOM_TO_SPARE * climb.seconds / 60):,} min{shorter}"
-        problems.append((format_minutes(climb.seconds), allowed, remedy))
+        problems.append((duration(climb.seconds), allowed, remedy))
     if climb.trials >= MOST_OF_THE_RUN * study.trials:
         problems.append((count(climb.trials, "trial"), f"the run has {study.trials:,}", f"{trials:,} trials"))
     return [

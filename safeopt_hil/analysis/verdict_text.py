@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from safeopt_hil.analysis.explain import format_minutes
+from safeopt_hil.domain.formatting import duration
 from safeopt_hil.engine.engine import Engine
 
 
@@ -59,6 +59,6 @@ def headroom(state: Engine, summary: Mapping[str, Any]) -> str:
     seconds = 3600 * math.log1p(-share) / math.log1p(-drift)
     return (
         f"It stays certified until thresholds have fallen by {share:.1%}. At the declared drift of {drift:.0%} an "
-        f"hour, that takes {format_minutes(seconds)} from the end of the run. After that, turn its amplitude down by "
+        f"hour, that takes {duration(seconds)} from the end of the run. After that, turn its amplitude down by "
         f"{1 - (1 - drift) ** (1 / 6):.1%} for every 10 min, or run again."
     )

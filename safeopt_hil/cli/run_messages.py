@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host, Operator
 from safeopt_hil.analysis import verdict_text
-from safeopt_hil.analysis.explain import explain, format_budget, format_minutes, is_timed
+from safeopt_hil.analysis.explain import explain, format_budget, is_timed
 from safeopt_hil.api import Outcome
 from safeopt_hil.cli.console import Writer
 from safeopt_hil.cli.threshold_rows import threshold_rows
 from safeopt_hil.domain.errors import InputError
-from safeopt_hil.domain.formatting import for_terminal
+from safeopt_hil.domain.formatting import duration, for_terminal
 from safeopt_hil.domain.records import Device, Note
 from safeopt_hil.runs import result
 from safeopt_hil.runs.consent import NO_STATED_RISK
@@ -74,7 +74,7 @@ def show_summary(outcome: Outcome) -> None:
 def _summary(outcome: Outcome) -> list[str]:
     summary, state, why = outcome.summary, outcome.state, outcome.no_report
     ended, troubled = summary["ended"], summary["ended"] in ("halted", "fault")
-    took = format_minutes(state.usage.session_s(state.last.t))
+    took = duration(state.usage.session_s(state.last.t))
     outside = state.header.backend == "outside"
     off = "no more is permitted; your rig holds the stimulator" if outside else "off, confirmed by the stimulator"
     table = summary.get("trials_file", "")

@@ -35,3 +35,9 @@ def current(current_ua: float) -> str:
 
 def charge(charge_pc: float) -> str:
     return amount(charge_pc, ("pC", "nC", "uC", "mC"))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return f"{seconds:.0f} s"
+    return f"{round(seconds / 60, 1):g} min" if seconds < 6000 else f"{seconds / 60:,.0f} min"

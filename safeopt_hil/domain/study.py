@@ -250,6 +250,11 @@ class Study(Frozen):
         return frozenset(name for each in self.sensors if each.rated for name in each.signal_names() or self.signals)
 
     @property
+    def artifacts(self) -> dict[str, str]:
+        """By signal, the reading in which a sensor with the raw sweep gives that signal's stimulus artifact."""
+        return {signal: name for sensor in self.sensors for signal, name in sensor.alive_signals().items()}
+
+    @property
     def measures_floor(self) -> bool:
         return any(each.noise.measured for each in self.constraints)
 

@@ -153,7 +153,8 @@ def _hearings(study: Study) -> list[Hearing]:
     """For each signal that the objective wants quiet, unless it is a rating or has a constraint's upper limit."""
     limits = {each.signal: each.limit for each in study.objective.provided if each.sign > 0}
     watched = study.rated | {each.signal for each in study.constraints if each.sign > 0}
-    artifacts = {signal: name for sensor in study.sensors for signal, name in sensor.alive_signals().items()}
     return [
-        Hearing(name, limits.get(name), artifacts.get(name)) for name in study.objective.quiet if name not in watched
+        Hearing(name, limits.get(name), study.artifacts.get(name))
+        for name in study.objective.quiet
+        if name not in watched
     ]

@@ -98,7 +98,7 @@ def check_evidence(study: Study) -> None:
     given = [name for names in lists for name in names or ()]
     if twice := repeated(given):
         raise Problem(("sensor",), f"two sensors give {twice[0]}. Rename it in one of them")
-    given += [name for sensor in study.sensors for name in sensor.alive_signals().values()]
+    given += study.artifacts.values()
     given += paired(given)
     given += [name for name, muscle in doublet_signals(study.doublets).items() if muscle in given]
     needed = study.needed(in_reference=True)

@@ -140,7 +140,6 @@ def build_constraints(
 
 def with_sensors(study: Study) -> Study:
     """The study with what its sensors imply: a person may repeat a rating, and a raw sweep has an artifact."""
-    artifacts = {signal: name for sensor in study.sensors for signal, name in sensor.alive_signals().items()}
     made = []
     for each in study.constraints:
         noise = replace(each.noise, sticky=STICKY) if each.signal in study.rated else each.noise
@@ -149,7 +148,7 @@ def with_sensors(study: Study) -> Study:
                 why = "a rating" if each.signal in study.rated else "a function"
                 raise Problem(("constraints", each.signal), f"{why} is not measured at rest. Give its noise a floor")
             noise = replace(noise, measured=False)
-        alive = Alive(artifacts[each.signal], ANY_ARTIFACT) if each.signal in artifacts else None
+        alive = Alive(study.artifacts[each.signal], ANY_ARTIFACT) if each.signal in study.artifacts else None
         made.append(replace(each, noise=noise, alive=each.alive or alive))
     return replace(study, constraints=tuple(made))
 

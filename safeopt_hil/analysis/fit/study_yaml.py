@@ -10,9 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from safeopt_devices.signal_units import is_known
-from safeopt_hil.analysis.explain import format_minutes
 from safeopt_hil.analysis.fit.estimate import TEN_PERCENT, SignalFit, round_up
-from safeopt_hil.domain.formatting import printable
+from safeopt_hil.domain.formatting import duration, printable
 from safeopt_hil.domain.study import Constraint, ModelSpec
 from safeopt_hil.search.feasibility import Climb, silent_climb
 from safeopt_hil.study.loader import load_study
@@ -53,9 +52,9 @@ def _cost(fit: SignalFit, step: float) -> str:
     short, whole = (_doubling(fit, step, rest) for rest in (SHORT_REST, REST))
     if short is None:
         return "No run could climb under this limit: it is too near the noise for so steep a slope. Try a higher one."
-    otherwise = f"It takes {format_minutes(whole.seconds)}" if whole else "Drift would outrun the climb"
+    otherwise = f"It takes {duration(whole.seconds)}" if whole else "Drift would outrun the climb"
     return (
-        f"Under this limit, doubling the amplitude below threshold takes {format_minutes(short.seconds)} on each "
+        f"Under this limit, doubling the amplitude below threshold takes {duration(short.seconds)} on each "
         f"electrode ({short.trials:,} trials), with rest_after_silence: {SHORT_REST}. {otherwise} if every rest is "
         f"{REST}."
     )

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from safeopt_hil.analysis.baselines import automatic_ramp, careful_ramp, coarse_ramp, gp_certificate
-from safeopt_hil.analysis.explain import format_minutes
 from safeopt_hil.analysis.results import Average
 from safeopt_hil.analysis.simulation import Curve, Method, Responder
-from safeopt_hil.domain.formatting import count
+from safeopt_hil.domain.formatting import count, duration
 from safeopt_hil.domain.space import Floats
 from safeopt_hil.domain.study import Study
 from safeopt_hil.runs.optimizer import Optimizer
@@ -73,7 +72,7 @@ def prize(study: Study) -> str:
 
 def format_time(study: Study, time: float) -> str:
     """A study with no limits has no clock, and its times count trials."""
-    return format_minutes(time) if study.limits else count(round(time), "trial")
+    return duration(time) if study.limits else count(round(time), "trial")
 
 
 @dataclass(frozen=True)

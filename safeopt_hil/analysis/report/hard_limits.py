@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from safeopt_hil.analysis.explain import format_minutes
 from safeopt_hil.analysis.report.findings import Findings
 from safeopt_hil.analysis.report.quantities import micro
-from safeopt_hil.domain.formatting import charge
+from safeopt_hil.domain.formatting import charge, duration
 from safeopt_hil.domain.stimulus import dose
 from safeopt_hil.domain.study import Limits
 from safeopt_hil.safety.limits import StepLimit
@@ -69,7 +68,7 @@ def _times(found: Findings, limits: Limits) -> Iterator[HardLimit]:
         shortest < (limits.rest_s if short_s is None else short_s) - ROUNDING,
     )
     if limits.duration_s is not None:
-        yield _at_most("duration", limits.duration_s, usage.session_s(usage.ended_s), format_minutes)
+        yield _at_most("duration", limits.duration_s, usage.session_s(usage.ended_s), duration)
 
 
 def _step(found: Findings, limits: Limits) -> Iterator[HardLimit]:
