@@ -100,6 +100,7 @@ def test_p7_the_certificate_states_its_bound_and_the_page_has_one_unit_of_curren
 @pytest.mark.parametrize(
     ("message", "shown"),
     [
+        ("It told us of 40 us", "It told us of 40 µs"),
         ("amplitude 12500 uA, pulse_width 200 us", "amplitude 12.5 mA, pulse width 200 µs"),
         ("61 values: 1000, 1500, 2000, ..., 3500, 4000 uA", "61 values: 1, 1.5, 2, ..., 3.5, 4 mA"),
         ("trial 3, 500 uA; 2 mA; 0.04 uV per uA", "trial 3, 0.5 mA; 2 mA; 40 µV per mA"),

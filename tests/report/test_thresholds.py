@@ -7,6 +7,7 @@ import pytest
 
 from safeopt_hil import Comparison, Report
 from safeopt_hil.analysis import style
+from safeopt_hil.analysis.report.compared_thresholds import compare_thresholds
 from tests.report.pages import Page, opening, texts
 from tests.runs.rigs import Lab, study_dict
 
@@ -85,3 +86,12 @@ def test_p5_an_electrode_that_had_only_reference_checks_was_not_tried(lab, out):
     assert {row.intent.purpose for row in state.rows if row.intent.setting["electrode"] == "B"} == {"reference"}
     assert [site.tried for site in Report(out).sites] == [True, False]
     assert "B" not in texts(Comparison([out]).plot_ceilings())
+
+
+def test_thresholds_of_other_trains_or_units_are_not_compared(monday, lab, out):
+    single = {name: axis for name, axis in study_dict()["space"].items() if name not in ("pulses", "frequency")}
+    lab.run(study_dict(space=single), trials=30, out=out)
+    leg, trunk = compare_thresholds([Report(monday).found, Report(out).found])
+    assert {row.words[1] for row in leg.rows} == {"not recorded in this unit"}
+    assert [row.place for row in trunk.rows][:2] == ["A, 50 Hz, 2 pulses", "A"]
+    assert not any(row.change for row in trunk.rows)

@@ -79,14 +79,11 @@ def compare_thresholds(runs: Sequence[Findings]) -> list[ComparedSignal]:
 def _by_place(run: Findings, runs: Sequence[Findings], levels: dict[str, float]) -> dict[tuple[str, str], Threshold]:
     """By signal and place. A place names every parameter in which any two of the runs' settings differ."""
     space, places = run.study.space, {}
+    grids = [{axis.name: axis.values for axis in each.study.space.axes} for each in runs]
     fixed: Setting = {
         axis.name: axis.values[0]
-        for axis in space.axes
-        if axis.name not in ("electrode", "amplitude")
-        and any(
-            axis.name in each.study.space.names and each.study.space.axis(axis.name).values != axis.values[:1]
-            for each in runs
-        )
+        for axis in sorted(space.axes, key=lambda axis: axis.name)
+        if axis.name not in ("electrode", "amplitude") and any(grid.get(axis.name) != axis.values[:1] for grid in grids)
     }
     for each in thresholds_of(run.state, levels):
         if each.signal in levels and len(each.readings.amplitudes):
@@ -98,10 +95,10 @@ def _by_place(run: Findings, runs: Sequence[Findings], levels: dict[str, float])
 def _rows(runs: Sequence[Findings], fitted: list[dict[tuple[str, str], Threshold]], signal: str) -> list[ComparedRow]:
     order = {name: n for n, name in enumerate(dict.fromkeys(n for run in runs for n in run.study.space.electrodes))}
     places = {key: order[each.electrode] for run in fitted for key, each in run.items() if key[0] == signal}
+    lacks = ["not tried" if scale else "not recorded in this unit" for scale in common_scales(runs, signal)[1]]
     rows = []
     for key in sorted(places, key=places.__getitem__):
         thresholds = [run.get(key) for run in fitted]
-        rows.append(
-            ComparedRow(key[1], thresholds, [interval(runs[0], each) if each else "not tried" for each in thresholds])
-        )
+        words = [interval(runs[0], each) if each else lack for each, lack in zip(thresholds, lacks, strict=True)]
+        rows.append(ComparedRow(key[1], thresholds, words))
     return rows

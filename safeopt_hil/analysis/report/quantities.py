@@ -21,8 +21,8 @@ def number(value: float, scale: float = 0.0) -> str:
 
 
 def micro(amount: str) -> str:
-    """Write uA, uC, uV and us with a µ, and mV*ms as mV·ms."""
-    return re.sub(r"\bu(?=[ACVs]\b)", "µ", amount).replace("V*", "V·")
+    """Write uA, uC, uV and us with a µ, and mV*ms as mV·ms. The word "us" stays."""
+    return re.sub(r"(?:^|(?<=\d )|(?<=per )|(?<= in ))u(?=[ACVs]\b)", "µ", amount).replace("V*", "V·")
 
 
 def display_unit(axis: Axis) -> tuple[float, str]:
