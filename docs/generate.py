@@ -1,12 +1,15 @@
-"""Rewrite the generated parts of the manual: `python -m docs.generate`.
+"""Rewrite the generated parts of the manual, and study.schema.json: `python -m docs.generate`.
 
 A page marks a part with `<!-- generated: MODULE.FUNCTION -->` and `<!-- end -->`, each on a line of its own. That
 function, in docs/generators/, takes no arguments and returns the Markdown that belongs between them.
 """
 
+import json
 import re
 from importlib import import_module
 from pathlib import Path
+
+from docs.generators.json_schema import json_schema
 
 PART = re.compile(r"^(<!-- generated: (\w+)\.(\w+) -->)$.*?^(<!-- end -->)$", re.MULTILINE | re.DOTALL)
 
@@ -21,6 +24,8 @@ def regenerated(text: str) -> str:
 
 
 if __name__ == "__main__":
+    schema = json.dumps(json_schema(), indent=1) + "\n"
+    Path(__file__).with_name("study.schema.json").write_text(schema, encoding="utf-8", newline="\n")
     for page in sorted(Path(__file__).parent.rglob("*.md")):
         text = page.read_text(encoding="utf-8")
         if (fresh := regenerated(text)) != text:

@@ -1,4 +1,8 @@
-"""The keys of a study file. What depends on another section, such as a value on an axis, is left as typed."""
+"""The keys of a study file. What depends on another section, such as a value on an axis, is left as typed.
+
+The sections' docstrings and the keys' descriptions are the manual's: `python -m docs.generate` puts them in
+docs/study-file.md. An inner section with no description of its own is listed there key by key.
+"""
 
 import math
 import re
@@ -63,6 +67,15 @@ def _shorthand(expand: Callable[[Any], Any], full: Any, short: Any) -> BeforeVal
     return BeforeValidator(lambda value: value if isinstance(value, dict) else expand(value), full | short)
 
 
+def _key(description: str, default: Any = None, **checks: Any) -> Any:
+    """A key that may be left out. Its default is written as a user would type it."""
+    return Field(default, description=description, validate_default=default is not None, **checks)
+
+
+def _required(description: str, **checks: Any) -> Any:
+    return Field(description=description, **checks)
+
+
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
@@ -120,11 +133,11 @@ class Part(Section):
 
 
 class PlacePart(Part):
-    """One contact of an array."""
+    """For `electrode`: the contacts of [an array](stimuli.md#configurations)."""
 
     holds_limits = True
-    place: TypedOrList = Field(description="Its coordinates, such as [0, 1], in any one unit.")
-    area: Annotated[SquareCentimetres, Field(gt=0)] | None = Field(None, description="In place of contact_area.")
+    place: TypedOrList = _required("Its coordinates, such as `[0, 1]`, in any one unit. It may stand alone.")
+    area: Annotated[SquareCentimetres, Field(gt=0)] | None = _key("Its own, in place of `limits.contact_area`.")
 
 
 class ConfigurationPart(Part):
@@ -135,106 +148,171 @@ class ConfigurationPart(Part):
 
 
 class AxisPart(Part):
-    """One of: `values`; `options`; `from` and `to` with `step` or `count`; or `contacts` and `configurations`."""
+    """Each [axis](#axes) takes `values`; `options`; `from` and `to` with `step` or `count`; or `contacts` and
+    `configurations`. A bare list stands for its values or options, and a single value is a fixed parameter.
+    """
 
-    values: TypedOrList = Field(None, description="Numbers, with their unit if they have one.")
-    options: Options = Field(None, description="Names, or each name with its features.")
-    start: Typed = Field(None, alias="from", description="The lowest value.")
-    to: Typed = Field(None, description="No value lies above this.")
-    step: Typed = Field(None, description="Such as 5 uA, or 2%.")
-    count: Whole | None = Field(None, description="This many values, evenly spaced.")
+    values: TypedOrList = _key("Numbers, with their unit if they have one: `[100 us, 200 us]`.")
+    options: Options = _key(
+        "Names, of which every pair is 1 apart: `[L2, L4]`. Or each with its features, between which distance is "
+        "Euclidean: `{L2: [0, 0], L4: [1, 0]}`."
+    )
+    start: Typed = _key("The lowest value.", alias="from")
+    to: Typed = _key("No value lies above this.")
+    step: Typed = _key("An amount such as `6 uA` for equal steps, or a share such as `2%` for equal ratios.")
+    count: Whole | None = _key("This many values, evenly spaced.")
     contacts: (
         dict[Name, Annotated[PlacePart, _shorthand(lambda place: {"place": place}, PlacePart, TypedOrList)]] | None
-    ) = Field(None, description="Of an array, each with its place.")
-    configurations: Any = Field(None, description="monopolar, bipolar, or by name with cathodes and anodes.")
+    ) = None
+    configurations: Any = _key("Of those contacts: `monopolar`, `bipolar`, or your own by name.")
 
 
 class WaveformPart(Part):
-    """Left out, pulses are symmetric and biphasic."""
+    """All of a study's trains have one [waveform](stimuli.md#waveforms). Left out, pulses are symmetric and biphasic.
+    The keys combine, except for `monophasic` with `asymmetry`.
+    """
 
-    monophasic: bool = Field(False, description="No second phase. Needs limits.net_charge.")
-    asymmetry: Whole = Field(1, ge=1, le=1000, description="The second phase is this many times weaker and longer.")
-    carrier: Annotated[float, BeforeValidator(_hertz), WithJsonSchema(_SCALAR), Field(gt=0)] | None = None
-    burst: Typed = Field(None, description="On a carrier: how long each burst is, or its pulses.")
-    ramp: Microseconds = Field(0.0, ge=0, description="The time in which a train rises to its amplitude.")
+    monophasic: bool = _key("No second phase; also `waveform: monophasic`. It needs `limits.net_charge`.", False)
+    asymmetry: Whole = _key(
+        "The second phase is this many times weaker and longer. `amplitude` and `pulse_width` are the first's.",
+        1,
+        ge=1,
+        le=1000,
+    )
+    carrier: Annotated[float, BeforeValidator(_hertz), WithJsonSchema(_SCALAR), Field(gt=0)] | None = _key(
+        "Each pulse becomes a burst at this rate, such as `10 kHz`. `pulse_width` is then that of one phase on the "
+        "carrier, and `pulses` and `frequency` count bursts."
+    )
+    burst: Typed = _key("With `carrier`: how long each burst is, such as `1 ms`, or its number of pulses.")
+    ramp: Microseconds = _key(
+        "Each train rises evenly to its amplitude in this time, to the nearest pulse. The train must be longer.",
+        "0 s",
+        ge=0,
+    )
 
 
 class LimitsPart(Part):
-    """Hard limits, which hold whatever is certified."""
+    """Hard limits hold whatever is certified. Settings beyond them are not part of the search."""
 
     holds_limits = True
-    amplitude: Microamps = Field(gt=0)
-    charge_per_phase: Picocoulombs = Field(gt=0, description="Amplitude times pulse width, such as 120 nC.")
-    rest: Seconds = Field(ge=0, description="The least time from the end of one train to the next.")
-    contact_area: Annotated[SquareCentimetres, Field(gt=0)] | None = Field(None, description="Of the smallest contact.")
-    shannon_k: Annotated[Number, Field(ge=-10, le=10)] | None = Field(None, description="Needs contact_area.")
-    total_charge: Annotated[Picocoulombs, Field(gt=0)] | None = Field(None, description="Over the whole run.")
-    net_charge: Annotated[Picocoulombs, Field(gt=0)] | None = Field(None, description="Left by monophasic pulses.")
-    duration: Annotated[Seconds, Field(gt=0)] | None = Field(None, description="Of the whole run.")
-    rest_after_silence: Annotated[Seconds, Field(ge=0)] | None = Field(None, description="If nothing responded.")
-    step: Share = Field(0.25, gt=0, description="The most above an electrode's highest amplitude so far.")
+    amplitude: Microamps = _required("The highest current, such as `600 uA`.", gt=0)
+    charge_per_phase: Picocoulombs = _required(
+        "The most for amplitude times pulse width, or for [a whole monophasic burst](stimuli.md#the-dose), such as "
+        "`120 nC`. In pC, nC, uC, mC or C.",
+        gt=0,
+    )
+    rest: Seconds = _required("The least time from the end of one train to the next. In us, ms, s, min or h.", ge=0)
+    rest_after_silence: Annotated[Seconds, Field(ge=0)] | None = _key(
+        "The rest after a valid trial in which [nothing responded](guarantee.md#the-rest-and-the-step). At most "
+        "`rest`. Left out, every rest is whole."
+    )
+    step: Share = _key(
+        "The most above the highest amplitude that an electrode has had, or has as a seed, unless it is the grid's "
+        "next value.",
+        "25%",
+        gt=0,
+    )
+    duration: Annotated[Seconds, Field(gt=0)] | None = _key(
+        "From the start of the first train to the end of the last, with pauses and the gaps before resumes."
+    )
+    total_charge: Annotated[Picocoulombs, Field(gt=0)] | None = _key(
+        "[The charge in one direction](stimuli.md#the-dose), summed over the run."
+    )
+    net_charge: Annotated[Picocoulombs, Field(gt=0)] | None = _key(
+        "The most charge that a run of monophasic pulses may leave."
+    )
+    contact_area: Annotated[SquareCentimetres, Field(gt=0)] | None = _key(
+        "Of the smallest contact, such as `6 mm2`. It goes with `shannon_k`."
+    )
+    shannon_k: Annotated[Number, Field(ge=-10, le=10)] | None = _key(
+        "The charge per phase in µC is at most √(area in cm² × 10^k). On an array, that holds "
+        "[for each contact](stimuli.md#what-holds-for-each-contact)."
+    )
 
 
 class SignalPart(Part):
-    """What a signal's readings are."""
+    """By signal, what its readings are."""
 
-    unit: str = Field(description="The unit of its readings, such as mV. Its figures may be typed in any like unit.")
+    unit: str = _required("The [unit](#units) in which its sensor gives them, such as `mV`.")
 
 
 class NoisePart(Part):
-    """The scatter of single readings about their mean."""
+    """One reading's SD is √(floor² + (relative × response)²), where the response counts from rest. A bare number is
+    the floor. It is required, except with `rises_over`, or where `lipschitz` or `gp` can take the model's `noise`.
+    """
 
-    floor: Annotated[Typed, Level(signed=False)] = Field(None, description="The SD at rest. Left out, it is measured.")
-    relative: Share = Field(0.0, ge=0, le=100, description="The standard deviation as a share of the mean.")
-    shape: Shape = "any"
-    correlation: Share = Field(0.8, ge=0, lt=1, description="The most between one response's size and the next.")
+    floor: Annotated[Typed, Level(signed=False)] = _key(
+        "The SD with no response. Left out, it is [measured at rest](guarantee.md#at-rest), which a rating cannot be."
+    )
+    relative: Share = _key("With `rises_over` and no floor, the default is 0.45.", 0, ge=0, le=100)
+    shape: Shape = _key("Or `lognormal`: [what is assumed](choosing.md#noise) beyond that SD.", "any")
+    correlation: Share = _key("The most by which one response's size follows the last; below 1.", 0.8, ge=0, lt=1)
 
 
 NoiseOrFloor = Annotated[NoisePart, _shorthand(lambda floor: {"floor": floor}, NoisePart, Typed)]
 
 
 class ConditionPart(Part):
-    """What one signal's mean must meet in the result. A test pulse may pass it."""
+    """By signal, what its mean must meet [in the result](objectives.md#conditions). A test pulse may pass it."""
 
     holds_limits = True
-    at_most: Figure = None
-    at_least: Figure = None
+    at_most: Figure = _key("The highest mean.")
+    at_least: Figure = _key("The lowest mean.")
 
 
 class ObjectivePart(Part):
-    """One of `maximize`, `minimize`, `weights`, `selectivity` and `thresholds`."""
+    """Give one of `maximize`, `minimize`, `weights`, `selectivity` and `thresholds`. A bare name is maximised."""
 
-    maximize: Name | None = None
-    minimize: Name | None = Field(None, description="A signal; or, with provided, charge or amplitude.")
-    weights: dict[Name, Number] | None = Field(None, description="Maximise this weighted sum of signals.")
-    selectivity: Name | None = Field(None, description="Maximise this signal less the mean of those under against.")
-    against: Annotated[list[Name], _one_or_more(Name)] = Field([], description="The signals that should stay quiet.")
-    thresholds: dict[Name, Typed] | None = Field(None, description="Find where each signal reaches this level.")
-    provided: dict[Name, ConditionPart] = Field({}, description="By signal, what the result must meet.")
-    scale: PositiveFigure = Field(None, description="A large response.")
-    noise: NoiseOrFloor | None = None
+    maximize: Name | None = _key("A signal.")
+    minimize: Name | None = _key(
+        "A signal; or, with `provided`, [`charge` or `amplitude`](objectives.md#least-charge-or-amplitude)."
+    )
+    weights: dict[Name, Number] | None = _key("A weighted sum to maximise, such as `{ta: 1, sol: -0.5}`.")
+    selectivity: Name | None = _key("Maximise [this signal less the mean of others](objectives.md#selectivity).")
+    against: Annotated[list[Name], _one_or_more(Name)] = _key("Those others.", [])
+    thresholds: dict[Name, Typed] | None = _key("By signal, the level whose [threshold](thresholds.md) is sought.")
+    provided: dict[Name, ConditionPart] = Field({})
+    scale: PositiveFigure = _key(
+        "A large value of the objective, which sizes its model. Left out, it follows the largest response so far."
+    )
+    noise: NoiseOrFloor | None = _key("That of each of its signals, written as for a constraint.")
 
 
 class AlivePart(Part):
-    """A signal that shows in every trial that this constraint's sensor can see, such as its stimulus artifact."""
+    """Shows in every trial that this signal's sensor can see. [If it fails](guarantee.md#silence-must-be-earned), the
+    run stops. A sensor with the raw sweep supplies its own.
+    """
 
     holds_limits = True
-    signal: Name
-    at_least: PositiveFigure
+    signal: Name = _required("Another signal, such as this one's stimulus artifact.")
+    at_least: PositiveFigure = _required("Its least reading.")
 
 
 class ConstraintPart(Part):
-    """A limit on the mean of one signal."""
+    """Each is keyed by its signal, which may be the objective's too. A limit is on the mean: single responses can
+    exceed it.
+    """
 
     holds_limits = True
-    at_most: Figure = None
-    at_least: Figure = None
+    at_most: Figure = _key("The highest mean. Give this, `at_least` or both.")
+    at_least: Figure = _key("The lowest mean.")
+    slopes: dict[str, Typed] = _key(
+        "By axis, the most that the mean can change as far as the limit: `0.5 per 10%`, `0.1 per 10 uA`, or a number "
+        "per unit (µA, µs, Hz, or distance between options). `s per 10%` allows s × ln(b/a) / ln 1.1 between a and b, "
+        "so it is refused on an axis that holds zero. No certificate crosses an axis that has no slope.",
+        {},
+    )
+    rises_over: Typed = _key(
+        "In place of an amplitude slope, for an `at_most` above zero: how much more amplitude could take the mean "
+        "from its measured rest to the limit, as `10%` or `20 uA`. With a limit of 0.6 and a rest of 0.1, `10%` is "
+        "`0.5 per 10%`."
+    )
+    worsens_with: Annotated[list[str], _one_or_more(str)] = _key(
+        "Ordered axes on which turning down never makes it worse. With both limits, it applies to `at_most` alone.", []
+    )
+    stop_at: Figure = _key("One reading past this halts the run. Left out, it is 4 noise SDs past the limit.")
     noise: NoiseOrFloor | None = None
-    slopes: dict[str, Typed] = Field({}, description="By axis, the most it can change: 0.5 per 10%, 0.1 per 10 uA.")
-    rises_over: Typed = Field(None, description="In place of an amplitude slope: from rest to the limit, as in 10%.")
     alive: AlivePart | None = None
-    worsens_with: Annotated[list[str], _one_or_more(str)] = Field([], description="Turning these down never harms.")
-    stop_at: Figure = Field(None, description="One reading past this halts the run.")
 
 
 class SchedulePart(Part):
@@ -245,34 +323,49 @@ class SchedulePart(Part):
 
 
 class ModelPart(Part):
-    """One signal's Gaussian process."""
+    """Each entry replaces parts of [the default Gaussian process](method.md#the-default-model) for one signal, or for
+    `objective`. A weighted objective has one model, for the sum. Under `measured` a model only steers. Under the other
+    certificates, a prior whose bounds would meet a limit with no readings is refused.
+    """
 
-    kernel: Annotated[KernelName, BeforeValidator(_kernel, KernelName | Literal["matern"])] | None = None
+    kernel: Annotated[KernelName, BeforeValidator(_kernel, KernelName | Literal["matern"])] | None = _key(
+        "`se`, `matern12`, `matern32`, `matern52` (or `matern`) or `linear`, as a product over the axes."
+    )
     lengthscales: Annotated[
         dict[str, TypedOrList], _shorthand(lambda each: {"": each}, dict[str, TypedOrList], float)
-    ] = Field({}, description="By axis: an amount, a percentage, or one for each feature.")
-    mean: Figure = None
-    sd: PositiveFigure = None
-    noise: PositiveFigure = Field(None, description="A standard deviation.")
-    sigmas: Annotated[Any, BeforeValidator(lambda value: value, float | SchedulePart)] = None
+    ] = _key(
+        "By axis: an amount (`80 uA`), a percentage (`30%`, in the logarithm), or a list with one for each feature. "
+        "One number serves every axis.",
+        {},
+    )
+    mean: Figure = _key("Of the prior.")
+    sd: PositiveFigure = _key("Of the prior.")
+    noise: PositiveFigure = _key("One reading's SD, in place of the declared noise.")
+    sigmas: Annotated[Any, BeforeValidator(lambda value: value, float | SchedulePart)] = _key(
+        "What multiplies the posterior's SD: a number, or `{norm_bound, delta}` for a schedule from a bound on the "
+        "RKHS norm."
+    )
 
 
 class ContactPart(Part):
-    """A signal that shows in every trial that current flowed."""
+    """A signal that must lie within its bounds in every trial, as evidence that current flowed."""
 
     holds_limits = True
-    signal: Name
-    at_least: Figure = None
-    at_most: Figure = None
+    signal: Name = _required("Such as a stimulus artifact.")
+    at_least: Figure = _key("Its least reading. Give this, `at_most` or both.")
+    at_most: Figure = _key("Its largest reading.")
 
 
 class ReferencePart(Part):
-    """A seed that is delivered again and again, and must still evoke its response."""
+    """A seed that is repeated, and [must still evoke its response](guarantee.md#which-readings-count). With a manual
+    router, or as the only evidence that current flowed, it must be a seed at every electrode, and evoke
+    the response there.
+    """
 
-    setting: dict[str, Typed]
-    signal: Name
-    at_least: Figure
-    every: Whole = Field(10, ge=2, description="Trials from one reference to the next.")
+    setting: dict[str, Typed] = _required("The seed, such as `{electrode: L4, amplitude: 100 uA}`.")
+    signal: Name = _required("The signal that it evokes.")
+    at_least: Figure = _required("Its least reading.")
+    every: Whole = _key("The trials from one reference to the next.", 10, ge=2)
 
 
 Seed = dict[str, TypedOrList]
@@ -281,35 +374,62 @@ Seed = dict[str, TypedOrList]
 class StudyFile(Part):
     """A safeopt-hil study."""
 
-    format: Literal[1] = 1
-    subject: str = Field("", max_length=200, description="Certificates belong to this one subject.")
+    format: Literal[1] = _key("The version of this format.", 1)
+    subject: str = _key("Certificates belong to this one subject. Required with a stimulator.", "", max_length=200)
     space: dict[Name, Annotated[AxisPart, _shorthand(lambda values: {"values": values}, AxisPart, TypedOrList)]] = (
-        Field(min_length=1, description="The axes. An entry with one value is a fixed parameter.")
+        _required("The axes of the search.", min_length=1)
     )
-    seeds: Annotated[list[Seed], _one_or_more(Seed)] = Field(min_length=1, description="Settings known to be safe.")
-    signals: dict[Name, Annotated[SignalPart, _shorthand(lambda unit: {"unit": unit}, SignalPart, str)]] = Field(
-        {}, description="By signal."
+    seeds: Annotated[list[Seed], _one_or_more(Seed)] = _required(
+        "[Settings that are known to be safe](#seeds).", min_length=1
     )
-    doublets: Annotated[list[Name], _one_or_more(Name)] = Field(
-        [], description="Muscles whose two pulses give a ratio."
+    signals: dict[Name, Annotated[SignalPart, _shorthand(lambda unit: {"unit": unit}, SignalPart, str)]] = _key(
+        "Each signal's unit.", {}
     )
-    waveform: Annotated[WaveformPart, _shorthand(_named_waveform, WaveformPart, str)] | None = None
-    limits: LimitsPart | None = None
-    objective: Annotated[ObjectivePart, _shorthand(lambda signal: {"maximize": signal}, ObjectivePart, str)]
-    constraints: dict[Name, ConstraintPart] = Field(min_length=1, description="By signal.")
-    trials: Whole = Field(
-        150, ge=1, description=f"At most {size.TRIALS}, which is the default with short rests and a duration."
+    doublets: Annotated[list[Name], _one_or_more(Name)] = _key(
+        "The muscles whose responses to [a pair of pulses](doublets.md) give a ratio.", []
     )
-    strategy: str = Field("safeopt-goal", description="A shipped strategy, or pkg.module:Class.")
-    certificate: Certificate = "measured"
-    risk: Chance = Field(0.01, description="The chance, over the run, that an unsafe setting is certified.")
-    epsilon: Annotated[Number, Field(ge=0)] | None = Field(None, description="Stop once every interval is narrower.")
-    valid_for: Seconds = Field(7200.0, gt=0, description="Certificates lapse after this; 2 h unless given.")
-    drift: Hourly = Field(0.2, ge=0, lt=1, description="The fastest that thresholds fall; 20% per h unless given.")
-    carry_over: Chance | None = Field(None, description="With --after: this share of each ceiling becomes a seed.")
-    model: dict[Name, ModelPart] = Field({}, description="By signal, or `objective`.")
-    stimulator: Driver | None = None
-    sensor: Annotated[list[Driver], _one_or_more(Driver)] = Field([], max_length=16)
-    router: Driver | None = None
-    contact: ContactPart | None = None
-    reference: ReferencePart | None = None
+    waveform: Annotated[WaveformPart, _shorthand(_named_waveform, WaveformPart, str)] | None = _key(
+        "Asymmetric or monophasic pulses, bursts on a carrier, ramps."
+    )
+    limits: LimitsPart | None = _key("Hard limits. Required with a stimulator or a router.")
+    objective: Annotated[ObjectivePart, _shorthand(lambda signal: {"maximize": signal}, ObjectivePart, str)] = (
+        _required("What to find.")
+    )
+    constraints: dict[Name, ConstraintPart] = _required("Limits on harm, which bind every pulse.", min_length=1)
+    trials: Whole = _key(
+        f"The most trials to deliver. With both `duration` and `rest_after_silence`, the default is {size.TRIALS:,}. "
+        "The search plans for whichever runs out first: these, the duration or the total charge.",
+        150,
+        ge=1,
+    )
+    strategy: str = _key("[How the next trial is chosen](method.md).", "safeopt-goal")
+    certificate: Certificate = _key(
+        "Or `lipschitz` or `gp`: [what lets a setting join the safe set](guarantee.md#the-claim).", "measured"
+    )
+    risk: Chance = _key(
+        "Under `measured`, the chance over the whole run that an unsafe setting is certified, if the study is true.",
+        0.01,
+    )
+    epsilon: Annotated[Number, Field(ge=0)] | None = _key(
+        "Stop once [every interval that matters](method.md) is narrower than this."
+    )
+    valid_for: Seconds = _key("Readings stop certifying after this long.", "2 h", gt=0)
+    drift: Hourly = _key(
+        "The fastest that thresholds fall: a share and its time, such as `5% per 10 min`; or `0`. Under `measured`, "
+        "[old readings then certify less and less](guarantee.md#drift).",
+        "20% per h",
+        ge=0,
+        lt=1,
+    )
+    carry_over: Chance | None = _key(
+        "A share, such as `50%`. With `--after` and the same subject, amplitudes up to this share of the highest that "
+        "the earlier run delivered within the limits become seeds."
+    )
+    model: dict[Name, ModelPart] = _key("Each signal's Gaussian process.", {})
+    stimulator: Driver | None = _key("The [device](#devices) that makes the trains.")
+    sensor: Annotated[list[Driver], _one_or_more(Driver)] = _key(
+        "The device that gives the readings, or a list of them.", [], max_length=size.SENSORS
+    )
+    router: Driver | None = _key("The device, or the person, that selects the electrode.")
+    contact: ContactPart | None = _key("Evidence that current flowed, in every trial.")
+    reference: ReferencePart | None = _key("Evidence that current flowed, from a known response.")

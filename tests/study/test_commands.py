@@ -10,10 +10,10 @@ import yaml
 from click.testing import CliRunner
 
 import safeopt_configs
+from docs.generators.json_schema import json_schema
 from safeopt_hil import Optimizer, load_study
 from safeopt_hil.cli import main
 from safeopt_simulators.spinal import SpinalCord
-from tests.study.json_schema import json_schema
 from tests.study.samples import RAT, edited
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs" / "study.schema.json").read_text(encoding="utf-8"))
@@ -52,7 +52,7 @@ def test_the_demo_is_large():
 
 
 def test_the_schema_is_current():
-    assert json_schema() == SCHEMA, "run: python -m tests.study.json_schema > docs/study.schema.json"
+    assert json_schema() == SCHEMA, "Run `python -m docs.generate`."
 
 
 @pytest.mark.parametrize("key", ["at_most", "channels", "step"])

@@ -1,6 +1,5 @@
-"""Generates docs/study.schema.json, for editors. `python -m tests.study.json_schema` prints it."""
+"""What docs/study.schema.json holds, for editors."""
 
-import json
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
@@ -40,7 +39,3 @@ def json_schema() -> dict[str, Any]:
         one = {"$ref": f"#/$defs/{kind}"}
         study["properties"][kind] = {"anyOf": [one, {"type": "array", "items": one}]} if kind == "sensor" else one
     return {"$schema": _ForEditors.schema_dialect, **study, "$defs": definitions}
-
-
-if __name__ == "__main__":
-    print(json.dumps(json_schema(), indent=1))
