@@ -1,5 +1,5 @@
-# The demo: a simulated rat with twelve epidural contacts. It is for the simulator and the virtual bench.
-# For a real subject, start from `safeopt-hil init`.
+# The demo: a simulated rat with twelve epidural contacts, in which to drive the tibialis and spare the trunk.
+# It is for the simulator and the virtual bench. For a real subject, start from `safeopt-hil init`.
 format: 1
 subject: demo
 
@@ -26,6 +26,11 @@ space:
 seeds:                          # known to be safe: well below any threshold
   - {electrode: all, amplitude: 60 uA, pulse_width: all, frequency: all}
 
+signals:
+  tibialis: {unit: mV}
+  trunk: {unit: mV}
+  trunk_artifact: {unit: mV}
+
 limits:                         # hard, whatever is certified
   amplitude: 430 uA
   charge_per_phase: 90 nC
@@ -33,15 +38,18 @@ limits:                         # hard, whatever is certified
   rest_after_silence: 0.5 s     # after a trial in which nothing responded
   duration: 20 min              # the simulator does not wait; the virtual bench does
 
-objective: {maximize: tibialis, scale: 1.0}
+objective:
+  maximize: tibialis
+  provided:
+    trunk: {at_most: 0.3 mV}    # the most that is wanted in the result; a test pulse may pass it
 
 constraints:
   trunk:
-    at_most: 0.3                # on the mean response; single responses can exceed it
-    noise: {floor: 0.01, relative: 0.25}
-    slopes: {amplitude: 0.5 per 10%}                  # the most that it can change below the limit
+    at_most: 0.6 mV             # harm. It is on the mean response; single responses can exceed it
+    noise: {relative: 0.25}     # the floor and the resting level are measured before the first pulse
+    rises_over: 6%              # the least more amplitude that could take the mean from rest to the limit
     worsens_with: [amplitude, pulse_width, frequency] # turning these down never makes it worse
-    alive: {signal: trunk_artifact, at_least: 0.1}    # shows in every trial that the trunk's lead is on
+    alive: {signal: trunk_artifact, at_least: 0.1 mV} # shows in every trial that the trunk's lead is on
 
 stimulator: {driver: stimjim, channel: 0}
 router: {driver: line}          # a relay board puts that channel on one contact at a time
