@@ -67,6 +67,16 @@ def test_the_readings_are_the_subjects_and_the_sweeps_are_kept(stimulator, secti
     assert not bench.output_on
 
 
+def test_a_coarse_converters_readings_repeat_only_when_its_samples_do():
+    bench = bench_for("intan", sensor("intan"))
+    with driving(bench) as interlock:
+        live = [interlock.read_at_rest()["trunk"] for _ in range(40)]
+        bench.inject("sensor-stuck@1")
+        stuck = [interlock.deliver(0, trial).readings["trunk"] for trial in (1, 2)]
+    assert len({round(each, 7) for each in live}) < len(set(live)) == 40
+    assert stuck[0] == stuck[1]
+
+
 def test_an_intan_that_only_records_feeds_another_stimulators_watchdog(monkeypatch):
     monkeypatch.setattr("safeopt_simulators.firmware.intan.UPLOAD_US", 100_000)  # opening then takes 5 s
     study = make_study(
