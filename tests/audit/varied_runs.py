@@ -148,7 +148,10 @@ class TroubledLab(Lab, Observer):
 def varied_run(seed, folder, trials=60):
     """The run is resumed until it has its trials: after halts, faults, crashes and jumps of the clock."""
     rng = random.Random(seed)
-    study = load_study(varied_study(rng))
+    typed = varied_study(rng)
+    if typed["certificate"] == "gp":  # it runs only on the simulator, which has no signal that falls with current
+        typed["constraints"].pop("breath", None)
+    study = load_study(typed)
     lab = TroubledLab(study, rng)
     run = partial(run_study, device="sim", report=False) if study.certificate == "gp" else lab.run
     outcome = run(study, out=folder, trials=rng.randint(trials // 2, trials), observer=lab)

@@ -27,7 +27,7 @@ def names(cause):
     assert not re.search(r"\b(cable|port|baud)\b", str(fault.value))
 
 
-@pytest.mark.parametrize(("build", "cause"), [(19, "Pulse Pal 1"), (22, "build 22 .* newer .* build 21")])
+@pytest.mark.parametrize(("build", "cause"), [(19, "Pulse Pal 1"), (23, "build 23 .* newer .* build 22")])
 def test_u5_pulse_pal_firmware_that_is_not_supported(build, cause):
     rig = pulsepal.unopened()
     rig.emulator.build = build

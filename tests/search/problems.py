@@ -90,12 +90,12 @@ class Fed(Engine):
         self.apply(r.Refusal(**self.now, setting=setting, reason="vetoed", detail=""))
 
 
-def drive(optimizer, respond, trials):
-    """Ask and tell, and give the settings tried."""
+def drive(optimizer, respond, trials, noisy=False):
+    """Ask and tell, and give the settings tried. Readings get a little jitter, unless they have their own noise."""
     tried = []
     while len(tried) < trials and (setting := optimizer.ask()) is not None:
         tried.append(setting)
-        optimizer.tell(setting, live(respond(setting), len(tried)))
+        optimizer.tell(setting, respond(setting) if noisy else live(respond(setting), len(tried)))
     return tried
 
 

@@ -42,7 +42,7 @@ def step(engine, respond, trials):
 @pytest.mark.parametrize(("unit", "scale"), [(1, {"scale": 1}), (900, {"scale": 900}), (900, {}), (1e-3, {})])
 def test_it_leaves_a_hopeless_electrode_and_finds_the_good_one_in_any_unit(shape, unit, scale):
     optimizer = Optimizer(ladder(shape, trials=120, objective={"maximize": "target"} | scale))
-    tried = drive(optimizer, subject(1, unit), 120)
+    tried = drive(optimizer, subject(1, unit), 120, noisy=True)
     assert value(optimizer.best()) > 0.9
     assert Counter(setting["electrode"] for setting in tried)["A"] < 40
     assert max(rising(each["amplitude"], THRESHOLDS[each["electrode"]][1]) for each in tried) <= 0.3

@@ -109,8 +109,8 @@ def test_only_a_program_that_has_the_token_is_heard(out):
         assert refusal(rig.post("next", method="GET")) == (405, "method")
         assert refusal(rig.post("fire")) == (404, "path")
         assert rig.post("result", b"", headers={"Content-Length": "64001"})[0] == 413
-        assert not records(out, "intent")
         rig.finish()
+    assert rig.fired == [1, 2, 3, 4, 5, 6], "no refused request was given a trial"
 
 
 @pytest.mark.parametrize(("trunk", "ended"), [(0.0123, "budget"), (9.0, "halted")])

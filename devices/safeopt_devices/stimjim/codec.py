@@ -200,8 +200,8 @@ def _worst_current(phases: list[tuple[int, int]], channel: int) -> float:
                 "the sign is reversed. Check it on a dummy load with `safeopt-hil bringup`."
             )
     lead_ua = phases[0][0]
-    scaled = [measured * lead_ua / asked if asked else measured for asked, measured in phases]
-    return float(abs(max(scaled, key=lambda measured: abs(lead_ua - measured))))
+    scaled = [(lead_ua, measured * lead_ua / asked) if asked else (0, measured) for asked, measured in phases]
+    return float(abs(max(scaled, key=lambda phase: abs(phase[0] - phase[1]))[1]))
 
 
 def _text(buffer: bytearray) -> str:
