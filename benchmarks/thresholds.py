@@ -11,7 +11,8 @@ import numpy as np
 from safeopt_hil import Optimizer, Study, load_study
 from safeopt_hil.analysis.simulation import Responder, simulate
 from safeopt_hil.domain.space import Floats
-from safeopt_hil.model.thresholds import Readings, Rest, fit_signal
+from safeopt_hil.domain.study import RestLevel
+from safeopt_hil.model.thresholds import Readings, fit_signal
 from safeopt_simulators.spinal import SpinalCord
 
 FIRST_SEED = 1000
@@ -178,7 +179,7 @@ def fit_seconds(seed: int) -> float:
     start = time.process_time()
     for k in range(3):
         curves = [Readings.of(zip(amplitudes, values, amplitudes, strict=True)) for values in noisy[k::3]]
-        assert all(fit.curve for fit in fit_signal(curves, LEVEL, Rest(0.0, FLOOR)))
+        assert all(fit.curve for fit in fit_signal(curves, LEVEL, RestLevel(0.0, FLOOR)))
     return time.process_time() - start
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.space import Floats
 from safeopt_hil.domain.study import Study
-from safeopt_hil.model.thresholds import Readings, Rest, fit_signal
+from safeopt_hil.model.thresholds import Readings, fit_signal, rest_under
 from safeopt_simulators.reachable import safe
 
 TOLERANCE = 0.03
@@ -38,7 +38,7 @@ def shares_found(study: Study, trials: Sequence[Observation], truth: Callable[[f
             )
             for foot, chain in chains.items()
         ]
-        for (foot, chain), fit in zip(chains.items(), fit_signal(curves, level, Rest.under(curves)), strict=True):
+        for (foot, chain), fit in zip(chains.items(), fit_signal(curves, level, rest_under(curves)), strict=True):
             _, amplitude, *_, time_s = fit.estimate
             if amplitude and (electrode := space.electrode_of(foot)) in waiting:
                 curve = truth(time_s or 0.0)[signal][foot::stride][: len(amplitudes)]

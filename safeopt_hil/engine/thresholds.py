@@ -17,7 +17,7 @@ from safeopt_hil.domain.space import Setting, Space
 from safeopt_hil.engine.engine import Engine
 from safeopt_hil.engine.history import Row
 from safeopt_hil.model.recruitment import Curve
-from safeopt_hil.model.thresholds import LEVEL_SDS, Fit, Readings, Rest, Status, default_level, fit_signal
+from safeopt_hil.model.thresholds import LEVEL_SDS, Fit, Readings, Status, default_level, fit_signal, rest_under
 
 FEWEST_TRIALS = 4
 """A width or frequency with fewer is not listed, unless its electrode has no other. Some searches touch thousands."""
@@ -98,7 +98,7 @@ def _fitted(state: Engine, levels: Mapping[str, float]) -> list[Threshold]:
             for foot, rows in chains.items()
         ]
         measured = state.supervisor.quality.rest.get(signal)
-        rest = Rest(measured.mean, measured.sd) if measured and measured.readings else Rest.under(curves)
+        rest = measured if measured and measured.readings else rest_under(curves)
         rest = rest._replace(sd=max(rest.sd, RATING_SD * (signal in study.rated)))
         level = levels[signal] if signal in levels else default_level(curves, rest)
         for foot, readings, fit in zip(chains, curves, fit_signal(curves, level, rest), strict=True):

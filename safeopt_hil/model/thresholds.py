@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from safeopt_hil.domain.space import Floats
+from safeopt_hil.domain.study import RestLevel
 from safeopt_hil.model.recruitment import Crossing, Curve, Scatter, crossing, whole_curve
 
 FOOT, SHOULDER, FLANK = 0.15, 3.0, 2
@@ -59,24 +60,19 @@ class Readings(NamedTuple):
         return Readings(*(each[which] for each in self))
 
 
-class Rest(NamedTuple):
-    mean: float
-    sd: float
+def rest_from(values: Sequence[float]) -> RestLevel:
+    """From readings that are mostly silent. A few responses among them do not move it."""
+    if not values:
+        return RestLevel(0.0, 0.0)
+    middle = float(np.median(values))
+    return RestLevel(middle, 1.4826 * float(np.median(np.abs(np.subtract(values, middle)))))  # a normal's SD
 
-    @classmethod
-    def of(cls, values: Sequence[float]) -> "Rest":
-        """From readings that are mostly silent. A few responses among them do not move it."""
-        if not values:
-            return cls(0.0, 0.0)
-        middle = float(np.median(values))
-        return cls(middle, 1.4826 * float(np.median(np.abs(np.subtract(values, middle)))))  # a normal's SD
 
-    @classmethod
-    def under(cls, curves: Sequence[Readings]) -> "Rest":
-        """Where it was not measured: from the first readings of the curves that start lowest."""
-        tried = [each for each in curves if len(each.values)]
-        low = BEYOND * min((each.amplitudes[0] for each in tried), default=0.0)
-        return cls.of([value for each in tried if each.amplitudes[0] <= low for value in each.values[:RUN].tolist()])
+def rest_under(curves: Sequence[Readings]) -> RestLevel:
+    """Where it was not measured: from the first readings of the curves that start lowest."""
+    tried = [each for each in curves if len(each.values)]
+    low = BEYOND * min((each.amplitudes[0] for each in tried), default=0.0)
+    return rest_from([value for each in tried if each.amplitudes[0] <= low for value in each.values[:RUN].tolist()])
 
 
 class Estimate(NamedTuple):
@@ -89,7 +85,7 @@ class Estimate(NamedTuple):
     time_s: float | None = None
 
 
-def default_level(curves: Sequence[Readings], rest: Rest) -> float:
+def default_level(curves: Sequence[Readings], rest: RestLevel) -> float:
     """A level for a signal that the study gives none: clearly above rest, and low on its curves."""
     means = (np.convolve(each.values, np.ones(RUN) / RUN, "valid").max() for each in curves if len(each.values) >= RUN)
     height = max(LEVEL_SHARE * (max(means, default=0.0) - rest.mean), LEVEL_SDS * rest.sd)
@@ -105,7 +101,7 @@ class Fit:
             that, and their degrees of freedom.
     """
 
-    def __init__(self, readings: Readings, level: float, rest: Rest) -> None:
+    def __init__(self, readings: Readings, level: float, rest: RestLevel) -> None:
         self._level, self._rest, height = level, rest, level - rest.mean
         self._tried = len(readings.values) > 0
         self.excess = self.weight = self.freedom = 0.0
@@ -192,7 +188,7 @@ def pooled_noise(fits: Iterable[Fit]) -> tuple[float, float]:
     return math.sqrt(max(excess / weight, LEAST_NOISE**2)), float(freedom)
 
 
-def fit_signal(curves: Sequence[Readings], level: float, rest: Rest) -> list[Fit]:
+def fit_signal(curves: Sequence[Readings], level: float, rest: RestLevel) -> list[Fit]:
     """A fit for each of one signal's curves. They share nothing but what they show of its noise."""
     fits = [Fit(each, level, rest) for each in curves]
     noise = pooled_noise(fits)

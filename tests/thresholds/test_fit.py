@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from safeopt_hil.domain.study import RestLevel
 from safeopt_hil.model.recruitment import Curve
-from safeopt_hil.model.thresholds import Readings, Rest, default_level, fit_signal
+from safeopt_hil.model.thresholds import Readings, default_level, fit_signal, rest_under
 
-REST = Rest(0.0, 0.01)
+REST = RestLevel(0.0, 0.01)
 RAMP = np.repeat(100 * 1.02 ** np.arange(45), 2)
 
 
@@ -71,7 +72,7 @@ def test_nothing_is_extrapolated(trials, status):
 
 def test_the_unit_and_the_resting_level_change_nothing():
     trials = readings(logistic)
-    other = estimate([(x, 40 + 1000 * y, t) for x, y, t in trials], 140, Rest(40, 10))
+    other = estimate([(x, 40 + 1000 * y, t) for x, y, t in trials], 140, RestLevel(40, 10))
     assert other[1:] == pytest.approx(estimate(trials)[1:], rel=1e-4)
 
 
@@ -89,8 +90,8 @@ def test_a_later_visit_stands_alone_once_it_has_passed_the_level():
 
 def test_the_default_level_is_a_tenth_of_the_largest_response_and_clear_of_rest():
     flat = np.ones(len(RAMP))
-    assert default_level([Readings(RAMP, 3.2 * flat, flat)], Rest(0.2, 0.01)) == 0.5
-    assert default_level([Readings(RAMP, 0.3 * flat, flat)], Rest(0.2, 0.01)) == 0.25
+    assert default_level([Readings(RAMP, 3.2 * flat, flat)], RestLevel(0.2, 0.01)) == 0.5
+    assert default_level([Readings(RAMP, 0.3 * flat, flat)], RestLevel(0.2, 0.01)) == 0.25
 
 
 def test_the_rats_thresholds_lie_where_its_readings_pass_the_level(recordings):
@@ -101,7 +102,7 @@ def test_the_rats_thresholds_lie_where_its_readings_pass_the_level(recordings):
             Readings.of((row["amplitude_uA"], row[muscle], row["time_s"]) for row in rows if row["electrode"] == name)
             for name in ("C5L", "C5M")
         ]
-        level = default_level(curves, rest := Rest.under(curves))
+        level = default_level(curves, rest := rest_under(curves))
         for (amplitudes, values, _), fit in zip(curves, fit_signal(curves, level, rest), strict=True):
             smooth = np.median([values[:-2], values[1:-1], values[2:]], axis=0)
             first, last = amplitudes[1:-1][smooth > 0.8 * level][0], amplitudes[1:-1][smooth < 1.2 * level][-1]
@@ -118,7 +119,7 @@ SIZES = st.one_of(st.floats(-2, 2), st.sampled_from([0.0, 0.1, 1e-300, 1e30, -1e
 def test_any_readings_give_a_threshold_within_them_or_none(trials, level):
     """Every run's summary waits for this fit, so it must never fail."""
     curves = [Readings.of(trials)]
-    rest = Rest.under(curves)
+    rest = rest_under(curves)
     with np.errstate(over="raise", invalid="raise", divide="raise"):
         (fit,) = fit_signal(curves, default_level(curves, rest) if math.isnan(level) else level, rest)
         _, amplitude, lower, upper, _ = fit.estimate

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from safeopt_hil.domain.observation import Observation
-from safeopt_hil.model.thresholds import NEAR, Fit, Readings, Rest
+from safeopt_hil.domain.study import RestLevel
+from safeopt_hil.model.thresholds import NEAR, Fit, Readings
 from safeopt_hil.safety.chains import Chains
 from safeopt_hil.search.strategies.ramp_state import BACK_OFF, FRESH_S, HOLD, Gauge, RampState
 from safeopt_hil.search.view import View
@@ -70,7 +71,7 @@ class ChainHunt:
             for each in self._trials
         )
 
-    def propose(self, view: View, rests: Mapping[str, Rest], hurried: bool) -> int | None:
+    def propose(self, view: View, rests: Mapping[str, RestLevel], hurried: bool) -> int | None:
         """None once every threshold is known well enough, or is out of reach. `hurried` says that time is short."""
         rungs = view.available[self._chains.members(self._foot)].nonzero()[0]
         while len(rungs) and (wanted := self._wanted(rungs, rests, hurried)) is not None:
@@ -107,7 +108,7 @@ class ChainHunt:
             return False
         return view.trials_to_next(index, ramp.means, len(ramp.trials)) > self._patience(view, hurried)
 
-    def _wanted(self, rungs: np.ndarray, rests: Mapping[str, Rest], hurried: bool) -> int | None:
+    def _wanted(self, rungs: np.ndarray, rests: Mapping[str, RestLevel], hurried: bool) -> int | None:
         """Further out while a threshold may lie there, and then a pair around the one that is least known."""
         bottom = max(int(rungs[0]), self._rung_over(math.ulp(0)))
         if self._ceiling < bottom:
@@ -156,7 +157,7 @@ class ChainHunt:
     def _rung_over(self, amplitude: float) -> int:
         return int(self._amplitudes.searchsorted(amplitude))
 
-    def _responsive(self, rests: Mapping[str, Rest]) -> int:
+    def _responsive(self, rests: Mapping[str, RestLevel]) -> int:
         return sum(
             any(each.readings.get(signal, at.mean) - at.mean > RESPONSE_SDS * at.sd for signal, at in rests.items())
             for each in self._trials

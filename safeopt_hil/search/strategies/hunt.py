@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from safeopt_hil.domain.observation import Observation
-from safeopt_hil.model.thresholds import RUN, Rest
+from safeopt_hil.domain.study import RestLevel
+from safeopt_hil.model.thresholds import RUN, rest_from
 from safeopt_hil.search.strategies.chain_hunt import ChainHunt
 from safeopt_hil.search.strategies.climb import preference
 from safeopt_hil.search.strategies.ramp_history import RampHistory
@@ -90,12 +91,12 @@ class _Course:
         cost = (self._room - view.room.whole) / (len(self._finished) + 1)
         return cost * (len(view.space.electrodes) - len(begun)) > view.room.whole
 
-    def _rests(self, view: View) -> dict[str, Rest]:
+    def _rests(self, view: View) -> dict[str, RestLevel]:
         """As measured, or else as the course's first trials read."""
-        measured = {signal: Rest(at.mean, at.sd) for signal, at in view.study.at_rest.items() if at.readings}
+        measured = {signal: at for signal, at in view.study.at_rest.items() if at.readings}
         return {
             signal: measured.get(signal)
-            or Rest.of([each.readings[signal] for each in self._first if signal in each.readings])
+            or rest_from([each.readings[signal] for each in self._first if signal in each.readings])
             for signal in view.study.signals
         }
 
