@@ -9,8 +9,9 @@ from safeopt_hil.audit.epochs import ChainTest, Epochs, Evidence
 from safeopt_hil.audit.monitor import Monitor
 from safeopt_hil.audit.slopes import Chains, axis_costs
 from safeopt_hil.audit.tried import TriedSettings
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.records import Intent
-from safeopt_hil.domain.study import Noise, Study
+from safeopt_hil.domain.study import Study
 
 MISSING_READING = 1e30
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.space import Floats
-from safeopt_hil.domain.study import Noise
 
 Numbers = Floats | float
 

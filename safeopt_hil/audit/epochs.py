@@ -10,7 +10,8 @@ import numpy as np
 from safeopt_hil.audit.e_values import log_e_value_with_dependence
 from safeopt_hil.audit.rest import RISK_AT_REST
 from safeopt_hil.audit.slopes import Chains, axis_costs, fall_cost
-from safeopt_hil.domain.study import Noise, Study
+from safeopt_hil.domain.noise import Noise
+from safeopt_hil.domain.study import Study
 
 OPENING_SHARE, EARLY_SHARE, LATE_SHARE = 0.1, 0.8, 0.1
 EARLY_CHAINS, MAX_EARLY_CHAINS, EARLY_CHAIN_S = 12, 32, 120

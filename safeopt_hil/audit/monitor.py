@@ -7,8 +7,9 @@ import numpy as np
 
 from safeopt_hil.audit.e_values import Numbers, log_e_value, tangent_score, true_spread
 from safeopt_hil.audit.tried import Earlier, Repeats
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.space import Floats
-from safeopt_hil.domain.study import Constraint, Noise
+from safeopt_hil.domain.study import Constraint
 
 CUSUM_ALARM = math.log(1000)
 IMPOSSIBLE_FLOORS = 6

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from safeopt_hil.audit.slopes import costs_to_and_from, fall_cost
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.space import Floats, Space
-from safeopt_hil.domain.study import Constraint, Noise
+from safeopt_hil.domain.study import Constraint
 
 MAX_DISTANCE_SDS, FIRST_FORECAST_SDS = 20, 4
 MAX_REPEAT_AGE_S = 60

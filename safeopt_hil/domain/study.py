@@ -11,8 +11,8 @@ import yaml
 from safeopt_devices.config import RouterConfig, SensorConfig, StimulatorConfig
 from safeopt_hil.domain.formatting import level
 from safeopt_hil.domain.frozen import Frozen
-from safeopt_hil.domain.noise import Noise as Noise
-from safeopt_hil.domain.objective import Objective as Objective
+from safeopt_hil.domain.noise import Noise
+from safeopt_hil.domain.objective import Objective
 from safeopt_hil.domain.space import Indices, Space
 from safeopt_hil.domain.waveform import Waveform
 

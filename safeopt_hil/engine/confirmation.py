@@ -8,9 +8,10 @@ from typing import cast
 
 import numpy as np
 
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.observation import LARGEST_READING, Observation
 from safeopt_hil.domain.space import Floats, Indices, Mask
-from safeopt_hil.domain.study import Constraint, Noise
+from safeopt_hil.domain.study import Constraint
 from safeopt_hil.engine.conditions import ConditionTests
 from safeopt_hil.engine.edge import Test, most_rewarding, shortlist
 from safeopt_hil.engine.hearing import SensorCheck

@@ -10,8 +10,9 @@ from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Identity, Sensor
 from safeopt_hil.domain.doublets import larger
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.observation import LARGEST_READING
-from safeopt_hil.domain.study import Noise, RestLevel, Study
+from safeopt_hil.domain.study import RestLevel, Study
 from safeopt_hil.safety.rest import FEWEST, rest_problem
 
 INTERVAL_S = 0.25

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safeopt_hil.domain.study import Noise
+from safeopt_hil.domain.noise import Noise
 
 SCALAR = SimpleNamespace(sqrt=math.sqrt, exp=math.exp, log=math.log, maximum=max, minimum=min)
 UNSTAKED = 0.03

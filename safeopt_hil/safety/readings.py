@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.space import Floats, Indices
-from safeopt_hil.domain.study import Constraint, Noise
+from safeopt_hil.domain.study import Constraint
 from safeopt_hil.safety.slopes import Slopes
 
 FARTHEST_SDS = 20

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
-from safeopt_hil.domain.study import Noise, Study
+from safeopt_hil.domain.noise import Noise
+from safeopt_hil.domain.study import Study
 
 STUCK_ALL = 5
 STUCK_ONE = 8

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import NormalDist, fmean, median, stdev
 
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.observation import LARGEST_READING
-from safeopt_hil.domain.study import Constraint, Noise, RestLevel, Study
+from safeopt_hil.domain.study import Constraint, RestLevel, Study
 
 READINGS, FEWEST = 30, 15
 """How many are taken before the first pulse, and how many of them must be usable."""

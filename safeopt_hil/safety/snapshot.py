@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.space import Mask
-from safeopt_hil.domain.study import Noise
 from safeopt_hil.model.beliefs import Beliefs
 from safeopt_hil.safety.drift import Epoch
 from safeopt_hil.safety.observations import Batch, Entry

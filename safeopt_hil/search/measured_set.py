@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.space import Indices, Mask
-from safeopt_hil.domain.study import Noise, Study
+from safeopt_hil.domain.study import Study
 from safeopt_hil.safety.chains import Chains
 from safeopt_hil.safety.drift import Drift, Epoch
 from safeopt_hil.safety.e_values import log_evidence

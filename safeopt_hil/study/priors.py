@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import chain
 
 from safeopt_hil.domain.errors import StudyError
-from safeopt_hil.domain.study import ModelSpec, Noise, RestLevel, Schedule, Study
+from safeopt_hil.domain.noise import Noise
+from safeopt_hil.domain.study import ModelSpec, RestLevel, Schedule, Study
 
 POOLED_ROWS = 3000
 """About the most rows that a GP reaches where it only steers, and so may pool its readings."""

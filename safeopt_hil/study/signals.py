@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from safeopt_devices.units import is_percentage, parse_number, parse_share
+from safeopt_hil.domain.noise import Noise
+from safeopt_hil.domain.objective import Objective
 from safeopt_hil.domain.space import Axis, Space
-from safeopt_hil.domain.study import Alive, Constraint, ModelSpec, Noise, Objective, Schedule, Slope, Study
+from safeopt_hil.domain.study import Alive, Constraint, ModelSpec, Schedule, Slope, Study
 from safeopt_hil.study import size
 from safeopt_hil.study.axes import amount
 from safeopt_hil.study.figures import Units, parse_figure, unit_for

@@ -9,8 +9,9 @@ from safeopt_devices.prompt import PromptConfig
 from safeopt_devices.signal_units import factor
 from safeopt_hil.domain.doublets import doublet_signals
 from safeopt_hil.domain.errors import StudyError
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.objective import Condition
-from safeopt_hil.domain.study import Constraint, ModelSpec, Noise, Study
+from safeopt_hil.domain.study import Constraint, ModelSpec, Study
 from safeopt_simulators.subject import wanted_signals
 
 USUAL_SIZES = {"mV": 2.0, "mV*ms": 10.0}

@@ -11,7 +11,8 @@ from safeopt_hil.analysis.fit.pooling import pooled_slope
 from safeopt_hil.analysis.fit.scatter import MIN_DOF, MIN_DOF_FOR_SHAPE, Scatter, fit_scatter
 from safeopt_hil.analysis.fit.steepness import Rise, fit_rise, responds
 from safeopt_hil.domain.errors import InputError
-from safeopt_hil.domain.study import ModelSpec, Noise, Slope
+from safeopt_hil.domain.noise import Noise
+from safeopt_hil.domain.study import ModelSpec, Slope
 from safeopt_hil.study.signals import STOP_SDS
 
 EXAMPLE_LIMIT = 0.3

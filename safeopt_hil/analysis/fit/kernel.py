@@ -10,7 +10,8 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from threadpoolctl import threadpool_limits
 
 from safeopt_hil.analysis.fit.curves import Curve
-from safeopt_hil.domain.study import KernelName, ModelSpec, Noise
+from safeopt_hil.domain.noise import Noise
+from safeopt_hil.domain.study import KernelName, ModelSpec
 
 SMOOTHNESS: dict[KernelName, float] = {"se": np.inf, "matern52": 2.5, "matern32": 1.5}
 MOST_POINTS = 150

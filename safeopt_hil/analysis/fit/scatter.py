@@ -7,8 +7,8 @@ import numpy as np
 from scipy import stats
 
 from safeopt_hil.analysis.fit.curves import Curve, response_range
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.space import Floats, Mask
-from safeopt_hil.domain.study import Noise
 
 CONFIDENCE = 0.95
 REST_FLOORS = 2

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit
 
 from safeopt_hil.analysis.fit.curves import MEAN_OF, Curve
+from safeopt_hil.domain.noise import Noise
 from safeopt_hil.domain.space import Floats
-from safeopt_hil.domain.study import Noise
 from safeopt_hil.model.gp import blocks
 
 STEEPNESSES = np.geomspace(1.5, 90, 28)
