@@ -139,8 +139,11 @@ class StimulatorConformance(ABC):
             rig.assert_delivers(rig.train(), self.late_us)
 
     def test_every_other_waveform_is_refused(self) -> None:
+        """A driver that declares none may know nothing of them. The study refuses them all on its behalf."""
         rig = self._opened()
         can, written = rig.config.capabilities(), rig.messages
+        if not any(getattr(can, field) for field in rig.waveforms()):
+            pytest.skip("it makes plain pulses alone")
         for train in (train for field, train in rig.waveforms().items() if not getattr(can, field)):
             for call in (rig.driver.check, rig.driver.program):
                 with pytest.raises(TrainError):

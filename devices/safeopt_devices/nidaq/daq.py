@@ -116,7 +116,7 @@ class Daq(Calls):
         try:
             self.library = self._host.load_library("nidaqmx")
         except LinkError as error:
-            raise LinkError(f'{error} To install it: pip install "safeopt-hil[nidaq]".') from error
+            raise LinkError(f'{error} In a clone of the project: pip install ".[nidaq]".') from error
         # The driver reports some failures only as warnings, such as a clock that is too fast for its converter.
         warnings.filterwarnings("error", category=self.library.errors.DaqWarning)
 

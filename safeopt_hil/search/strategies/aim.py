@@ -6,7 +6,7 @@ import numpy as np
 
 from safeopt_hil.domain.space import Floats, Indices, Mask
 from safeopt_hil.search.view import View
-from safeopt_hil.study.priors import resting
+from safeopt_hil.study.priors import prior_for, resting
 
 RESPONDS = 0.03
 """The share of its scale at which the objective has responded."""
@@ -14,8 +14,9 @@ LOOK_BACK, LEVELS_AHEAD = 4, 1.5
 """The levels over which a signal's rise is judged, and those that a finish is expected to add."""
 RESPONSIVE = 6
 """The levels of a climb that are expected to evoke something."""
-CLEAR = 0.15
-"""The margin by which a condition is clearly met, as a share of the way from rest to its limit."""
+CLEAR, CLEAR_SDS = 0.15, 1.2
+"""The margin by which a condition is clearly met: this share of the way from rest to its limit, and so many SDs of
+its noise there."""
 LOGISTIC_WIDTH = 0.55
 """The scale of a logistic distribution with an SD of 1."""
 
@@ -95,7 +96,8 @@ class Conditions(NamedTuple):
             top, below = excess[rows, highest], excess[rows, np.maximum(highest - LOOK_BACK, 0)]
             room = -condition.excess(resting(view.study, condition.signal).mean)
             within &= excess <= 0
-            clear &= excess <= -CLEAR * abs(room)
+            noise = prior_for(view.study, condition.signal, view.scale_of(condition.signal)).noise
+            clear &= excess <= -max(CLEAR * abs(room), CLEAR_SDS * noise.sd(condition.limit))
             worse = top > below
             if room > 0:
                 crowded = np.maximum(crowded, 1 + top / room)

@@ -4,8 +4,10 @@ import numpy as np
 
 from safeopt_hil.domain.observation import Observation
 from safeopt_hil.domain.space import Indices
+from safeopt_hil.search.strategies.aim import RESPONDS
 from safeopt_hil.search.strategies.ramp_history import RampHistory
 from safeopt_hil.search.view import View
+from safeopt_hil.study.priors import resting
 
 LEAP = 0.1
 """The share of a chain that may go untried between two trials, without hiding a peak."""
@@ -19,7 +21,11 @@ KNOWN = 0.05
 
 def contender(view: View) -> int | None:
     """With no climb left to make: the setting that may be best, while there is more to be learnt of it."""
-    objective, index = view.study.objective, view.highest_upper(view.available)
+    objective, among = view.study.objective, view.available
+    if objective.least:  # else the least of all doses would be tried, merely because it never has been
+        rest = resting(view.study, objective.name).mean
+        among = among & (view.bounds[objective.name].mean - rest > RESPONDS * view.scale)
+    index = view.highest_upper(among)
     for name in (objective.name, *(each.signal for each in objective.provided)) if index is not None else ():
         if view.posterior(name, np.array([index]))[1].item() > KNOWN * view.scale_of(name):
             return index
