@@ -188,7 +188,7 @@ def test_without_the_package_the_extra_is_named(monkeypatch):
     rig = make_rig()
     monkeypatch.setitem(sys.modules, "nidaqmx", None)
     rig.host.load_library = load_library
-    with pytest.raises(LinkError, match=r"safeopt-hil\[nidaq\]"):
+    with pytest.raises(LinkError, match=r"\.\[nidaq\]"):
         rig.driver.open()
     assert rig.driver.stop() is False
 
