@@ -2,9 +2,13 @@
 
 import os
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +17,7 @@ import pytest
 from docs.generate import regenerated
 from safeopt_hil import Optimizer, load_study
 from safeopt_simulators.spinal import SpinalCord
+from tests.programs import require_program
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
@@ -34,14 +39,43 @@ def named(pages):
     return [pytest.param(page, id=page.relative_to(ROOT).as_posix()) for page in pages]
 
 
-def run(command, folder, **options):
+def in_folder(folder):
+    """The options that start a process there, as a user who has activated the environment would."""
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
     modules = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PATH": path, "PYTHONPATH": modules, "PYTEST_ADDOPTS": ""}
-    done = subprocess.run(
-        command, cwd=folder, env=environment, capture_output=True, encoding="utf-8", input="", timeout=600, **options
-    )
+    return {"cwd": folder, "env": environment, "encoding": "utf-8"}
+
+
+def run(command, folder, **options):
+    done = subprocess.run(command, capture_output=True, input="", timeout=600, **in_folder(folder), **options)
     assert done.returncode == 0, f"{command}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
+    return done.stdout
+
+
+def run_beside(service, client, folder):
+    """`serve` and its client, as in two terminals. ADDRESS stands for the service's first line."""
+    require_program(client.split()[0])
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    line = [sys.executable, "-m", "safeopt_hil", *shlex.split(service)[1:]]
+    with ExitStack() as stack:
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        reader = stack.enter_context(ThreadPoolExecutor(1))  # a full pipe would hold the service up
+        process = stack.enter_context(subprocess.Popen(line, **pipes, **in_folder(folder)))
+        stack.callback(process.kill)
+        address = process.stdout.readline().strip()
+        printed = reader.submit(process.stdout.read)
+        run(client.replace("ADDRESS", address), folder, shell=True)
+        assert process.wait(60) == 0
+        return printed.result()
+
+
+def run_lines(commands, folder):
+    """Yields what each printed."""
+    lines = (command.replace(".venv/bin/", "") for command in commands)
+    for line in lines:
+        is_service = line.startswith("safeopt-hil serve")
+        yield run_beside(line, next(lines), folder) if is_service else run(line, folder, shell=True)
 
 
 def require_growth(path):
@@ -59,7 +93,7 @@ def distinct(pages):
 
 @pytest.mark.parametrize("page", named(distinct([*RELEASED, *PAGES])))
 def test_a_page_runs(page, tmp_path):
-    """Files first, then the shell's lines, then the Python blocks as one program."""
+    """Files first, then the shell's lines, then the Python blocks as one program. A verdict that it shows must come."""
     commands, program = [], []
     for number, (language, text) in enumerate(blocks(page)):
         name = re.match(r"# ([\w-]+\.\w+)\n", text)
@@ -71,8 +105,10 @@ def test_a_page_runs(page, tmp_path):
             commands += [line for line in text.replace("\\\n", "").splitlines() if line and not line.startswith(SET_UP)]
         elif language == "python":
             program.append(text)
-    for command in commands:
-        run(command.replace(".venv/bin/", ""), tmp_path, shell=True)
+    printed = "".join(run_lines(commands, tmp_path))
+    if page.parent.name == "docs":
+        for verdict in re.findall(r"^Result {5}[^.\n]+\.", page.read_text(encoding="utf-8"), re.MULTILINE):
+            assert verdict in printed
     if program:
         (tmp_path / "page.py").write_text("\n".join(program), encoding="utf-8")
         run([sys.executable, "page.py"], tmp_path)
