@@ -121,52 +121,58 @@ def _starts(*texts: bytes) -> Callable[[bytes], bool]:
     return lambda data: data.startswith(texts)
 
 
-def stop_ms(driver: str, moment: str, repeat: int) -> list[float]:
+def stop_ms(driver: str, moment: str, repeat: int) -> float:
     """One stop, by SIGINT or SIGTERM in turn."""
-    rng, is_stop = random.Random(f"{driver} {moment} {repeat}"), DEVICES[driver].is_stop
+    is_stop = DEVICES[driver].is_stop
     pulses = {"train": 25, "step": 2}.get(moment, 1)
     study = _study(driver, "0.5 s" if moment == "rest" else "20 ms", pulses, moment == "step")
     slow = threading.Event()
 
-    def watcher(run: Watched) -> list[float]:
+    def watcher(run: Watched) -> float:
         if moment == "fault":
             run.bench.inject("sensor-stale@2")
         if moment == "sync":
             run.until("sensor", _starts(b"ARM 2"))
             slow.set()
-        cause = run.until("sensor", _starts(b"ARM 2" if moment in ("rest", "train") else b"READ 2"))
+        cause = run.until("sensor", _starts(b"ARM 2" if moment in ("rest", "train") else b"READ 2"), every_s=0.002)
         if moment != "fault":
-            time.sleep(rng.uniform(0.002, 0.02) if moment == "step" else rng.uniform(0.05, 0.18))
+            time.sleep(random.uniform(0.002, 0.01) if moment == "step" else random.uniform(0.05, 0.18))
             gone_on = run.first("sensor", _starts(b"SELECT", b"ARM", b"READ"), cause + 1e-6)
             if gone_on or run.first("stimulator", is_stop, cause) or run.over.is_set():
                 raise Missed("The moment had passed.")
             cause = time.perf_counter()
             os.kill(os.getpid(), (signal.SIGINT, signal.SIGTERM)[repeat % 2])
         try:
-            return [1000 * (run.until("stimulator", is_stop, cause) - cause)]
+            return 1000 * (run.until("stimulator", is_stop, cause) - cause)
         except Missed:
-            return [math.inf]
+            return math.inf
 
     slow_disk = mock.patch("os.fsync", side_effect=lambda _: time.sleep(SLOW_SYNC_S * slow.is_set()))
     with slow_disk if moment == "sync" else nullcontext():
         return watch(study, watcher)
 
 
-def overheads_ms(driver: str, trials: int) -> list[float]:
+def overheads_ms(driver: str, trials: int) -> tuple[list[float], float]:
     """From one train's end to the next one's start, less the rest and the device's own delays.
+
+    Also the processor time for a trial, which a busy machine disturbs less. It includes the emulators and the subject.
 
     The rest is a mere millisecond, since the search and the journal would hide in a longer one.
     """
 
-    def watcher(run: Watched) -> list[float]:
-        run.until("sensor", _starts(b"READ %d\n" % (trials + 1)), every_s=0.2)
+    def watcher(run: Watched) -> tuple[list[float], float]:
+        run.until("sensor", _starts(b"READ 1\n"))
+        before_s, trains_before = time.process_time(), len(run.bench.trains)
+        run.until("sensor", _starts(b"READ %d\n" % (trials + 1)), every_s=0.05)
+        processor_s = (time.process_time() - before_s) / (len(run.bench.trains) - trains_before)
         pairs, own_delay_s = itertools.pairwise(run.bench.trains[: trials + 1]), DEVICES[driver].own_delay_s
-        return [1000 * (then.start_s - first.end_s - 0.001 - own_delay_s(run.bench, first)) for first, then in pairs]
+        added_s = [then.start_s - first.end_s - 0.001 - own_delay_s(run.bench, first) for first, then in pairs]
+        return [1000 * each for each in added_s], 1000 * processor_s
 
     return watch(_study(driver, "1 ms", 1), watcher)
 
 
-def _measure(measure: Callable[[], list[float]]) -> list[float]:
+def _measure(measure: Callable[[], Value]) -> Value:
     """A signal that comes just after its run has ended is ignored."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -174,6 +180,19 @@ def _measure(measure: Callable[[], list[float]]) -> list[float]:
         with suppress(Missed):
             return measure()
     return measure()
+
+
+def _warm_up() -> None:
+    """Import all that a run needs, once, before any process is forked."""
+    study = _study("text", "20 ms", 1)
+    bench = Bench(study, SpinalCord(study))
+    with tempfile.TemporaryDirectory() as scratch:
+        run_study(bench.study, host=bench.host(), trials=3, out=Path(scratch, "run"), report=False)
+
+
+def _in_processes(tasks: list[Callable[[], Value]], jobs: int) -> list[Value]:
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+        return list(pool.map(_measure, tasks))
 
 
 def _row(label: str, cells: dict[str, list[float]], columns: list[str]) -> None:
@@ -186,30 +205,26 @@ def _row(label: str, cells: dict[str, list[float]], columns: list[str]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=4, help="stops for each cell")
-    parser.add_argument("--trials", type=int, default=20, help="trials for the overhead")
+    parser.add_argument("--trials", type=int, default=15, help="trials for the overhead")
     parser.add_argument("--moments", nargs="*", default=MOMENTS, choices=MOMENTS)
     parser.add_argument("--drivers", nargs="+", choices=DRIVERS, help="time these alone, at every moment")
-    parser.add_argument("--jobs", type=int, default=6, help="stops at once: their runs mostly wait")
+    parser.add_argument("--jobs", type=int, default=8, help="stops at once: their runs mostly wait")
     options, missed = parser.parse_args(), False
     columns = options.drivers or list(DRIVERS)
     print(f"| Median (worst), in ms | {' | '.join(columns)} |\n| --- |" + " ---: |" * len(columns))
-
-    def measured(tasks: list[tuple[str, Callable[[], list[float]]]], jobs: int) -> dict[str, list[float]]:
-        cells: dict[str, list[float]] = {}
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
-            for (name, _), values in zip(tasks, pool.map(_measure, [task for _, task in tasks]), strict=True):
-                cells.setdefault(name, []).extend(values)
-        return cells
-
+    _warm_up()
     for moment in options.moments:
-        names = options.drivers or SLOW_MOMENTS.get(moment, DRIVERS)
-        tasks = [(name, partial(stop_ms, name, moment, each)) for name in names for each in range(options.repeats)]
-        cells = measured(tasks, 1 if moment == "step" else options.jobs)
-        missed |= max(map(max, cells.values())) >= STOP_MS
+        names, repeats = options.drivers or SLOW_MOMENTS.get(moment, DRIVERS), range(options.repeats)
+        tasks = [partial(stop_ms, name, moment, repeat) for repeat in repeats for name in names]
+        stops = _in_processes(tasks, 1 if moment == "step" else options.jobs)
+        missed |= max(stops) >= STOP_MS
+        cells = {name: stops[at :: len(names)] for at, name in enumerate(names)}
         _row(f"To the stop, from {MOMENTS[moment]}", cells, columns)
-    cells = measured([(name, partial(overheads_ms, name, options.trials)) for name in columns], 1)
-    _row("Added to a trial", cells, columns)
-    return int(missed or max(map(statistics.median, cells.values())) >= OVERHEAD_MS)
+    tasks = [partial(overheads_ms, name, options.trials) for name in columns]
+    added, processor = zip(*_in_processes(tasks, 1), strict=True)
+    _row("Added to a trial", dict(zip(columns, added, strict=True)), columns)
+    print(f"| Mean processor time for a trial, with the bench's own | {' | '.join(f'{ms:.1f}' for ms in processor)} |")
+    return int(missed or max(map(statistics.median, added)) >= OVERHEAD_MS)
 
 
 if __name__ == "__main__":
