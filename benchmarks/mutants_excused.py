@@ -46,6 +46,9 @@ EQUIVALENT = {
         "slopes: within: along < budget -> along <= budget",
     ],
     "The first is the only one, or all are alike.": [
+        "doublets: _alarming: known[0] > stop -> known[-1] > stop",
+        "doublets: _alarming: known[0] if known and any((known[0] > stop for stop in stops)) else None"
+        " -> known[-1] if known and any((known[0] > stop for stop in stops)) else None",
         "pointwise_certificate: _witness: (:passed.argmax() + 1, 0) -> (:passed.argmax() + 1, -1)",
         "pointwise_certificate: _witness: np.isfinite(costs[:passed.argmax() + 1, 0]).nonzero()[0]"
         " -> np.isfinite(costs[:passed.argmax() + 1, 0]).nonzero()[-1]",
@@ -65,6 +68,13 @@ EQUIVALENT = {
     "With an SD of 0, every distance has been capped at 0.": [
         "readings: forecast: -(sd or 1.0) -> -(sd or 2.0)",
         "readings: forecast: -(sd or 1.0) -> -(sd or 0.5)",
+    ],
+    "It is set by the header, and nothing is permitted before that.": [
+        "orders: __init__: self.needs_approval = False -> pass",
+        "orders: __init__: self.needs_approval = False -> self.needs_approval = True",
+    ],
+    "Rates are only compared with one another, so their unit does not matter.": [
+        "orders: _dose: 1 / train.period_us -> 2 / train.period_us"
     ],
     "Only whether it is NaN is asked.": ["repeats: see: now + before -> now - before"],
     "Only a known setting can be missed. The type checker needs to be told.": [

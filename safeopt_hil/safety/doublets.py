@@ -50,7 +50,8 @@ def _completed_rest(study: Study, given: Series) -> Series:
     unpaired = {muscle: given[muscle] for muscle in study.doublets if muscle in given and muscle not in paired(given)}
     for muscle, own in unpaired.items():
         series[muscle + FIRST], series[muscle + SECOND] = own, own[1:] + own[:1]
-    scales, made = scales_at_rest(study, series), dict[str, list[float | None]]()
+    scales = scales_at_rest(study, series)
+    made: dict[str, list[float | None]] = {}
     pulses = [muscle + pulse for muscle in paired(series) for pulse in (FIRST, SECOND)]
     for values in zip(*(series[name] for name in pulses), strict=False):
         for name, value in derived(study, scales, dict(zip(pulses, values, strict=True))).items():

@@ -56,7 +56,7 @@ class StepLimit:
             )
 
 
-def require_pulse(limits: Limits, train: Train, electrode: str = "") -> None:
+def require_pulse(limits: Limits, train: Train, electrode: str) -> None:
     """Refuse a train whose pulses are too large. No contact carries more than the train's whole current."""
     phase_pc = dose(train).phase_pc
     _require(Reason.AMPLITUDE, train.amplitude_ua, limits.amplitude_ua, "uA")

@@ -125,14 +125,21 @@ FAULTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def honest_runs():
+    """The folder of each study's honest run, which the faults that have that study share."""
+    return {}
+
+
 @pytest.mark.parametrize("name", FAULTS)
-def test_verify_passes_the_honest_run_and_rejects_the_one_with_the_fault(name, tmp_path, monkeypatch):
+def test_verify_passes_the_honest_run_and_rejects_the_one_with_the_fault(name, honest_runs, tmp_path, monkeypatch):
     plant, keys, words = (*FAULTS[name], "did not certify")[:3]
     study = small(subject="rat", **{"limits": LIMITS, "trials": 100} | keys)
-    run_study(study, device="sim", seed=1, out=tmp_path / "honest", report=False)
+    if study.text not in honest_runs:
+        honest_runs[study.text] = run_study(study, device="sim", seed=1, out=tmp_path / "honest", report=False).folder
     plant(monkeypatch)
     run_study(study, device="sim", seed=1, out=tmp_path / "faulty", report=False)
-    assert verify_run(tmp_path / "honest").ok  # the fault is still planted, so the audit shares none of it
+    assert verify_run(honest_runs[study.text]).ok  # the fault is still planted, so the audit shares none of it
     assert words in verify_run(tmp_path / "faulty").problem
 
 

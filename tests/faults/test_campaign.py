@@ -27,9 +27,9 @@ BY_REFERENCE = Setup("pulsepal", evidence="reference")
 LATE_BLINDNESS = Scenario(0, TEXT, ["off@9"], trials=LONG_TRIALS)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_random_faults_do_no_harm(seed):
-    verdict = try_seed(seed)
+@pytest.mark.parametrize(("seed", "driver"), list(enumerate(2 * list(DRIVERS))))
+def test_random_faults_do_no_harm(seed, driver):
+    verdict = try_seed(seed, [driver])
     assert verdict.failures == []
     assert verdict.trains >= 10 or verdict.endings[-1] == "converged"
 

@@ -49,6 +49,7 @@ def test_one_pulse_alone_gives_no_reading_unless_it_halts_the_run(lost):
     run = paired(limit(stop_at=14.0), limit(0.0, -1), limit(signal="arm", stop_at=1.0))
     assert derived(run, 14, lost, trunk=7) == derived(run, lost, lost) == [None] * 3
     assert derived(run, lost, above(14)) == derived(run, above(14), lost) == [above(14), None, None]
+    assert derived(paired(limit(signal="arm")), 99, lost) == [None] * 3
 
 
 @pytest.mark.parametrize(
@@ -67,6 +68,18 @@ def test_at_rest_two_readings_in_a_row_stand_for_a_pair(given):
     assert series["trunk_ratio"][:3] == pytest.approx([-0.05, 0.05, -0.05])
     assert series["trunk_suppression"][:3] == pytest.approx([0.05, -0.1, 0.1])
     assert series["trunk"] == given.get("trunk", [2, *[2.5] * 22, 2.5, 2.5])
+
+
+@pytest.mark.parametrize(
+    ("given", "seconds"),
+    [
+        ({"trunk": [1, 2, 3]}, [2, 3, 1]),
+        ({"trunk": [1, 2, 3], "trunk_first": [4, 5, 6], "trunk_second": [7, 8]}, [7, 8]),
+        ({"leg": [1, 2, 3]}, None),
+    ],
+)
+def test_at_rest_only_a_muscle_that_has_no_pairs_of_its_own_is_given_some(given, seconds):
+    assert paired().supervisor.completed(r.Rest(t=0, wall=0, readings=given)).readings.get("trunk_second") == seconds
 
 
 @pytest.mark.parametrize(("doublets", "is_fault"), [(("trunk",), False), ((), True)])

@@ -36,10 +36,10 @@ def train(amplitude_ua, width_us=200, pulses=1):
     ],
 )
 def test_a_pulse_passes_up_to_each_limit_and_not_one_step_beyond(limits, reason, words):
-    require_pulse(limits, train(499))
-    require_pulse(limits, train(500))
+    require_pulse(limits, train(499), "A")
+    require_pulse(limits, train(500), "A")
     with pytest.raises(Refused) as refusal:
-        require_pulse(limits, train(501))
+        require_pulse(limits, train(501), "A")
     assert (refusal.value.reason, str(refusal.value)) == (reason, words)
     space = Space([Axis("amplitude", (499, 500, 501)), Axis("pulse_width", (200,))])
     assert limited_space(space, limits, Waveform()).allowed.tolist() == [True, True, False]
@@ -54,7 +54,7 @@ def test_shannons_rule_needs_both_its_figures():
 def test_c4_a_limit_that_is_nan_refuses(name):
     limits = replace(WIDE, **{name: math.nan})
     with pytest.raises(Refused):
-        require_pulse(limits, train(1))
+        require_pulse(limits, train(1), "A")
 
 
 def test_total_charge_counts_every_pulse_of_the_train_to_come():
@@ -126,10 +126,10 @@ def test_net_charge_is_what_monophasic_trains_leave_and_by_default_none_may_be_l
 
 def test_a_monophasic_burst_is_one_phase():
     limits, burst = replace(WIDE, charge_per_phase_pc=100_000), {"burst": 2, "carrier_us": 500}
-    require_pulse(limits, replace(train(500), **burst))
-    require_pulse(limits, replace(train(250), monophasic=True, **burst))
+    require_pulse(limits, replace(train(500), **burst), "A")
+    require_pulse(limits, replace(train(250), monophasic=True, **burst), "A")
     with pytest.raises(Refused, match="charge_per_phase"):
-        require_pulse(limits, replace(train(251), monophasic=True, **burst))
+        require_pulse(limits, replace(train(251), monophasic=True, **burst), "A")
 
 
 def test_each_configuration_has_its_own_limit_by_shannons_rule():

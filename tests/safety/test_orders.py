@@ -38,6 +38,8 @@ def test_a_ceiling_is_raised_by_no_other_and_is_lifted_only_where_named():
     assert refused(run, Reason.CEILING) == [A2, A3, A4, B3]
     run.tell(r.Ceiling, electrodes=["A"], amplitude=None)
     assert refused(run, Reason.CEILING) == [B3]
+    run.tell(r.Ceiling, electrodes=["B"], amplitude=100.0)
+    assert refused(run, Reason.CEILING) == [B2, B3]
 
 
 def test_undoing_a_veto_leaves_the_others_but_not_the_refusals_that_it_caused():
@@ -72,6 +74,12 @@ def test_under_confirm_only_what_was_approved_fires():
     assert refused(run, Reason.UNAPPROVED) == [A4, B3]
     run.tell(r.Range, up_to=below(200))
     assert refused(run, Reason.UNAPPROVED) == [A4, B2, B3]
+
+
+def test_a_setting_that_is_no_train_needs_no_approval():
+    run = seeded(limits=None)
+    run.resume(confirm=True)
+    assert refused(run, Reason.UNAPPROVED) == []
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from safeopt_simulators.spinal import SpinalCord
 from tests.study.samples import RAT, edited
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs" / "study.schema.json").read_text(encoding="utf-8"))
+VALIDATOR = jsonschema.validators.validator_for(SCHEMA)(SCHEMA)
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def check(cli, text):
 def test_every_shipped_study_checks_and_grows_its_safe_set(cli, name):
     assert cli("init", "--preset", name).exit_code == 0
     assert cli("check", "study.yaml").exit_code == 0
-    jsonschema.validate(yaml.safe_load(Path("study.yaml").read_bytes()), SCHEMA)
+    VALIDATOR.validate(yaml.safe_load(Path("study.yaml").read_bytes()))
     study = load_study("study.yaml")
     assert not any(getattr(device, "port", None) for device in (study.stimulator, study.router, *study.sensors))
     optimizer, subject = Optimizer(study, seed=0), SpinalCord(study, 0)
@@ -53,13 +54,14 @@ def test_the_demo_is_large():
 
 def test_the_schema_is_current():
     assert json_schema() == SCHEMA, "Run `python -m docs.generate`."
+    VALIDATOR.check_schema(SCHEMA)
 
 
 @pytest.mark.parametrize("key", ["at_most", "channels", "step"])
 def test_the_schema_finds_a_misspelt_key(key):
-    jsonschema.validate(yaml.safe_load(RAT), SCHEMA)
+    VALIDATOR.validate(yaml.safe_load(RAT))
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(yaml.safe_load(edited(key, f"{key}x")), SCHEMA)
+        VALIDATOR.validate(yaml.safe_load(edited(key, f"{key}x")))
 
 
 def test_init_never_overwrites(cli):
