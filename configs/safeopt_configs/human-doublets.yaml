@@ -7,7 +7,7 @@ subject: volunteer-01
 
 space:
   electrode: {options: {T11: [0], T12: [1], L1: [2]}}   # name: place along the spine; the relay board knows these names
-  amplitude: {from: 10 mA, to: 80 mA, step: 1%}
+  amplitude: {from: 10 mA, to: 80 mA, step: 0.5%}     # with 1%, the climb can stall short of the conditions
   pulse_width: 1 ms
   frequency: 20 Hz              # 50 ms apart
   pulses: 2
