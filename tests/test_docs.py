@@ -107,7 +107,7 @@ def test_a_page_runs(page, tmp_path):
             program.append(text)
     printed = "".join(run_lines(commands, tmp_path))
     if page.parent.name == "docs":
-        for verdict in re.findall(r"^Result {5}[^.\n]+\.", page.read_text(encoding="utf-8"), re.MULTILINE):
+        for verdict in re.findall(r"^Result {5}.+", page.read_text(encoding="utf-8"), re.MULTILINE):
             assert verdict in printed
     if program:
         (tmp_path / "page.py").write_text("\n".join(program), encoding="utf-8")

@@ -2,6 +2,7 @@ function ending = example_rig(address)
 %EXAMPLE_RIG A whole study against `safeopt-hil serve study.yaml`, on a made-up rat.
 %   Put your own stimulator and amplifier in DELIVER, below.
 
+rng(1);  % the same made-up noise each time
 ending = safeopt_run(address, @deliver);
 fprintf('%s: %s\n', ending.verdict, ending.verdict_reason);
 disp(ending.best);

@@ -187,7 +187,7 @@ def test_a_service_that_is_killed_in_mid_trial_resumes_with_the_next_and_keeps_t
 def test_the_matlab_example_runs_a_whole_study_under_octave(out):
     octave = require_program("octave-cli")
     with command(EXAMPLE / "study.yaml", "--out", out) as (process, address):
-        script = f"randn('seed', 1); example_rig('{address}');"
+        script = f"example_rig('{address}');"
         done = subprocess.run([octave, "--norc", "--eval", script], cwd=EXAMPLE, capture_output=True, text=True)
         assert done.stdout.startswith("found: "), done.stderr
         process.communicate(timeout=60)
