@@ -49,7 +49,7 @@ def inherit(study: Study, folder: Path, is_simulated: bool) -> Inheritance:
         )
     ceilings, text = [], f"{len(guides):,} trials of {folder.name} guide this run."
     if not guides:
-        text = f"The trials of {folder.name} are not on today's grid, so they do not guide the search."
+        text = f"No trial of {folder.name} has today's settings and signals, so none guides the search."
     if earlier.study.subject != study.subject or not study.subject:
         text += f" They are of another subject, {earlier.study.subject or 'with no name'}, so nothing is carried over."
     elif (earlier.header.backend in r.SIMULATED) != is_simulated:
