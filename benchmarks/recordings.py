@@ -10,7 +10,6 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from statistics import stdev
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -57,11 +56,15 @@ def keep(rows: Rows, folder: Path, **wanted: str) -> tuple[Path, Rows]:
 def study(
     amplitudes_ua: list[float], target: str, scale: float, side: str, fit: SignalFit, text: str
 ) -> dict[str, Any]:
-    """The side effect is declared as `fit` prints it, on the grid that it suggests, with the default noise shape."""
+    """The side effect is declared as `fit` prints it, on the grid that it suggests, with the default noise shape.
+
+    The pilot's noise floor is left out, so that each run measures its own.
+    """
     low, high = f"{np.ceil(min(amplitudes_ua)):.0f} uA", f"{np.floor(max(amplitudes_ua)):.0f} uA"
-    declared = yaml.safe_load(text)["constraints"][side]
-    declared["noise"]["shape"] = "any"
+    printed = yaml.safe_load(text)
+    declared = printed["constraints"][side] | {"noise": {"relative": fit.noise.relative}}
     return {
+        "signals": {name: unit for name, unit in printed.get("signals", {}).items() if name in (target, side)},
         "space": {"amplitude": {"from": low, "to": high, "step": f"{grid_step(fit):.2%}"}, "pulse_width": "200 us"},
         "seeds": [{"amplitude": low}],
         "limits": LIMITS | {"amplitude": high},
@@ -102,11 +105,8 @@ def rat_cases(path: Path, folder: Path) -> Iterator[Case]:
 
 
 def replay(case: Case, seed: int) -> dict[str, Curve]:
-    """The noise floor is the one figure that is not the pilot's: a lab reads it off `monitor`, on the day."""
-    ((side, declared),) = case.study["constraints"].items()
-    subject = Recording(load_study(case.study), case.table, seed)
-    noise = declared["noise"] | {"floor": stdev(subject.at_rest()[side] for _ in range(100))}
-    whole = load_study(case.study | {"constraints": {side: declared | {"noise": noise}}})
+    whole = load_study(case.study)
+    subject = Recording(whole, case.table, seed)
 
     def run(method: Any, seconds: float | None = None) -> Curve:
         assert whole.limits is not None
@@ -149,7 +149,7 @@ def main() -> None:
             results = in_parallel(replay, [(case, 1000 + k) for k, case in enumerate(cases)], arguments.jobs)
         rows += [[name, method, *row([runs[method] for runs in results])] for method in results[0]]
         for case, runs in zip(cases, results, strict=True):
-            (limit,) = (each["at_most"] for each in case.study["constraints"].values())
+            (limit,) = (each.limit for each in load_study(case.study).constraints)
             crossings += [
                 f"Crossed by {curve.excess.max() / limit:.1%}: {case.name}; {method}."
                 for method, curve in runs.items()
