@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -70,12 +71,25 @@ def run_beside(service, client, folder):
         return printed.result()
 
 
+def install(folder):
+    """What `pip install .` would register, kept in the folder, so that the tests' environment stays as it is."""
+    project = tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    (info := folder / "page-1.dist-info").mkdir()
+    with (info / "entry_points.txt").open("w", encoding="utf-8") as file:
+        for group, points in project["entry-points"].items():
+            print(f"[{group}]", *(f"{name} = {target}" for name, target in points.items()), sep="\n", file=file)
+
+
 def run_lines(commands, folder):
     """Yields what each printed."""
     lines = (command.replace(".venv/bin/", "") for command in commands)
     for line in lines:
-        is_service = line.startswith("safeopt-hil serve")
-        yield run_beside(line, next(lines), folder) if is_service else run(line, folder, shell=True)
+        if line == "pip install .":
+            install(folder)
+        elif line.startswith("safeopt-hil serve"):
+            yield run_beside(line, next(lines), folder)
+        else:
+            yield run(line, folder, shell=True)
 
 
 def require_growth(path):
