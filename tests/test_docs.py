@@ -29,7 +29,8 @@ SET_UP = "python3 -m venv"
 
 
 def blocks(page):
-    return re.findall(r"^```(python|sh|yaml)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    text = page.read_text(encoding="utf-8")
+    return re.findall(r"^```(python|sh|yaml|toml)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
 
 
 def links(page):
