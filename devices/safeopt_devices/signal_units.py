@@ -37,7 +37,7 @@ _WORDS = {
     r"(ohms|ω)$": "ohm",
     r"^(°|degrees?)$": "deg",
     r"^count$": "counts",
-    r"[*·×.]": "",
+    r"[*·⋅×.]|(?<=v)[x-](?=[um]?s$)": "",
 }
 LONGEST = 20
 

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from safeopt_devices.config import Section, SensorConfig
-from safeopt_devices.emg.levels import Unit, divisor_for, unit_named
+from safeopt_devices.emg.levels import Unit, divisor_for, sample_unit
 from safeopt_devices.errors import TrainError
 from safeopt_devices.protocols import Train
 from safeopt_devices.units import Microseconds, Number
@@ -73,7 +73,7 @@ class EmgSettings(SensorConfig):
     @field_validator("unit", mode="before")
     @classmethod
     def _any_spelling(cls, text: object) -> object:
-        return unit_named(str(text)) or text
+        return sample_unit(str(text)) or text
 
     @model_validator(mode="after")
     def _can_measure(self) -> Self:

@@ -1,6 +1,6 @@
 """What a stream says of itself, checked against the study. No I/O."""
 
-from safeopt_devices.emg.levels import VOLTS, unit_named
+from safeopt_devices.emg.levels import VOLTS, sample_unit
 from safeopt_devices.emg.metrics import NEAR_CLIPPING
 from safeopt_devices.errors import ProtocolError
 from safeopt_devices.lsl.inlet import Stream
@@ -52,7 +52,7 @@ def _check_label(stream: Stream, signal: str, at: int) -> None:
 
 
 def _check_unit(stream: Stream, config: LslSettings, signal: str, text: str) -> None:
-    if (unit := unit_named(text)) is None or unit == config.unit:
+    if (unit := sample_unit(text)) is None or unit == config.unit:
         return
     says = f"The LSL stream {stream.name!r} says that {signal} is in {text}"
     remedy = f"Give `divisor`, `clips_at` and the other levels in {unit}, and set `unit: {unit}`."
