@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from safeopt_devices import DeviceError, Interrupted, Train, TrainError
 from safeopt_devices.clock import VirtualClock
+from safeopt_devices.emg.metrics import response
 from safeopt_devices.host import Host
 from safeopt_devices.lsl.config import LslConfig
 from safeopt_devices.lsl.description import column
@@ -77,13 +78,24 @@ def measure(tape, train=TRAIN, armed_s=0.0, **keys):
 
 
 def responses(readings):
-    return {name: value for name, value in readings.items() if not name.endswith(("_artifact", "_first", "_second"))}
+    """Without the last digits, which only tell one sweep from another."""
+    details = ("_artifact", "_first", "_second")
+    return {name: round(value, 8) for name, value in readings.items() if not name.endswith(details)}
 
 
 @pytest.mark.parametrize("timing", [{}, ARTIFACT])
 @pytest.mark.parametrize("delay_s", [0, 0.12])
 def test_peak_to_peak_is_timed_by_the_stream_and_leaves_out_the_artifact(timing, delay_s):
     assert measure(Tape(delay_s), **timing) == ({"soleus": 120 / 200, "trunk": 10 / 100}, "")
+
+
+def test_whole_numbers_with_one_range_read_alike_only_if_their_sweeps_are_alike():
+    def reading(tape):
+        return response(tape.samples[None, 305:345, 0], "peak_to_peak", 30, 1000)
+
+    other = Tape()
+    other.samples[330, 0] += 1
+    assert reading(Tape()) == reading(Tape()) != reading(other) == pytest.approx(120)
 
 
 def test_the_area_is_rectified_about_the_baseline_in_units_times_ms():

@@ -63,6 +63,7 @@ def test_a_reading_comes_in_its_signal_s_unit(keys, wanted, reading):
         ({"unit": "uV"}, "N", "Give it a `divisor`"),
         ({"unit": "uV", "metric": "area"}, "mV", "a unit like mV\\*ms"),
         ({"unit": "uV", "signals": {"soleus": {"divisor": 4000}}}, "mV", "would falsify"),
+        ({"unit": "uV", "signals": {"soleus": {"divisor": 4000}}}, "nV", "would falsify"),
     ],
 )
 def test_a_unit_that_the_reading_would_not_be_in_is_refused(keys, wanted, words):
@@ -74,7 +75,7 @@ def test_a_ramp_is_read_at_its_full_pulses_alone_and_needs_a_marker():
     tape, ramp = Tape(), replace(TRAIN, ramp=1)
     tape.samples[300, :2] = tape.samples[0, :2]
     readings, _ = read(tape, config(), ramp)
-    assert (readings["soleus"], readings["soleus_artifact"]) == (80 / 200, 900 / 200)
+    assert (readings["soleus"], readings["soleus_artifact"]) == pytest.approx((80 / 200, 900 / 200))
     with pytest.raises(TrainError, match="Give the sensor a `marker`"):
         config(**ARTIFACT).check(ramp)
 

@@ -11,11 +11,10 @@ from safeopt_devices.emg.sensor import EmgSensor
 from safeopt_devices.emg.settings import EmgSettings
 from safeopt_devices.errors import DeviceError, LinkError, TrainError
 from safeopt_devices.host import POLL_S, Host
-from safeopt_devices.protocols import FIRST, SECOND, Identity, Train
+from safeopt_devices.protocols import Identity, Train
 
 LATE_S = 2.0
 """How long after their time samples may still come."""
-LAST_DIGITS = 1e-6
 
 
 class AcquiredSettings(EmgSettings):
@@ -108,24 +107,10 @@ class AcquiredSensor(EmgSensor):
             self._recorder.finish()
             return self.reader.no_readings(trial, train, reason, self._rows)
         self._recorder.finish()
-        return self._told_apart(self.reader.read(trial, self._rows, starts, train), int(starts[-1]), train)
+        return self.reader.read(trial, self._rows, starts, train)
 
     def close(self) -> None:
         self._recorder.close()
-
-    def _told_apart(self, readings: dict[str, float], start: int, train: Train | None) -> dict[str, float]:
-        """A small peak-to-peak is a few steps of the converter, so it repeats by chance, as a stuck sensor's would.
-
-        With a trace of its window's scatter in its last digits, a reading repeats only if its samples do.
-        """
-        config = self._config
-        for signal, trace in zip(config.signals, self._rows.T[1:], strict=True):
-            delay_us = config.delay_us(signal) if train else 0.0
-            first, last = (start + round((us + delay_us) / 1e6 * self._rate_hz) for us in config.window_us(signal))
-            scatter = float(trace[first + 1 : last].std()) / config.clips_at
-            for name in readings.keys() & {signal, signal + FIRST, signal + SECOND}:
-                readings[name] *= 1 + LAST_DIGITS * scatter
-        return readings
 
     def _record(self, train: Train | None) -> Indices:
         """Wait for the rest of the train's samples, and give the first of each pulse."""

@@ -12,6 +12,9 @@ Indices = NDArray[np.intp]
 
 NEAR_CLIPPING = 0.99
 """An amplifier's rails lie a little inside its nominal range."""
+LAST_DIGITS = 1e-9
+"""A small peak-to-peak is a few steps of the converter, so it would repeat by chance, as a stuck sensor's does. With
+this share of the sweep's scatter added, it repeats only if its samples do."""
 
 
 class Unmeasurable(Exception):
@@ -78,5 +81,5 @@ def require_usable(cut: Floats, clips_at: float, flat_below: float) -> None:
 def response(cut: Floats, metric: Metric, baseline: float, rate_hz: float) -> float:
     """The mean over the sweeps of max − min, or of ∫ |sweep − baseline| dt with t in ms (by trapezoids)."""
     if metric == "peak_to_peak":
-        return float(np.ptp(cut, axis=1).mean())
+        return float((np.ptp(cut, axis=1) + LAST_DIGITS * cut.std(axis=1)).mean())
     return float(np.trapezoid(np.abs(cut - baseline), dx=1e3 / rate_hz, axis=1).mean())
