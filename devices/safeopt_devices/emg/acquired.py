@@ -9,7 +9,7 @@ from safeopt_devices.config import StimulatorConfig, shared_device
 from safeopt_devices.emg.metrics import Floats, Indices, Unmeasurable
 from safeopt_devices.emg.sensor import EmgSensor
 from safeopt_devices.emg.settings import EmgSettings
-from safeopt_devices.errors import DeviceError, LinkError, TrainError
+from safeopt_devices.errors import DeviceError, LinkError
 from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.protocols import Identity, Train
 
@@ -67,23 +67,21 @@ class AcquiredSensor(EmgSensor):
     """Each trial has a recording of its own, so no sample of an earlier train can get into it."""
 
     def __init__(self, config: AcquiredSettings, host: Host, recorder: Recorder) -> None:
-        self._config, self._host, self._recorder = config, host, recorder
+        super().__init__(config, host)
+        self._config, self._recorder = config, recorder
         self._rate_hz = 0.0
         self._rows: Floats = np.zeros((0, 1 + len(config.signals)))
-        self._armed: tuple[int, Train | None] | None = None
 
     def open(self) -> Identity:
         identity, self._rate_hz = self._recorder.open()
-        self.start_reader(self._config, self._host, self._rate_hz)
+        self._start_reader(self._rate_hz)
         return identity
 
-    def arm(self, trial: int, train: Train | None) -> None:
-        self._armed, self._rows = None, self._rows[:0]
-        try:
-            if train is not None:
-                self._config.check(train)
-        except TrainError as error:
-            raise DeviceError(str(error)) from error
+    def close(self) -> None:
+        self._recorder.close()
+
+    def _prepare(self, train: Train | None) -> None:
+        self._rows = self._rows[:0]
         lead_in = self.reader.lead_in(train)
         if train is not None and self._config.on_pulse_clock:
             self._recorder.follow_next_train(lead_in, self.reader.lead_out(train) + 1)
@@ -95,12 +93,8 @@ class AcquiredSensor(EmgSensor):
                     "Check the device's cable and power."
                 )
             self.reader.require_scale(self._rows[:lead_in])
-        self._armed = (trial, train)
 
-    def read(self, trial: int) -> dict[str, float]:
-        if self._armed is None or self._armed[0] != trial:
-            raise DeviceError(f"The sensor was not armed for trial {trial}. Call arm before each read.")
-        train, self._armed = self._armed[1], None
+    def _measure(self, trial: int, train: Train | None) -> dict[str, float]:
         try:
             starts = self._record(train)
         except Unmeasurable as reason:
@@ -108,9 +102,6 @@ class AcquiredSensor(EmgSensor):
             return self.reader.no_readings(trial, train, reason, self._rows)
         self._recorder.finish()
         return self.reader.read(trial, self._rows, starts, train)
-
-    def close(self) -> None:
-        self._recorder.close()
 
     def _record(self, train: Train | None) -> Indices:
         """Wait for the rest of the train's samples, and give the first of each pulse."""

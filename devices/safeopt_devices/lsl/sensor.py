@@ -6,7 +6,7 @@ import numpy as np
 
 from safeopt_devices.emg.metrics import Floats, Unmeasurable
 from safeopt_devices.emg.sensor import EmgSensor
-from safeopt_devices.errors import DeviceError, LinkError, TrainError
+from safeopt_devices.errors import LinkError
 from safeopt_devices.host import POLL_S, Host
 from safeopt_devices.lsl.description import checked_columns
 from safeopt_devices.lsl.inlet import Inlet, PylslInlet, Stream
@@ -22,31 +22,25 @@ class LslSensor(EmgSensor):
     _history: StampHistory
 
     def __init__(self, config: LslSettings, host: Host, inlet: Inlet | None = None) -> None:
+        super().__init__(config, host)
         self._config = config
-        self._host = host
         self._inlet = inlet or PylslInlet(config.stream, host)
         self._columns: list[int] = []
         self._rows: Floats = np.zeros((0, 2 + len(config.signals)))  # the stamp, the timing channel, the signals
         self._pulled_at = host.clock.now()
-        self._armed: tuple[int, Train | None] | None = None
 
     def open(self) -> Identity:
         self._stream = stream = self._inlet.open()
         self._columns = checked_columns(stream, self._config)
-        self.start_reader(
-            self._config, self._host, stream.rate_hz, stream.units[self._columns[1]] if stream.units else ""
-        )
+        self._start_reader(stream.rate_hz, stream.units[self._columns[1]] if stream.units else "")
         self._history = StampHistory(stream.rate_hz, self._config.jitter / 1e6)
         return Identity("LSL stream", f"{stream.name}, {len(stream.labels)} channels at {stream.rate_hz:g} Hz")
 
-    def arm(self, trial: int, train: Train | None) -> None:
+    def close(self) -> None:
+        self._inlet.close()
+
+    def _prepare(self, train: Train | None) -> None:
         """Wait for fresh samples. They show that the amplifier is live, and that earlier trains have all arrived."""
-        self._armed = None
-        try:
-            if train is not None:
-                self._config.check(train)
-        except TrainError as error:
-            raise DeviceError(str(error)) from error
         self._skip_backlog()
         now, lead_in = self._inlet.now(), self.reader.lead_in(train)
         if not self._gather(lambda rows: len(rows) >= lead_in and rows[-1, 0] >= now, lead_in / self._stream.rate_hz):
@@ -57,12 +51,8 @@ class LslSensor(EmgSensor):
         self._rows = self._rows[-lead_in:]
         self._history.require_nominal_rate(self._stream.name)
         self.reader.require_scale(self._rows[:, 1:])
-        self._armed = (trial, train)
 
-    def read(self, trial: int) -> dict[str, float]:
-        if self._armed is None or self._armed[0] != trial:
-            raise DeviceError(f"The lsl sensor was not armed for trial {trial}. Call arm before each read.")
-        train, self._armed = self._armed[1], None
+    def _measure(self, trial: int, train: Train | None) -> dict[str, float]:
         reader = self.reader
         stamps, samples = self._record(train)
         starts = None
@@ -76,9 +66,6 @@ class LslSensor(EmgSensor):
         except Unmeasurable as reason:
             return reader.no_readings(trial, train, reason, samples, starts)
         return reader.read(trial, samples, starts, train)
-
-    def close(self) -> None:
-        self._inlet.close()
 
     def _record(self, train: Train | None) -> tuple[Floats, Floats]:
         """The stamps and the samples since the arming, once the train's have all come or the time is up."""
