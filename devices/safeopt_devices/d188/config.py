@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from safeopt_devices.config import RouterConfig, StimulatorConfig
 from safeopt_devices.d188.codec import CHANNELS
-from safeopt_devices.d188.driver import D188, fold
+from safeopt_devices.d188.driver import D188
+from safeopt_devices.d188.wiring import Wiring, fold
 from safeopt_devices.digitimer import Address
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Router
@@ -54,6 +55,8 @@ class D188Config(RouterConfig):
                 "rules that out, write spare: none"
             )
 
+    def wiring(self) -> Wiring:
+        return Wiring(self.channels, None if self.spare == "none" else self.spare)
+
     def build(self, host: Host) -> Router:
-        channels = {fold(name): channel for name, channel in self.channels.items()}
-        return D188(host, self.port, channels, None if self.spare == "none" else self.spare)
+        return D188(host, self.port, self.wiring())

@@ -1,9 +1,9 @@
 """The D188's driver. A selection counts only once it has been read back."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 
 from safeopt_devices.d188 import codec
+from safeopt_devices.d188.wiring import Wiring
 from safeopt_devices.digitimer import Unit
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
@@ -11,10 +11,8 @@ from safeopt_devices.protocols import Identity
 
 
 class D188:
-    """`channels` is by `fold` of the electrode's name. `spare` is selected before and after the run."""
-
-    def __init__(self, host: Host, port: str | None, channels: Mapping[str, int], spare: int | None) -> None:
-        self._host, self._port, self._channels, self._spare = host, port, channels, spare
+    def __init__(self, host: Host, port: str | None, wiring: Wiring) -> None:
+        self._host, self._port, self._wiring = host, port, wiring
         self._unit: Unit | None = None
         self._held: codec.State | None = None
 
@@ -26,14 +24,12 @@ class D188:
         found = codec.decode(unit.read(self._host.idle))
         if found.mode not in codec.MODES:
             unit.reject(f"This driver does not know a D188 with {identity.detail}: it reports mode {found.mode}.")
-        self._switch(unit, found.selecting(self._spare))
+        self._switch(unit, found.selecting(self._wiring.spare))
         return identity
 
     def select(self, trial: int, electrode: str) -> None:
         unit, held = self._opened()
-        if (channel := self._channels.get(fold(electrode))) is None:
-            raise DeviceError(f"The D188 has no channel for {electrode}. Nothing was sent. Add it to `channels`.")
-        if (wanted := held.selecting(channel)) != held:
+        if (wanted := held.selecting(self._wiring.channel(electrode))) != held:
             self._switch(unit, wanted)
         else:
             self.confirm()
@@ -54,7 +50,7 @@ class D188:
         if unit is not None:
             with suppress(DeviceError):
                 if held is not None:
-                    unit.write(held.selecting(self._spare).message(), stopping=True)
+                    unit.write(held.selecting(self._wiring.spare).message(), stopping=True)
             unit.close()
 
     def _switch(self, unit: Unit, wanted: codec.State) -> None:
@@ -67,8 +63,3 @@ class D188:
         if self._unit is None or self._held is None:
             raise DeviceError("The D188 is not open. Open it first.")
         return self._unit, self._held
-
-
-def fold(electrode: str) -> str:
-    """A name without its letter case and spacing."""
-    return "".join(electrode.casefold().split())

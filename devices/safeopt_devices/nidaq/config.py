@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, mo
 from safeopt_devices.capabilities import Capabilities
 from safeopt_devices.config import Section, StimulatorConfig
 from safeopt_devices.d188.config import D188Config
-from safeopt_devices.d188.driver import fold
+from safeopt_devices.d188.wiring import fold
 from safeopt_devices.digitimer import AUTO, Address
 from safeopt_devices.emg.acquired import AcquiredSensor, AcquiredSettings
 from safeopt_devices.emg.levels import VOLTS
@@ -41,7 +41,7 @@ def _input_name(typed: str) -> str:
 
 
 def _plain(typed: Any) -> str:
-    return "".join(str(typed).lower().split())
+    return fold(str(typed))
 
 
 Output = Annotated[int, BeforeValidator(_output_number), WithJsonSchema({"type": ["integer", "string"]})]
@@ -175,6 +175,4 @@ class NidaqRouterConfig(D188Config):
         return [f"{match[1]}{line}" for line in range(int(match[2]), int(match[3]) + 1)] if match else []
 
     def build(self, host: Host) -> Router:
-        channels = {fold(name): channel for name, channel in self.channels.items()}
-        spare = self.spare if isinstance(self.spare, int) else None
-        return LineSelector(host, self.port, self.line_names(), self.mode, channels, spare, self.delay)
+        return LineSelector(host, self.port, self.line_names(), self.mode, self.wiring(), self.delay)

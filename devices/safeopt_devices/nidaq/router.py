@@ -1,9 +1,8 @@
 """The `nidaq` router: logic lines that select a channel of a Digitimer D188."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 
-from safeopt_devices.d188.driver import fold
+from safeopt_devices.d188.wiring import Wiring
 from safeopt_devices.errors import DeviceError
 from safeopt_devices.host import Host
 from safeopt_devices.nidaq import codec
@@ -15,20 +14,11 @@ SWITCH_S = 0.001
 
 
 class LineSelector:
-    """`channels` is by `fold` of the electrode's name. `spare` is selected before and after the run."""
-
     def __init__(
-        self,
-        host: Host,
-        port: str | None,
-        lines: list[str],
-        coding: codec.Coding,
-        channels: Mapping[str, int],
-        spare: int | None,
-        delay_s: float,
+        self, host: Host, port: str | None, lines: list[str], coding: codec.Coding, wiring: Wiring, delay_s: float
     ) -> None:
         self._host, self._port, self._lines, self._coding = host, port, lines, coding
-        self._channels, self._spare, self._delay_s = channels, spare, delay_s
+        self._wiring, self._delay_s = wiring, delay_s
         self._daq: Daq | None = None
         self._task: Task | None = None
 
@@ -43,20 +33,18 @@ class LineSelector:
             return task
 
         self._task = daq.do(prepare, "lines")
-        self._write(self._spare)
+        self._write(self._wiring.spare)
         return identity
 
     def select(self, trial: int, electrode: str) -> None:
         """The lines are written before every train, as nothing can be read back from the D188."""
-        if (channel := self._channels.get(fold(electrode))) is None:
-            raise DeviceError(f"The D188 has no channel for {electrode}. Nothing was sent. Add it to `channels`.")
-        self._write(channel)
+        self._write(self._wiring.channel(electrode))
         self._host.wait(SWITCH_S + self._delay_s)
 
     def close(self) -> None:
         if self._daq is not None:
             with suppress(DeviceError):
-                self._write(self._spare, stopping=True)
+                self._write(self._wiring.spare, stopping=True)
             self._daq.release(self._task)
             self._daq.close()
         self._daq = self._task = None
