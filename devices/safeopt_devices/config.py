@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from safeopt_devices.capabilities import Capabilities
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Router, Sensor, Stimulator
-from safeopt_devices.units import Seconds
+from safeopt_devices.units import Microamps, MicroampsPerVolt, Seconds
 
 TEENSY_BOOTLOADER_BAUD = 134
 
@@ -30,6 +30,13 @@ class Section(BaseModel):
     """Part of a study file. Numbers may arrive as the text that the user typed: see `units`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Isolator(Section):
+    """A current source that follows the stimulator's voltage. `maximum` is the most that it can deliver."""
+
+    gain: MicroampsPerVolt = Field(gt=0)
+    maximum: Microamps = Field(gt=0)
 
 
 PORTS_ARE_LISTED = "`safeopt-hil ports` lists them"

@@ -7,6 +7,8 @@ from typing import Literal, Protocol, TypeVar
 
 from safeopt_devices.clock import Clock
 
+LIBRARY_TIMEOUT_S = 0.5
+"""How long a library waits for a device that does not answer. No maker states it."""
 Value = TypeVar("Value")
 
 

@@ -5,12 +5,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
-from safeopt_devices.emulated import CallFailed
+from safeopt_devices.emulated import LIBRARY_TIMEOUT_S, CallFailed
 from safeopt_simulators.faults import Direction
 from safeopt_simulators.wire import LATE_LOG10_US, SPLIT_GAP_US, Wire
 
-LIBRARY_TIMEOUT_S = 0.5
-"""How long a library waits for a device that does not answer. No maker states it."""
 Value = TypeVar("Value")
 
 

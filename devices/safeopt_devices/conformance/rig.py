@@ -11,7 +11,7 @@ import pytest
 from safeopt_devices.capabilities import Steps
 from safeopt_devices.clock import VirtualClock
 from safeopt_devices.config import StimulatorConfig
-from safeopt_devices.emulated import CallFailed, Emulator, LibraryEmulator, MemoryPort, Pulse
+from safeopt_devices.emulated import LIBRARY_TIMEOUT_S, CallFailed, Emulator, LibraryEmulator, MemoryPort, Pulse
 from safeopt_devices.errors import LinkError
 from safeopt_devices.host import Host
 from safeopt_devices.port import Port, PortSettings
@@ -19,7 +19,6 @@ from safeopt_devices.protocols import ContactShare, Delivery, Stimulator, Train
 
 HANG_S = 120.0
 """No check needs this much virtual time."""
-LIBRARY_TIMEOUT_S = 0.5
 Value = TypeVar("Value")
 
 

@@ -7,13 +7,13 @@ from pydantic import AfterValidator, Field
 from safeopt_devices.config import RouterConfig, SensorConfig
 from safeopt_devices.host import Host
 from safeopt_devices.line import codec
-from safeopt_devices.line.driver import Board, Connection, LineRouter, LineSensor
+from safeopt_devices.line.driver import Board, BoardSettings, LineRouter, LineSensor
 from safeopt_devices.protocols import Router, Sensor
 
 SignalName = Annotated[str, AfterValidator(codec.check_signal)]
 
 
-class LineSensorConfig(Connection, SensorConfig):
+class LineSensorConfig(BoardSettings, SensorConfig):
     """A board or program that answers ARM and READ. `signals` picks the readings to take from it."""
 
     driver: str = "line"
@@ -26,7 +26,7 @@ class LineSensorConfig(Connection, SensorConfig):
         return LineSensor(Board(host, "line sensor", self), self.signals)
 
 
-class LineRouterConfig(Connection, RouterConfig):
+class LineRouterConfig(BoardSettings, RouterConfig):
     """A relay board that answers SELECT."""
 
     driver: str = "line"

@@ -16,7 +16,7 @@ REPEAT_S = 1.0
 Parsed = TypeVar("Parsed")
 
 
-class Connection(Section):
+class BoardSettings(Section):
     """`timeout` is for each reply. `startup` is for the first, since opening a port restarts many boards."""
 
     port: str | None = None
@@ -28,9 +28,9 @@ class Connection(Section):
 class Board:
     """One line out, one line back. Only the first request is ever repeated, while the board may be starting."""
 
-    def __init__(self, host: Host, device: str, connection: Connection) -> None:
-        self.host, self.port = host, connection.port
-        self._device, self._connection = device, connection
+    def __init__(self, host: Host, device: str, settings: BoardSettings) -> None:
+        self.host, self.port = host, settings.port
+        self._device, self._settings = device, settings
         self._link: Link | None = None
         self._has_answered = False
         self._users = 0
@@ -39,9 +39,9 @@ class Board:
         """A sensor and a router on one board each open it, and each close it."""
         self._users += 1
         if self._link is None:
-            self._link = connect(self.host, self._device, self.port, self._connection.baud)
+            self._link = connect(self.host, self._device, self.port, self._settings.baud)
             self._has_answered = False
-            self._link.drain(QUIET_S, self._connection.startup, self.host.idle)
+            self._link.drain(QUIET_S, self._settings.startup, self.host.idle)
 
     def confirm(self, request: bytes, trial: int, answer: str) -> None:
         """Send a request that does no harm if repeated, and require this answer."""
@@ -58,7 +58,7 @@ class Board:
             return None
 
         link.discard()
-        timeout_s, startup_s = self._connection.timeout, max(self._connection.startup, self._connection.timeout)
+        timeout_s, startup_s = self._settings.timeout, max(self._settings.startup, self._settings.timeout)
         sent = link.hail(request, take, min(timeout_s, REPEAT_S), startup_s, _reply_to(request), self.host.idle)
         for _ in range(sent - 1):  # a board that was only slow answers every copy
             if not link.attempt(take, timeout_s, self.host.idle):
@@ -70,7 +70,7 @@ class Board:
         link = self._opened()
         link.expect_silence()
         link.send(request)
-        line = link.receive(take_line, self._connection.timeout, _reply_to(request), self.host.idle)
+        line = link.receive(take_line, self._settings.timeout, _reply_to(request), self.host.idle)
         parsed = _parse(link, line, parse)
         link.expect_silence()
         return parsed

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from safeopt_devices.capabilities import Capabilities
-from safeopt_devices.config import Section, StimulatorConfig
+from safeopt_devices.config import Isolator, Section, StimulatorConfig
 from safeopt_devices.d188.config import D188Config
 from safeopt_devices.d188.wiring import fold
 from safeopt_devices.digitimer import AUTO, Address
@@ -21,7 +21,7 @@ from safeopt_devices.nidaq.recorder import NidaqRecorder
 from safeopt_devices.nidaq.router import LineSelector
 from safeopt_devices.nidaq.triggered import TriggeredDs8r
 from safeopt_devices.protocols import Router, Sensor, Stimulator
-from safeopt_devices.units import Hertz, Microamps, MicroampsPerVolt, Microseconds, Number, Seconds
+from safeopt_devices.units import Hertz, Microseconds, Number, Seconds
 
 TIME_STEPS_US = (1, 2, 4, 5, 10, 20, 25, 50, 100)
 """Each divides a millisecond, and every model's timebase."""
@@ -47,13 +47,6 @@ def _plain(typed: Any) -> str:
 Output = Annotated[int, BeforeValidator(_output_number), WithJsonSchema({"type": ["integer", "string"]})]
 
 
-class AnalogIsolator(Section):
-    """A current source that follows the voltage. `maximum` is the most that it can deliver."""
-
-    gain: MicroampsPerVolt = Field(gt=0)
-    maximum: Microamps = Field(gt=0)
-
-
 class Ds8rTriggers(Section):
     """`trigger` is the output that goes to the DS8R's rear trigger. `port` is the DS8R's serial number."""
 
@@ -67,7 +60,7 @@ class NidaqConfig(StimulatorConfig):
     driver: str = "nidaq"
     channels: dict[str, Output] | None = None
     channel: Output | None = None
-    isolator: AnalogIsolator | None = None
+    isolator: Isolator | None = None
     ds8r: Ds8rTriggers | None = None
     time_step: Microseconds = 10.0
 

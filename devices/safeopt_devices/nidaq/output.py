@@ -18,8 +18,6 @@ KNOWN_MODELS = re.compile(r"NI (NI )?(USB|PCIe?|PXIe?)-6[23][0-9]{2}\b.*")
 """The M and X Series, on which the output can start on the input's trigger."""
 SOON_S = 0.001
 """How often a train that should have ended is asked about."""
-HOLD_STOP_S = 0.03
-"""The longest that a stop waits for the end of a pulse. Inside one, it would leave a direct current until the zero."""
 STOP_TRIES = 3
 
 
@@ -115,10 +113,10 @@ class AnalogOutput:
         """There is no watchdog, and between trains the output is at 0 V."""
 
     def wait_for_gap(self) -> None:
-        """If a pulse is under way or about to begin, wait for its end."""
+        """Wait for the end of a pulse that is under way or due. A stop inside it would leave a direct current."""
         if self._playing is not None:
             (train, began_s), self._playing, now = self._playing, None, self._host.clock.now()
-            self._host.sleep_until(now + until_between_pulses(train, now - began_s, HOLD_STOP_S))
+            self._host.sleep_until(now + until_between_pulses(train, now - began_s))
 
     def stop(self) -> bool:
         """Confirmed once 0 V has been written, which a task that still held the output would prevent."""

@@ -1,11 +1,12 @@
 """The `pulsepal` section of a study, and the trains that such a rig can produce."""
 
 from fractions import Fraction
+from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
 from safeopt_devices.capabilities import Capabilities, Steps
-from safeopt_devices.config import Baud, Section, StimulatorConfig
+from safeopt_devices.config import Baud, Isolator, StimulatorConfig
 from safeopt_devices.host import Host
 from safeopt_devices.protocols import Stimulator
 from safeopt_devices.pulsepal import codec22
@@ -19,16 +20,13 @@ from safeopt_devices.pulsepal.codec import (
     STEP_V,
 )
 from safeopt_devices.pulsepal.driver import PulsePal
-from safeopt_devices.units import Microamps, MicroampsPerVolt, Whole
+from safeopt_devices.units import Whole
 
 BOOTLOADER_BAUD = 1200
 
 
-class Isolator(Section):
-    """The current source that the Pulse Pal's voltage commands. `maximum` is the most that it can deliver."""
-
-    gain: MicroampsPerVolt = Field(gt=0)
-    maximum: Microamps = Field(gt=0)
+class PulsePalIsolator(Isolator):
+    """An isolator that moves in the steps of the Pulse Pal's converter."""
 
     @property
     def step_ua(self) -> Fraction:
@@ -42,7 +40,7 @@ class Isolator(Section):
         return round(steps * self.step_ua)
 
     @model_validator(mode="after")
-    def _can_stimulate(self) -> "Isolator":
+    def _can_stimulate(self) -> Self:
         if self.top_ua < 1:
             raise ValueError(
                 f"a gain of {self.gain:g} uA/V leaves no current up to the maximum of {self.maximum:g} uA. "
@@ -59,7 +57,7 @@ class PulsePalConfig(StimulatorConfig):
 
     driver: str = "pulsepal"
     firmware: Whole | None = Field(default=None, ge=FIRST_PULSE_PAL_2_BUILD, le=codec22.BUILD)
-    isolator: Isolator
+    isolator: PulsePalIsolator
     baud: Baud = 115200
 
     @field_validator("baud")
