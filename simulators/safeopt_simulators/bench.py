@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,17 +12,16 @@ from safeopt_devices import registry
 from safeopt_devices.clock import SystemClock, VirtualClock
 from safeopt_devices.config import SensorConfig
 from safeopt_devices.emg.settings import EmgSettings
-from safeopt_devices.emulated import MemoryPort
-from safeopt_devices.errors import DeviceError, LinkError
+from safeopt_devices.errors import LinkError
 from safeopt_devices.host import Host
 from safeopt_devices.lsl.config import LslConfig
-from safeopt_devices.lsl.sensor import LslSensor
-from safeopt_devices.port import WRITE_TIMEOUT_S, Port, PortSettings, lost, not_reading
-from safeopt_devices.protocols import Sensor, Train
+from safeopt_devices.port import Port, PortSettings
+from safeopt_devices.protocols import Sensor
 from safeopt_hil.domain.errors import InputError, StudyError
 from safeopt_hil.domain.study import Study
+from safeopt_simulators.bench_port import BenchPort
 from safeopt_simulators.delivered_trains import SeenTrain
-from safeopt_simulators.emg_leads import DeviceLeads, evoke, take_faults
+from safeopt_simulators.emg_leads import BenchLslSensor, DeviceLeads, evoke
 from safeopt_simulators.faults import BLINDING_FAULTS, KINDS, SENSOR_FAULTS, Fault, parse_fault
 from safeopt_simulators.firmware.base import Emulator, LibraryEmulator
 from safeopt_simulators.firmware.inputs import Recorder, Switcher
@@ -32,12 +30,11 @@ from safeopt_simulators.layout import Layout
 from safeopt_simulators.library_cable import LibraryCable
 from safeopt_simulators.preparation import Preparation, Response
 from safeopt_simulators.server import serve
+from safeopt_simulators.simulated_operator import SimulatedOperator
 from safeopt_simulators.subject import Subject
 from safeopt_simulators.sweeps import FakeAmplifier
 from safeopt_simulators.wire import Wire
 
-UNREAD_BYTES = 64
-"""In memory, a write to a device that has stopped reading times out once this much is waiting: one USB packet."""
 DELAY_MS = (5, 100)
 """The range from which the `delay` fault is drawn."""
 
@@ -103,8 +100,8 @@ class Bench:
             for name, part in device.parts.items():
                 own_link = name if link == "stimulator" else f"{link} {name}"
                 devices[own_link], self._owners[own_link] = part, link
-        self._lsl_listeners: list[Callable[[SeenTrain, Response], None]] = []
-        preparation.on_response.append(self._tell_lsl_listeners)
+        self._amplifiers: list[FakeAmplifier] = []
+        preparation.on_response.append(self._evoke_on_amplifiers)
         self.libraries = {link: device for link, device in devices.items() if isinstance(device, LibraryEmulator)}
         self.wires = {link: Wire(device, self._rng, self._strike) for link, device in devices.items()}
         self._set_ports({link: f"virtual-{link}" for link in self.wires})
@@ -133,14 +130,14 @@ class Bench:
 
     def host(self) -> Host:
         """What a run needs to reach this bench: its clock, its ports, and an operator who answers for the subject."""
-        host = Host(self.clock, operator=_Operator(self), load_library=self._load_library)
+        host = Host(self.clock, operator=SimulatedOperator(self._now), load_library=self._load_library)
         if isinstance(self.clock, VirtualClock):
             host.open_port = self._open_port
         return host
 
     def sensors(self, host: Host) -> list[Sensor]:
         """The study's sensors, unopened. An `lsl` sensor listens to a fake amplifier, and never to the network."""
-        self._lsl_listeners.clear()
+        self._amplifiers.clear()
         return [self._sensor(config, host) for config in self.study.sensors]
 
     @contextlib.contextmanager
@@ -180,8 +177,7 @@ class Bench:
 
     def repair(self) -> None:
         """Undo every lasting fault and drop those still to come. An unplugged pseudo-terminal stays gone."""
-        with self.lock:
-            self.sync()
+        with self._now():
             self.waiting.clear()
             self.preparation.repair()
             for wire in self.wires.values():
@@ -219,10 +215,6 @@ class Bench:
                 device.plug_in(DeviceLeads(config, self.preparation, self._rng.getrandbits(32), lambda: self.delay_s))
         if (link := self.layout.carrier("router")) != "router" and isinstance(shared := devices.get(link), Switcher):
             shared.plug_in_router(study.router, self.preparation.connect)
-
-    def _tell_lsl_listeners(self, train: SeenTrain, response: Response) -> None:
-        for listener in self._lsl_listeners:
-            listener(train, response)
 
     def _start_faults(self) -> None:
         trial = self.preparation.trial
@@ -277,7 +269,7 @@ class Bench:
         if wire is None or "unplug" in wire.broken or not isinstance(self.clock, VirtualClock):
             raise LinkError(f"Cannot open {settings.url}: there is no such port on the virtual bench.")
         wire.transmit()
-        return _BenchPort(self, wire, self.clock, settings.url)
+        return BenchPort(wire, self.clock, settings.url, self.sync)
 
     def _load_library(self, name: str) -> object:
         """Never the real library, so that no run on the bench can reach a real device."""
@@ -294,33 +286,20 @@ class Bench:
     def _sensor(self, config: SensorConfig, host: Host) -> Sensor:
         if not isinstance(config, LslConfig):
             return config.build(host)
+        sensor = BenchLslSensor(config, host, self._rng.getrandbits(32), self._now, lambda: self.delay_s)
+        self._amplifiers.append(sensor.amplifier)
+        return sensor
 
-        def poll() -> None:
-            with self.lock:
-                self.sync()
-                self.preparation.evoke_responses()
-                self.preparation.mark_read()
+    def _evoke_on_amplifiers(self, train: SeenTrain, response: Response) -> None:
+        for amplifier in self._amplifiers:
+            evoke(amplifier, self._origin_s, train, response)
 
-        amplifier = FakeAmplifier(config, host.clock, self._rng.getrandbits(32), poll)
-        self._lsl_listeners.append(lambda train, response: evoke(amplifier, self._origin_s, train, response))
-        return _BenchLslSensor(self, config, host, amplifier)
-
-
-class _BenchLslSensor(LslSensor):
-    """The real sensor. Its arming tells the fake amplifier that a trial has begun, or that the subject is at rest."""
-
-    def __init__(self, bench: Bench, config: LslConfig, host: Host, amplifier: FakeAmplifier) -> None:
-        super().__init__(config, host, amplifier)
-        self._bench, self._amplifier = bench, amplifier
-
-    def arm(self, trial: int, train: Train | None) -> None:
-        with self._bench.lock:
-            self._bench.sync()
-            take_faults(self._amplifier, self._config, self._bench.preparation, self._bench.delay_s)
-        super().arm(trial, train)
-        if train is None:
-            with self._bench.lock:
-                self._amplifier.rest(self._bench.preparation.rest().readings)
+    @contextlib.contextmanager
+    def _now(self) -> Iterator[Preparation]:
+        """Bring the bench up to its clock, and hold it there."""
+        with self.lock:
+            self.sync()
+            yield self.preparation
 
 
 class _RealClock(SystemClock):
@@ -330,48 +309,3 @@ class _RealClock(SystemClock):
 
     def wall(self) -> float:
         return super().wall() + self.epoch
-
-
-class _BenchPort(MemoryPort):
-    def __init__(self, bench: Bench, wire: Wire, clock: VirtualClock, url: str) -> None:
-        super().__init__(wire, clock)
-        self._bench, self._wire, self._url = bench, wire, url
-        self._unread = 0
-
-    def write(self, data: bytes) -> None:
-        super().write(data)
-        self._unread = self._unread + len(data) if "deaf" in self._wire.broken else 0
-        if self._unread > UNREAD_BYTES:
-            self._clock.sleep(WRITE_TIMEOUT_S)
-            raise not_reading(self._url)
-
-    def close(self) -> None:
-        self._bench.sync()
-
-    def catch_up(self) -> None:
-        self._bench.sync()
-        if "unplug" in self._wire.broken:
-            raise lost(self._url, OSError("unplugged"))
-
-
-class _Operator:
-    """Moves the electrode when told to, and passes on the subject's ratings."""
-
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
-
-    def say(self, text: str) -> None:
-        """Nobody is reading."""
-
-    def ask(self, question: str, idle: Callable[[], None]) -> str:
-        idle()
-        preparation = self._bench.preparation
-        with self._bench.lock:
-            self._bench.sync()
-            if move := re.fullmatch(r"Move the electrode to (.*), then type its name:", question):
-                preparation.connect(move[1])
-                return move[1]
-            if rating := re.fullmatch(r"Trial ([0-9]+): rate (.+) (?:\([^(]*\)|again to confirm):", question):
-                value = preparation.measure([rating[2]], int(rating[1])).get(rating[2])
-                return "skip" if value is None else f"{value:g}"
-        raise DeviceError(f"The simulated operator cannot answer {question!r}.")

@@ -1,6 +1,7 @@
 """Raw EMG on the bench: the subject's responses and the sensor's faults, on their way to a sensor's amplifier."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,10 @@ import numpy as np
 from safeopt_devices.clock import VirtualClock
 from safeopt_devices.emg.reader import SweepReader
 from safeopt_devices.emg.settings import EmgSettings
+from safeopt_devices.host import Host
+from safeopt_devices.lsl.config import LslConfig
+from safeopt_devices.lsl.sensor import LslSensor
+from safeopt_devices.protocols import Train
 from safeopt_hil.domain.space import Floats
 from safeopt_simulators.blind import GAIN, UNIT
 from safeopt_simulators.delivered_trains import SeenTrain
@@ -21,7 +26,7 @@ def evoke(amplifier: FakeAmplifier, origin_s: float, train: SeenTrain, response:
     amplifier.evoke(origin_s + train.start_s, flowed, response.readings)
 
 
-def take_faults(amplifier: FakeAmplifier, config: EmgSettings, preparation: Preparation, delay_s: float) -> None:
+def _take_faults(amplifier: FakeAmplifier, config: EmgSettings, preparation: Preparation, delay_s: float) -> None:
     """Give the amplifier the sensor faults that are in force."""
     faults, kinds, exposed = amplifier.faults, preparation.sensor_faults, preparation.exposed
     faults.delay_s = delay_s if "delay" in kinds else 0.0
@@ -29,6 +34,38 @@ def take_faults(amplifier: FakeAmplifier, config: EmgSettings, preparation: Prep
         faults.gain = (UNIT if "unit" in kinds else 1.0) * (GAIN if "gain" in kinds else 1.0)
         # With no artifact to lose, a lead that is off goes on showing background activity of the usual size.
         faults.leads_off = {exposed.signal} & config.alive_signals().keys() if "off" in kinds else set()
+
+
+class BenchLslSensor(LslSensor):
+    """The real sensor, on a fake amplifier. Its arming tells that one of the faults, and of a subject at rest.
+
+    `now` brings the bench up to its clock, and holds it there.
+    """
+
+    def __init__(
+        self,
+        config: LslConfig,
+        host: Host,
+        seed: int,
+        now: Callable[[], AbstractContextManager[Preparation]],
+        delay_s: Callable[[], float],
+    ) -> None:
+        self.amplifier = FakeAmplifier(config, host.clock, seed, self._poll)
+        self._now, self._delay_s = now, delay_s
+        super().__init__(config, host, self.amplifier)
+
+    def arm(self, trial: int, train: Train | None) -> None:
+        with self._now() as preparation:
+            _take_faults(self.amplifier, self._config, preparation, self._delay_s())
+        super().arm(trial, train)
+        if train is None:
+            with self._now() as preparation:
+                self.amplifier.rest(preparation.rest().readings)
+
+    def _poll(self) -> None:
+        with self._now() as preparation:
+            preparation.evoke_responses()
+            preparation.mark_read()
 
 
 class DeviceLeads:
@@ -50,7 +87,7 @@ class DeviceLeads:
         amplifier = self._amplifier
         self._clock.sleep(round(rate_hz) / rate_hz)  # past the end of any earlier sweep
         amplifier.flush()
-        take_faults(amplifier, self.config, self._preparation, self._delay_s())
+        _take_faults(amplifier, self.config, self._preparation, self._delay_s())
         self._origin_s = self._clock.now() - time_us / 1e6
         self._ahead = np.zeros((0, len(amplifier.labels)))
         if at_rest:
