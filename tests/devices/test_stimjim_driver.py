@@ -243,6 +243,7 @@ def test_firmware_without_a_stop_command_is_refused():
         ({"amplitude_ua": 3301}, "3300 uA"),
         ({"width_us": 19}, "20 us"),
         ({"gap_us": 19}, "0 us or 20 us"),
+        ({"width_us": 50_001, "asymmetry": 2, "period_us": 10**6}, "100000 us at most"),
         ({"period_us": 499}, "at least 500 us"),
         ({"period_us": 72_000_000}, "71000000 us"),
         ({"pulses": 85_900}, "at most 85899 pulses"),

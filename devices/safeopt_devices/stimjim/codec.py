@@ -9,7 +9,7 @@ from safeopt_devices.errors import ProtocolError, TrainError
 from safeopt_devices.protocols import Delivery, Train
 
 CURRENT, GROUNDED = 1, 3
-SHORTEST_STAGE_US = 20
+SHORTEST_STAGE_US, LONGEST_STAGE_US = 20, 100_000
 MIN_IDLE_US = 50
 """Pulses that run back to back starve the serial input, and with it the stop command."""
 LONGEST_TRAIN_US = 2**31 - 1
@@ -19,8 +19,8 @@ DETACHED_LEAD_UA = 10
 CAPABILITIES = Capabilities(
     channels=Steps(0, 1),
     amplitude_ua=Steps(0, 3300),  # a little higher, the output wraps to the opposite sign
-    width_us=Steps(SHORTEST_STAGE_US, 100_000),
-    gap_us=Steps(0, 100_000),
+    width_us=Steps(SHORTEST_STAGE_US, LONGEST_STAGE_US),
+    gap_us=Steps(0, LONGEST_STAGE_US),
     period_us=Steps(2 * SHORTEST_STAGE_US + MIN_IDLE_US, 71_000_000),
     pulses=Steps(1, 1_000_000),
     measures_current=True,
@@ -75,6 +75,11 @@ def check(train: Train) -> None:
     if 0 < train.gap_us < SHORTEST_STAGE_US:
         raise TrainError(
             f"The StimJim cannot do gap {train.gap_us} us. Nothing was sent. Use 0 us or {SHORTEST_STAGE_US} us."
+        )
+    if train.asymmetry * train.width_us > LONGEST_STAGE_US:
+        raise TrainError(
+            f"With a second phase of {train.asymmetry * train.width_us} us the StimJim would be slow to hear a stop. "
+            f"Nothing was sent. Lower the asymmetry or the pulse width, to make it {LONGEST_STAGE_US} us at most."
         )
     if train.period_us < (least_us := train.pulse_us + MIN_IDLE_US):
         raise TrainError(
