@@ -6,7 +6,8 @@ import math
 import pytest
 
 from safeopt_devices import DeviceError
-from safeopt_hil import StudyError
+from safeopt_devices.host import Host
+from safeopt_hil import InputError, StudyError
 from safeopt_hil.domain.records import Ports
 from safeopt_hil.runs.backends import OwnDevices, build_rig, build_sensors, with_ports
 from safeopt_simulators.bench import Bench
@@ -173,3 +174,12 @@ def test_an_intans_amplitudes_are_those_that_divide_exactly_between_its_contacts
     stimulator = STIMULATORS["intan"] | {"channel": None, "channels": {"A": 0, "B": "a1", "C": "A-002"}}
     study = make_study({"electrode": electrode}, stimulator=stimulator, contact={"signal": "nerve", "at_least": 0.2})
     assert set(study.space.axis("amplitude").numbers % 20) == {0}
+
+
+@pytest.mark.parametrize(("driver", "advice"), [("nidaq", "NI MAX"), ("intan", "RHX's command socket")])
+def test_a_missing_port_is_not_sought_among_the_serial_ones(driver, advice):
+    study = make_study({"electrode": ["A"]}, stimulator=STIMULATORS[driver], sensor=sensor(driver), **CHECK)
+    with pytest.raises(InputError, match=advice):
+        build_rig(study, Host(), OwnDevices())
+    with pytest.raises(InputError, match=advice):
+        build_sensors(study, Host())

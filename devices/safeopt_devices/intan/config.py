@@ -1,7 +1,7 @@
 """The study sections of the `intan` stimulator and sensor."""
 
 from fractions import Fraction
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
@@ -19,6 +19,7 @@ from safeopt_devices.units import Hertz, Microamps, Number
 SAMPLE_RATES_HZ = (20_000, 25_000, 30_000)
 CURRENT_STEPS_UA = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 LARGEST_CODE_UV = 6389
+PORT_ADVICE = "the address of RHX's command socket, such as 127.0.0.1:5000"
 
 
 def _numbered(channel: Any) -> Any:
@@ -41,6 +42,7 @@ class IntanConfig(StimulatorConfig):
     channel: Channel | None = None
     sample_rate: Hertz
     current_step: Microamps
+    port_advice = PORT_ADVICE
 
     @field_validator("sample_rate")
     @classmethod
@@ -67,6 +69,7 @@ class IntanSensorConfig(AcquiredSettings):
     """Each signal's `channel` is one of RHX's, such as B-000. With no `port`, it is on the stimulator's."""
 
     driver: str = "intan"
+    port_advice: ClassVar[str] = PORT_ADVICE
     unit: Literal["uV"] = "uV"
     clips_at: Number = Field(5000.0, gt=0, le=LARGEST_CODE_UV)
 

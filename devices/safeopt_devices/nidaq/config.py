@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
@@ -25,6 +25,7 @@ from safeopt_devices.units import Hertz, Microseconds, Number, Seconds
 
 TIME_STEPS_US = (1, 2, 4, 5, 10, 20, 25, 50, 100)
 """Each divides a millisecond, and every model's timebase."""
+PORT_ADVICE = "the device's name in NI MAX, such as Dev1"
 TERMINALS = {"differential": "DIFF", "rse": "RSE", "nrse": "NRSE"}
 
 
@@ -63,6 +64,7 @@ class NidaqConfig(StimulatorConfig):
     isolator: Isolator | None = None
     ds8r: Ds8rTriggers | None = None
     time_step: Microseconds = 10.0
+    port_advice = PORT_ADVICE
 
     @field_validator("time_step")
     @classmethod
@@ -108,6 +110,7 @@ class NidaqSensorConfig(AcquiredSettings):
     """
 
     driver: str = "nidaq"
+    port_advice: ClassVar[str] = PORT_ADVICE
     gain: Number = Field(gt=0)
     rate: Hertz = Field(10_000.0, ge=1000, le=1e6, multiple_of=1000)
     terminals: Annotated[Literal["differential", "rse", "nrse"], BeforeValidator(_plain)] = "differential"
@@ -153,6 +156,7 @@ class NidaqRouterConfig(D188Config):
 
     driver: str = "nidaq"
     port: str | None = None
+    port_advice: ClassVar[str] = PORT_ADVICE
     mode: Annotated[codec.Coding, BeforeValidator(_plain)]
     lines: Annotated[str, BeforeValidator(_plain)]
     delay: Seconds = Field(0.0, ge=0, le=1)
