@@ -3,7 +3,8 @@
     python -m benchmarks.commands [--seed 41] [--trials 300] [--repeats 3]
 
 The seed picks the simulated subject. The large run has ten times the trials. A small input is timed several times,
-for the median, and a large one once. `monitor`, `bringup` and `emulate` go at the pace of a device or a person.
+for the median, and a large one once. `monitor`, `bringup` and `emulate` go at the pace of a device or a person, and
+`serve` has a benchmark of its own.
 """
 
 import argparse
@@ -26,10 +27,22 @@ import yaml
 import safeopt_configs
 from benchmarks.long_runs import write_long_study
 from benchmarks.scaling_studies import Case, build
-from safeopt_hil import Optimizer, Report, Study, load_study, read_run, run_study, verify_run
+from safeopt_hil import (
+    Optimizer,
+    Report,
+    Study,
+    export_nwb,
+    load_study,
+    read_run,
+    read_sweeps,
+    read_thresholds,
+    run_study,
+    verify_run,
+)
 from safeopt_simulators.spinal import SpinalCord
 
-DEMO, ARRAY = (str(safeopt_configs.path(name)) for name in ("demo", "rat-array"))
+DEMO, ARRAY, PAIRS, RAW = (str(safeopt_configs.path(name)) for name in ("demo", "rat-array", "rat-bipolar", "nidaq"))
+RAT = {"species": "rat", "sex": "F", "age": "90 days"}
 
 
 class Job(NamedTuple):
@@ -41,6 +54,10 @@ class Job(NamedTuple):
     target_s: float | None = None
     large: bool = False
     before: Callable[[], object] = lambda: None
+
+
+def read(path: str) -> dict:
+    return yaml.safe_load(Path(path).read_text(encoding="utf-8"))
 
 
 def write_pilot(path: str, seed: int, rows: int) -> None:
@@ -76,6 +93,31 @@ def on_a_run(study: str, seed: int, trials: int, large: bool) -> Iterator[Job]:
     yield Job("read_run()", given, lambda: read_run(kept), large=large)
     yield Job("verify_run()", given, lambda: verify_run(kept), large=large)
     yield Job("Report().write()", given, lambda: Report(kept).write("out"), large=large)
+    yield Job("read_thresholds()", given, lambda: read_thresholds(kept), large=large)
+    yield Job("export_nwb()", given, lambda: export_nwb(kept, "out.nwb", **RAT), large=large)
+    yield Job("export", given, export(kept), large=large)
+
+
+def export(folder: Path) -> list[str]:
+    return ["export", str(folder), "--nwb=out.nwb", *(f"--{name}={value}" for name, value in RAT.items())]
+
+
+def on_other_runs(seed: int, trials: int) -> Iterator[Job]:
+    """An array of 240 pairs, a search for thresholds, two days compared, and a run that keeps raw sweeps."""
+    document = read(ARRAY) | {"objective": {"thresholds": {"tibialis": "0.1 mV"}}}
+    Path("thresholds.yaml").write_text(yaml.safe_dump(document, sort_keys=False), encoding="utf-8")
+    for study, name in ((PAIRS, "240 pairs"), ("thresholds.yaml", "thresholds")):
+        words = ["run", study, "--device=sim", f"--seed={seed}", f"--trials={10 * trials}", f"--out={name}"]
+        yield Job("run --device sim", f"{name}, up to {10 * trials:,} trials", words, large=True)
+        yield Job("report", f"{name}, {len(read_run(name).rows):,} trials", ["report", name], large=True)
+    yield Job("report", "two runs compared", ["report", f"run-{trials}", f"run-{trials}", "--out=out"], large=True)
+    raw, document = Path("raw"), read(RAW)
+    document["limits"] |= {"rest": "0.1 s", "rest_after_silence": "0.1 s"}  # the virtual bench keeps real time
+    run_study(document, port="virtual", trials=trials, seed=seed, out=raw, report=False)
+    given = f"{len(read_run(raw).rows):,} trials with raw sweeps"
+    yield Job("report", given, ["report", str(raw)], large=True)
+    yield Job("export", given, export(raw), large=True)
+    yield Job("read_sweeps()", given, lambda: dict(read_sweeps(raw)), large=True)
 
 
 def jobs(seed: int, trials: int) -> Iterator[Job]:
@@ -86,7 +128,7 @@ def jobs(seed: int, trials: int) -> Iterator[Job]:
     yield Job("run --help", "", ["run", "--help"], 0.15)
     yield Job("init", "", ["init", "out"])
     yield Job("ports", "", ["ports"])
-    for path in (ARRAY, "million.yaml"):
+    for path in (ARRAY, PAIRS, "million.yaml"):
         given = f"{load_study(path).space.size:,} settings"
         yield Job("check", given, ["check", path], 1.0)
         yield Job("load_study()", given, lambda path=path: load_study(path))
@@ -94,10 +136,11 @@ def jobs(seed: int, trials: int) -> Iterator[Job]:
     given = f"{trials:,} trials, {load_study(DEMO).space.size:,} settings"
     options = {"device": "sim", "seed": seed, "trials": trials, "out": "out"}
     yield Job("run_study(report=False)", given, lambda: run_study(DEMO, **options, report=False))
-    study = load_study(yaml.safe_load(Path(DEMO).read_text(encoding="utf-8")) | {"trials": trials})
+    study = load_study(read(DEMO) | {"trials": trials})
     yield Job("Optimizer.ask() and tell()", given, lambda: ask_and_tell(study, seed))
     write_long_study(Path("long.yaml"))
     yield from on_a_run("long.yaml", seed, 10 * trials, large=True)
+    yield from on_other_runs(seed, trials)
     for rows in (2 * trials, 100 * trials):
         write_pilot("pilot.csv", seed, rows)
         yield Job("fit", f"{rows:,} rows, 16 electrodes, 3 signals", ["fit", "pilot.csv"], large=True)
@@ -113,7 +156,8 @@ def measure(job: Job) -> tuple[float, float]:
     """Wall and processor seconds. Windows does not count the processor time of a child."""
     if Path("out").is_dir():
         shutil.rmtree("out")
-    Path("out").unlink(missing_ok=True)
+    for name in ("out", "out.nwb"):
+        Path(name).unlink(missing_ok=True)
     job.before()
     processor, start = sum(os.times()[:4]), time.perf_counter()
     if callable(job.work):
