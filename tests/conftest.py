@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,25 @@ from tests.runs.rigs import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """The workers of `-n` fill the cores, so they and the processes that they start get one BLAS thread each."""
+    os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Neighbouring tests stay on one worker and share their fixtures, until another worker runs out of work."""
+    from xdist.scheduler import WorkStealingScheduling
+
+    return WorkStealingScheduling(config, log)
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Runs leave out their report, for tests that never open it."""
+    monkeypatch.setattr("safeopt_hil.api._report", lambda *_: None)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 
 from safeopt_hil.domain.orders import describe
 from safeopt_hil.runs.folder import read_run
+from tests.command import WITHOUT_REPORT
 from tests.operator.studies import STUDY, served, write_study
 from tests.operator.terminal import Terminal
 from tests.runs.rigs import records
@@ -18,7 +19,7 @@ def running(folder, *options, faults=(), **changes):
     with served(path := write_study(folder, **changes), *faults) as bench:
         ports = ["--port", bench.ports["stimulator"], "--sensor-port", bench.ports["sensor"]]
         arguments = ["run", path, "--device", "serial", *ports, "--out", folder / "run", *options]
-        with Terminal("-m", "safeopt_hil", *arguments, cwd=folder) as terminal:
+        with Terminal(*WITHOUT_REPORT, *arguments, cwd=folder) as terminal:
             yield terminal, bench
             assert terminal.restored
             assert "Traceback" not in terminal.text

@@ -21,6 +21,7 @@ from safeopt_hil.runs.folder import read_run
 from tests.operator.studies import STUDY, write_study
 from tests.runs.rigs import records, small_study
 
+pytestmark = pytest.mark.usefixtures("no_report")
 NAMES = ["[red]E0", "電極1", *(f"E{number}" for number in range(2, 40))]
 
 
@@ -30,7 +31,7 @@ def state(tmp_path_factory):
     study["space"] = STUDY["space"] | {"electrode": NAMES}
     study["limits"] = STUDY["limits"] | {"total_charge": "1 mC", "duration": "30 min"}
     return run_study(
-        load_study(study), device="sim", seed=2, trials=90, out=tmp_path_factory.mktemp("view") / "run"
+        load_study(study), device="sim", seed=2, trials=90, out=tmp_path_factory.mktemp("view") / "run", report=False
     ).state
 
 

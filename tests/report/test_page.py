@@ -6,12 +6,11 @@ from importlib.metadata import version
 from xml.etree import ElementTree
 
 import pytest
-from click.testing import CliRunner
 
 from safeopt_devices import Identity
 from safeopt_devices.errors import DeviceError
 from safeopt_hil import Comparison, Observer, Report, run_study
-from safeopt_hil.cli import main
+from tests.command import command
 from tests.report.pages import HOSTILE, Page
 from tests.runs.rigs import raising, records, rewrite, small_study, study_dict
 
@@ -20,10 +19,6 @@ CLAIM = (
     "run, that an unsafe setting is certified, given safe seeds, true slopes below the limit, noise as declared, "
     "thresholds that fall by at most 20% an hour, sensors that see and real delivery."
 )
-
-
-def command(*arguments):
-    return CliRunner().invoke(main, [str(each) for each in arguments])
 
 
 def text_of(folder):

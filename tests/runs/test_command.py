@@ -1,4 +1,4 @@
-"""The command as users run it: in a process of its own, and judged on the emulator's side of the wire."""
+"""The command as users run it, judged on the emulator's side of the wire."""
 
 import itertools
 import json
@@ -15,9 +15,11 @@ import safeopt_configs
 from safeopt_hil import load_study, read_run, run_study, verify_run
 from safeopt_simulators.bench import Bench
 from safeopt_simulators.spinal import SpinalCord
+from tests.command import WITHOUT_REPORT, command
 from tests.runs.rigs import records, rewrite, study_dict
 
-COMMAND = [sys.executable, "-m", "safeopt_hil"]
+pytestmark = pytest.mark.usefixtures("no_report")
+COMMAND = [sys.executable, *WITHOUT_REPORT]
 REST_S = 0.02
 WIRED = study_dict(
     {"rest": "20 ms"}, stimulator={"driver": "stimjim", "channels": {"A": 0, "B": 1}}, sensor={"driver": "line"}
@@ -47,12 +49,9 @@ def ports(found):
 
 
 def run(*arguments, status=0, typed=""):
-    done = subprocess.run(
-        [*COMMAND, "run", *map(str, arguments)], input=typed, capture_output=True, encoding="utf-8", timeout=120
-    )
-    said = done.stdout + done.stderr
-    assert (done.returncode, "Traceback" in said) == (status, False), said
-    return said
+    done = command("run", *arguments, typed=typed)
+    assert (done.exit_code, "Traceback" in done.output) == (status, False), done.output
+    return done.output
 
 
 def summary(folder):
@@ -83,14 +82,16 @@ def assert_accounted(trains, out):
 
 
 def test_with_no_study_the_simulator_runs_the_demo(tmp_path):
-    said = run("--device", "sim")
+    said = subprocess.check_output(
+        [sys.executable, "-m", "safeopt_hil", "run", "--device", "sim"], stderr=subprocess.STDOUT
+    ).decode()
     (folder,) = (tmp_path / "runs").iterdir()
     found = summary(folder)
-    assert {"study.yaml", "journal.jsonl", "trials.csv"} <= {file.name for file in folder.iterdir()}
+    assert {"study.yaml", "journal.jsonl", "trials.csv", "report.html"} <= {file.name for file in folder.iterdir()}
     assert (found["verdict"], found["truth"]["trials_beyond_limit"]) == ("found", 0)
     assert found["certified"] > 1000
     assert "Simulated subject 0" in said
-    assert "\r" not in said
+    assert "\r" not in said.replace(os.linesep, "")
 
 
 def test_the_virtual_port_waits_for_the_go_ahead_and_can_be_resumed(out):

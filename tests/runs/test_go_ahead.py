@@ -14,6 +14,7 @@ from safeopt_hil.runs.signal_check import check_signals
 from tests.operator.people import Scripted
 from tests.runs.rigs import Lab, records, small_study, study_dict
 
+pytestmark = pytest.mark.usefixtures("no_report")
 TRUNK = study_dict()["constraints"]["trunk"]
 TWO = {"trunk": TRUNK, "arm": TRUNK}
 

@@ -18,6 +18,8 @@ from safeopt_hil.safety.interlock import OUTPUT_UNKNOWN
 from tests.runs import strategies
 from tests.runs.rigs import Lab, raising, records, small_study, study_dict
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 def using(name, **changes):
     return small_study(strategy=f"tests.runs.strategies:{name}", **changes)

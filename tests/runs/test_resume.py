@@ -6,6 +6,7 @@ from safeopt_devices import Identity
 from safeopt_hil import Halted, InputError, Observer, read_run, run_study, verify_run
 from tests.runs.rigs import Lab, raising, records, rewrite, small_study, study_dict
 
+pytestmark = pytest.mark.usefixtures("no_report")
 CLIMB = "tests.runs.strategies:Climb"
 
 

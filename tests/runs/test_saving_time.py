@@ -11,6 +11,7 @@ from safeopt_devices.prompt import PromptConfig
 from safeopt_hil import run_study, verify_run
 from tests.runs.rigs import Lab, records, small_study, study_dict
 
+pytestmark = pytest.mark.usefixtures("no_report")
 CLIMB = "tests.runs.strategies:Climb"
 SILENT = {"amplitude": "150 uA", "rest_after_silence": "0.1 s"}
 """Limits under which the lab's subject never responds."""

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import safeopt_configs
 from safeopt_hil.cli import main
+from tests.command import WITHOUT_REPORT
 from tests.simulators.studies import make_study
 
 COMMAND = [sys.executable, "-m", "safeopt_hil"]
@@ -47,7 +48,10 @@ def test_the_printed_command_runs_and_every_train_is_logged(emulate, tmp_path, o
     words = shlex.split(printed["run"])
     assert words[-4:] == ["--port", printed["stimulator"], "--sensor-port", printed["sensor"]]
     run = subprocess.run(
-        [*COMMAND, *words[1:], "--yes", "--trials", "3", "--out", "out"], cwd=tmp_path, capture_output=True, timeout=120
+        [sys.executable, *WITHOUT_REPORT, *words[1:], "--yes", "--trials", "3", "--out", "out"],
+        cwd=tmp_path,
+        capture_output=True,
+        timeout=120,
     )
     assert run.returncode == 0, run.stderr
     process.send_signal(ending)

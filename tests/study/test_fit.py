@@ -18,6 +18,8 @@ from tests.runs.first_day import Rat, first_day_study
 from tests.study.pilots import logistic, ramp, write_pilot
 from tests.study.samples import RAT
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 def study_with(pasted, signal):
     space = "space: {amplitude: {from: 50 uA, to: 350 uA, step: 1%}}\nseeds: {amplitude: 50 uA}\n"

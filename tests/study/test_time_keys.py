@@ -12,6 +12,7 @@ from safeopt_hil.domain.study import Alive
 from safeopt_hil.study import size
 from tests.study.samples import edited, rat, refusal
 
+pytestmark = pytest.mark.usefixtures("no_report")
 SLOPE = "slopes: {amplitude: 0.5 per 10%}"
 
 
