@@ -9,7 +9,7 @@ import sys
 import sysconfig
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ import pytest
 from docs.generate import regenerated
 from safeopt_hil import Optimizer, load_study
 from safeopt_simulators.spinal import SpinalCord
+from tests.command import command
 from tests.programs import require_program
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -49,9 +50,17 @@ def in_folder(folder):
     return {"cwd": folder, "env": environment, "encoding": "utf-8"}
 
 
-def run(command, folder, **options):
-    done = subprocess.run(command, capture_output=True, input="", timeout=600, **in_folder(folder), **options)
-    assert done.returncode == 0, f"{command}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
+def run(line, folder, **options):
+    done = subprocess.run(line, capture_output=True, input="", timeout=600, **in_folder(folder), **options)
+    assert done.returncode == 0, f"{line}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
+    return done.stdout
+
+
+def run_here(line, folder):
+    """A plain `safeopt-hil` line, in this process: starting one for each line would double the manual's time."""
+    with chdir(folder):
+        done = command(*shlex.split(line, comments=True)[1:], typed="")
+    assert done.exit_code == 0, f"{line}\n{done.output[-2000:]}"
     return done.stdout
 
 
@@ -82,15 +91,17 @@ def install(folder):
 
 
 def run_lines(commands, folder):
-    """Yields what each printed."""
-    lines = (command.replace(".venv/bin/", "") for command in commands)
+    """Yields what each printed. The README's lines get a process each, as do those of a page with its own modules."""
+    lines = iter(commands)
     for line in lines:
         if line == "pip install .":
             install(folder)
         elif line.startswith("safeopt-hil serve"):
             yield run_beside(line, next(lines), folder)
+        elif re.fullmatch(r"safeopt-hil [^|&;<>$*`]*", line) and not any(folder.glob("*.py")):
+            yield run_here(line, folder)
         else:
-            yield run(line, folder, shell=True)
+            yield run(line.replace(".venv/bin/", ""), folder, shell=True)
 
 
 def require_growth(path):
@@ -107,8 +118,9 @@ def distinct(pages):
 
 
 @pytest.mark.parametrize("page", named(distinct([*RELEASED, *PAGES])))
-def test_a_page_runs(page, tmp_path):
+def test_a_page_runs(page, tmp_path, monkeypatch):
     """Files first, then the shell's lines, then the Python blocks as one program. A verdict that it shows must come."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # `rehearse` and `paper` would start a process for each core
     commands, program = [], []
     for number, (language, text) in enumerate(blocks(page)):
         name = re.match(r"# ([\w-]+\.\w+)\n", text)

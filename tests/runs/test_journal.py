@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from safeopt_hil import read_run, verify_run
-from safeopt_hil.domain.records import Approval, Epoch, Pause, Record, Rest, Result
+from safeopt_hil.domain.records import Approval, Ceiling, Comment, Epoch, Pause, Range, Record, Rest, Result, Unveto
 from safeopt_hil.runs.journal import MAX_LINE_BYTES, JournalError, WriteError, encode, read_journal
 from safeopt_hil.runs.outputs import summarise, trial_table
 from tests.runs.rigs import records, rewrite
@@ -32,7 +32,7 @@ def read(tmp_path, data):
 
 def test_the_stored_sample_opens_and_verifies():
     """Never write the sample again: it stands for the run folders that users already have."""
-    since = {Approval, Epoch, Pause, Rest}  # format 2 added these
+    since = {Approval, Ceiling, Comment, Epoch, Pause, Range, Rest, Unveto}  # format 2 added these
     assert {type(record) for record in read_journal(SAMPLE / "journal.jsonl")} == set(get_args(Record)) - since
     state = read_run(SAMPLE)
     assert "".join(row.status[0] for row in state.rows) == "vvivvvvvvvvv"
