@@ -34,8 +34,9 @@ EQUIVALENT = {
         "delivery: delivery_problem: error_ua < 0 -> error_ua < -1",
         "e_values: _dip_worth: np.maximum(ratio, 1.0) -> np.maximum(ratio, 0.5)",
         "repeats: _chance: last_digit < scatter -> last_digit <= scatter",
-        "signal_quality: _contact: f'at least {low:g}' if value < low else f'at most {high:g}'"
-        " -> f'at least {low:g}' if value <= low else f'at most {high:g}'",
+        "signal_quality: _contact: f'at least {shown(low, 6)}' if value < low else f'at most {shown(high, 6)}'"
+        " -> f'at least {shown(low, 6)}' if value <= low else f'at most {shown(high, 6)}'",
+        "blindness: problem: index < self.setting -> index <= self.setting",
     ],
     "It changes only the time or the memory that is taken.": [
         "gp_certificate: __init__: for slopes in observations.slopes if study.certificate == 'lipschitz'"
@@ -75,6 +76,16 @@ EQUIVALENT = {
     ],
     "Rates are only compared with one another, so their unit does not matter.": [
         "orders: _dose: 1 / train.period_us -> 2 / train.period_us"
+    ],
+    "A signal that rests within a limit below 0 is larger than that limit, so it is never taken for too small.": [
+        "rest: _unmeasurable: abs(constraint.limit) -> constraint.limit",
+        "rest: _has_shrunk: abs(constraint.limit) -> constraint.limit",
+    ],
+    "The larger is taken of it and of a floor or a known response's size, which is never below 0.": [
+        "assumption_monitor: assume: self.noise.floor if self.noise.floor > self.constraint.noise.floor else 0.0"
+        " -> self.noise.floor if self.noise.floor > self.constraint.noise.floor else -1.0",
+        "blindness: problem: 0.0 if noise.measured else HEARD_FLOORS * noise.floor"
+        " -> -1.0 if noise.measured else HEARD_FLOORS * noise.floor",
     ],
     "Only whether it is NaN is asked.": ["repeats: see: now + before -> now - before"],
     "Only a known setting can be missed. The type checker needs to be told.": [

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -13,6 +14,11 @@ settings.load_profile("seeded")
 def pytest_configure():
     """The workers of `-n` fill the cores, so they and the processes that they start get one BLAS thread each."""
     os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
+
+
+def pytest_collection_finish():
+    """Or the garbage collector would go through every imported library again and again."""
+    gc.freeze()
 
 
 @pytest.hookimpl(optionalhook=True)

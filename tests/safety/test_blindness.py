@@ -369,3 +369,8 @@ def test_strays_at_rest_are_not_the_noise_that_must_stay(most, sd):
 def test_once_a_repeat_is_due_a_large_response_just_below_it_takes_over(others, missed, index, size, setting):
     run = watching().read(A3, 30.0, *[0.0] * missed).read(B1, *near(0, others))
     assert known(run.read(index, size)) == setting
+
+
+def test_silence_below_a_known_response_never_stands_in_for_it():
+    run = Run().read(A3, 9.0).read(A1, *(0.1 * (-1) ** k * (k + 1) for k in range(12)))
+    assert run.supervisor.quality.known["trunk"].due

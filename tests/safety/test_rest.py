@@ -7,7 +7,7 @@ from scipy import stats
 
 from safeopt_hil.domain.study import Noise, Objective
 from safeopt_hil.safety.rest import READINGS, Resting
-from tests.safety.journal import A1, A2, B1, Run, above, at_rest, limit, person, study
+from tests.safety.journal import A1, A2, A3, B1, Run, above, at_rest, limit, person, study
 
 RESPONSE = Noise(1.0, 0.25)
 UNMEASURED = Noise(0.0, 0.25, measured=True)
@@ -214,7 +214,41 @@ def test_a_journal_of_format_1_waits_for_no_floor():
 
 
 @pytest.mark.parametrize(("size", "is_heard"), [(2.5, True), (2.499, False)])
-def test_with_a_measured_floor_a_known_response_is_heard_in_half_of_its_size(size, is_heard):
-    run = Run(first_day(), rested=False).rest(trunk=at_rest(0.0, 0.46875))
-    assert 2.5 / 3.5 < run.snapshot.noises[0].floor < 5 / 5.5
-    assert run.read(A1, 5.0, size).supervisor.quality.known["trunk"].warned != is_heard
+@pytest.mark.parametrize("unit", [1, 1 / 1024])
+def test_with_a_measured_floor_a_known_response_is_heard_in_half_of_its_size(size, is_heard, unit):
+    run = Run(limit(10 * unit, noise=UNMEASURED, stop_at=99.0), rested=False).rest(trunk=at_rest(0.0, 0.46875 * unit))
+    assert 2.5 / 3.5 < run.snapshot.noises[0].floor / unit < 5 / 5.5
+    assert run.read(A1, 5.0 * unit, size * unit).supervisor.quality.known["trunk"].warned != is_heard
+
+
+def test_each_signal_has_its_own_noise():
+    assert Resting(study(limit(), limit(signal="arm", noise=Noise(3.0))), True).noise_of("arm").floor == 3
+
+
+@pytest.mark.parametrize(
+    ("noise", "is_judged"), [(Noise(1.0), False), (Noise(0.0, measured=True), True), (UNMEASURED, False)]
+)
+def test_first_trials_are_judged_only_if_a_measured_floor_is_all_the_noise(noise, is_judged):
+    problem = Resting(study(limit(noise=noise)), True).measure({"trunk": at_rest(1e-3, 1e-4)}, at_seeds=True)
+    assert (problem is not None) == is_judged
+
+
+def test_a_run_that_holds_the_stimulator_never_takes_its_floor_from_its_trials():
+    assert Run(first_day(), rested=False).read(A1, *at_rest(1.0, 0.1, 15)).snapshot.noises[0].floor == 0
+
+
+@pytest.mark.parametrize(("sd", "is_fault"), [(10.0, False), (10.001, True)])
+def test_a_second_rest_may_scatter_as_much_as_the_first_might_have(sd, is_fault):
+    run = Run(limit(noise=Noise(3.0, 0.5)), rested=False).rest(trunk=at_rest(8.0, 6.0))
+    assert bool(run.rest(trunk=at_rest(8.0, sd)).supervisor.fault) == is_fault
+
+
+def test_with_a_measured_floor_even_a_rest_at_zero_is_only_a_bound():
+    assert Run(first_day(), rested=False).rest(trunk=at_rest(0.0, 0.1)).snapshot.noises[0].rest < 0
+
+
+def test_certificates_use_the_slope_that_counts_from_rest():
+    """From a rest of 5 a step costs 2, where from 0 it would cost 4."""
+    run = Run(first_day(Noise(1.0)), rested=False).rest(trunk=at_rest(5.6, 1.0))
+    assert A3 in run.read(A1, *at_rest(4.0, 0.5, 21)).certified
+    assert run.supervisor.observations.study is run.supervisor.study

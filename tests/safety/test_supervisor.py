@@ -347,3 +347,13 @@ def test_the_rest_is_whole_after_a_trial_that_refuted_the_noise():
     run = Run(limit(100, noise=Noise(0.1, 0.25, "lognormal")), limits=SHORT).read(A1, 8.0)
     assert [each.status for each in run.trial(A1, trunk=0.0)] == ["valid", "withdrawn"]
     assert (rest_owed(run), run.supervisor.fault) == (pytest.approx(5.0), None)
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_resume_of_format_1_kept_its_certificates_unless_the_electrode_was_placed_by_hand(by_hand):
+    run = Run(format=1, rested=False)
+    if by_hand:
+        run.tell(r.Placed, electrode="A")
+    assert A2 in run.read(A1, 0.0).certified
+    run.resume(rested=False, format=1)
+    assert (A2 in run.certified) != by_hand
