@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 def pytest_configure():
     """The workers of `-n` fill the cores, so they and the processes that they start get one BLAS thread each."""
     os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of those processes would compile the project anew
 
 
 def pytest_collection_finish():

@@ -60,7 +60,7 @@ def run_here(line, folder):
     """A plain `safeopt-hil` line, in this process: starting one for each line would double the manual's time."""
     with chdir(folder):
         done = command(*shlex.split(line, comments=True)[1:], typed="")
-    assert done.exit_code == 0, f"{line}\n{done.output[-2000:]}"
+    assert (done.exit_code, "not written" in done.output) == (0, False), f"{line}\n{done.output[-2000:]}"
     return done.stdout
 
 
@@ -118,9 +118,11 @@ def distinct(pages):
 
 
 @pytest.mark.parametrize("page", named(distinct([*RELEASED, *PAGES])))
-def test_a_page_runs(page, tmp_path, monkeypatch):
+def test_a_page_runs(page, tmp_path, monkeypatch, request):
     """Files first, then the shell's lines, then the Python blocks as one program. A verdict that it shows must come."""
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # `rehearse` and `paper` would start a process for each core
+    if page in RELEASED:  # its `report` lines still draw, and so do today's runs
+        request.getfixturevalue("no_report")
     commands, program = [], []
     for number, (language, text) in enumerate(blocks(page)):
         name = re.match(r"# ([\w-]+\.\w+)\n", text)

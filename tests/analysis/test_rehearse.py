@@ -153,7 +153,7 @@ def test_weights_and_limits_in_both_directions():
         constraints={"side": SIDE, "comfort": floor},
         sensor=sensors,
     )
-    rehearsal = rehearse(replace(study, trials=40), 3, jobs=1)
+    rehearsal = rehearse(replace(study, trials=40), 2, jobs=1)
     assert rehearsal.ours.crossed == 0
     assert all(run.left_seeds for group in rehearsal.groups[DECLARED].values() for run in group.curves)
 

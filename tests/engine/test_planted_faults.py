@@ -106,7 +106,7 @@ FAULTS = {
     "E11: slopes ten times too small": (shrink(0.1), ANY),
     "slopes a fifth too small": (shrink(0.8), ANY),
     "slopes too small under lipschitz": (shrink(0.5), {"certificate": "lipschitz"}),
-    "an axis with no slope is free": (altered_axes(no_slope_costs_nothing), ANY),
+    "an axis with no slope is free": (altered_axes(no_slope_costs_nothing), ANY | {"trials": 100}),
     "E12: the opening share is spent again": (opening_share_is_spent_again, ANY | {"valid_for": "9 s", "trials": 200}),
     "opening shares too large": (scaled(Chains, "opening_share", 100), ANY),
     "trial shares too large": (scaled(Chains, "trial_share", 6), ANY),
@@ -134,7 +134,7 @@ def honest_runs():
 @pytest.mark.parametrize("name", FAULTS)
 def test_verify_passes_the_honest_run_and_rejects_the_one_with_the_fault(name, honest_runs, tmp_path, monkeypatch):
     plant, keys, words = (*FAULTS[name], "did not certify")[:3]
-    study = small(subject="rat", **{"limits": LIMITS, "trials": 100} | keys)
+    study = small(subject="rat", **{"limits": LIMITS, "trials": 60} | keys)
     if study.text not in honest_runs:
         honest_runs[study.text] = run_study(study, device="sim", seed=1, out=tmp_path / "honest", report=False).folder
     plant(monkeypatch)

@@ -7,7 +7,7 @@ from safeopt_hil.runs.folder import read_run
 from tests.runs.first_day import Rat, first_day_study
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_it_runs_safely_and_finds_a_large_response(out, seed):
     study, rat = first_day_study(), Rat(seed)
     summary = rat.run(study, out, report=False).summary

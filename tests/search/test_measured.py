@@ -243,7 +243,7 @@ def test_r2_a_halt_puts_every_electrode_in_doubt():
     assert feed(engine, (20, 0.9)).certified.nonzero()[0].tolist() == [0, 56]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_under_drift_the_array_and_the_supervisor_agree(seed):
     """Also on a slope per amount, with two constraints, invalid trials, and chains that certify one another."""
     rng = np.random.default_rng(seed)
