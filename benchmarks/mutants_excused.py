@@ -19,7 +19,7 @@ EQUIVALENT = {
         " -> max(self.cusums[index], self.cusums[None]) <= CUSUM_LIMIT",
         "assumption_monitor: _test_shape: z_score(SCALAR, noise, low, least) < REFUTING_Z"
         " -> z_score(SCALAR, noise, low, least) <= REFUTING_Z",
-        "blindness: problem: self._evidence < QUIET_EVIDENCE -> self._evidence <= QUIET_EVIDENCE",
+        "blindness: problem: evidence < QUIET_EVIDENCE -> evidence <= QUIET_EVIDENCE",
         "gp_certificate: surprise: constraint.sign * (reading - mean) > max(SURPRISE_SDS, belief.multiplier) * sd"
         " -> constraint.sign * (reading - mean) >= max(SURPRISE_SDS, belief.multiplier) * sd",
         "gp_certificate: witness: constraint.excess(bound) + cost <= 0 -> constraint.excess(bound) + cost < 0",

@@ -86,7 +86,7 @@ class Watch:
         self.lowest_alive = math.inf
         self.lowest_alive_at: dict[int, dict[int, float]] = defaultdict(dict)  # by chain, then by setting
         self.last: float | None = None
-        self.noise_cusum = 0.0
+        self.noise_cusum = self.frozen_cusum = 0.0
         self.known.start_again()
 
     def fault(self, index: int, readings: dict[str, float], rest: RestLevel) -> str | None:
@@ -116,10 +116,13 @@ class Watch:
     def _has_lost_noise(self, reading: float, rest: RestLevel) -> bool:
         floor, last, self.last = self.constraint.noise.floor, self.last, reading
         sd = min(rest.least_sd, floor) if rest.readings else floor / 10
-        if sd and last is not None and abs(reading) < abs(self.constraint.limit) / 10:
+        if sd and last is not None:
             jump = (reading - last) / (2 * sd)
-            self.noise_cusum = max(self.noise_cusum + math.log(8) - 63 * jump * jump, 0.0)
-        return self.noise_cusum >= NOISE_ALARM
+            if abs(reading) < abs(self.constraint.limit) / 10:
+                self.noise_cusum = max(self.noise_cusum + math.log(8) - 63 * jump * jump, 0.0)
+            elif rest.readings:
+                self.frozen_cusum = max(self.frozen_cusum + math.log(64) - 4095 * jump * jump, 0.0)
+        return max(self.noise_cusum, self.frozen_cusum) >= NOISE_ALARM
 
 
 class Silence:

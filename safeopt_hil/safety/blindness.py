@@ -14,6 +14,8 @@ from safeopt_hil.safety.rest import IN_SCALE
 
 SHRUNK, QUIET_EVIDENCE = 8, 15.0
 """The fault is evidence of this many nats that the noise has become this many times smaller than at rest."""
+FROZEN = 64
+"""The same for a large reading. Its unit is right, but one that is this much steadier than rest follows no subject."""
 UNMEASURED = 0.1
 """With no readings at rest, the true scatter may be as little as this share of the declared floor."""
 FALL_IN_CHAIN, FALL_ANYWHERE = 3, 5
@@ -35,22 +37,27 @@ REMEDY = "Check its lead and the amplifier's gain."
 
 
 class NoiseWatch:
-    """An amplifier that is turned down, or in the wrong unit, shrinks the noise along with the responses."""
+    """An amplifier that is turned down, or in the wrong unit, shrinks the noise along with the responses.
+
+    So does one that is stuck behind a little noise of its own, whose readings never repeat exactly.
+    """
 
     def __init__(self, constraint: Constraint, rest: RestLevel) -> None:
         self._constraint = constraint
         floor = constraint.noise.floor
         self._sd = min(rest.least_sd, floor) if rest.readings else UNMEASURED * floor
-        self._before, self._evidence = math.inf, 0.0
+        self._before = math.inf
+        self._evidence = dict.fromkeys((SHRUNK, FROZEN) if rest.readings else (SHRUNK,), 0.0)
 
     def problem(self, reading: float) -> str | None:
         jump, self._before = reading - self._before, reading
-        if not self._sd or abs(reading) >= IN_SCALE * abs(self._constraint.limit):
+        times = FROZEN if abs(reading) >= IN_SCALE * abs(self._constraint.limit) else SHRUNK
+        if not self._sd or times not in self._evidence:
             return None
         z = jump / (2 * self._sd)
-        gained = math.log(SHRUNK) - (SHRUNK**2 - 1) * z * z  # a power would raise on overflow
-        self._evidence = max(self._evidence + gained, 0.0)
-        if self._evidence < QUIET_EVIDENCE:
+        gained = math.log(times) - (times**2 - 1) * z * z  # a power would raise on overflow
+        self._evidence[times] = evidence = max(self._evidence[times] + gained, 0.0)
+        if evidence < QUIET_EVIDENCE:
             return None
         return f"{self._constraint.signal} has far less noise than it should. {REMEDY} Check its unit too."
 

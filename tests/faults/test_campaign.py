@@ -34,6 +34,14 @@ def test_random_faults_do_no_harm(seed, driver):
     assert verdict.trains >= 10 or verdict.endings[-1] == "converged"
 
 
+def test_a_stuck_amplifier_whose_readings_never_repeat_exactly_is_noticed():
+    """Its EMG also comes late, so the window holds a replayed response and some fresh noise."""
+    setup = Setup("nidaq ds8r", "nidaq", "nidaq", "contact", pulses=3, short_rests=True, step=25, waveform=3)
+    verdict = try_scenario(Scenario(24320, setup, ["delay@8", "stuck@18"], trials=LONG_TRIALS))
+    assert verdict.failures == []
+    assert verdict.endings[0] == "fault"
+
+
 @pytest.mark.parametrize("router", ["none", "line", "manual"])
 @pytest.mark.parametrize("seed", range(3))
 def test_d7_a_lead_that_comes_off_and_touches_again_between_references_does_no_harm(seed, router):

@@ -42,6 +42,16 @@ def test_noise_that_has_shrunk_is_a_fault_once_the_evidence_reaches_15(resting_s
         assert quiet_for(run.rest(trunk=at_rest(0.0, resting_sd)) if resting_sd else run, jump) == number
 
 
+@pytest.mark.parametrize(("share", "number"), [(0.9999, 11), (1.0001, 12)])
+def test_a_large_reading_that_is_far_steadier_than_rest_is_a_fault(share, number):
+    jump = share * 2 * math.sqrt((math.log(64) - 1.5) / 4095)
+    assert quiet_for(Run(limit(noise=Noise(2.0)), rested=False).rest(trunk=at_rest(0.0, 1.0)), jump, 3.0) == number
+
+
+def test_a_large_reading_may_be_steady_if_rest_was_not_measured():
+    assert quiet_for(Run(limit(noise=Noise(2.0)), rested=False), 1e-6, 3.0) is None
+
+
 def test_a_noisy_past_does_not_hide_it_and_that_trial_is_invalid():
     run = Run().read(A1, *[-0.9, 0.9] * 3)
     assert statuses(run, A1, *[0.901, 0.902] * 4) == ["valid"] * 7 + ["invalid"]
@@ -53,10 +63,10 @@ def test_the_jump_is_from_the_last_reading_of_any_size():
 
 
 @pytest.mark.parametrize(
-    ("value", "start", "number"), [(20, 2.0, None), (20, -2.001, None), (20, 1.998, 9), (-20, -1.9, 9)]
+    ("value", "start", "number"), [(20, 2.0, None), (20, -2.071, None), (20, 1.929, 9), (-20, -1.9, 9)]
 )
-def test_only_readings_under_a_tenth_of_the_limit_add_evidence(value, start, number):
-    assert quiet_for(Run(limit(value, stop_at=99, noise=Noise(9.0))), 0.001, start) == number
+def test_only_readings_under_a_tenth_of_the_limit_show_a_gain_that_is_turned_down(value, start, number):
+    assert quiet_for(Run(limit(value, stop_at=99, noise=Noise(9.0))), 0.07, start) == number
 
 
 @pytest.mark.parametrize(
