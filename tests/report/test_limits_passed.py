@@ -39,7 +39,7 @@ def test_one_reading_past_the_limit_is_told_apart_from_a_mean(lab, out):
 )
 def test_a_long_safe_past_does_not_hide_the_latest_readings(lab, out, level, head):
     lab.sensor.hooks["read"] = lambda trial, readings: (
-        readings | {"trunk": (level if trial > 16 else 0.2) + trial / 1e5}
+        readings | {"trunk": (level if trial > 16 else 0.2) + (-1) ** trial / 500 + trial / 1e5}
     )
     lab.run(small_study(space=AT_THE_SEED, strategy="safe-ucb"), trials=20, out=out)
     answer, _, means, _ = told(out)

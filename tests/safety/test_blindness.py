@@ -63,10 +63,10 @@ def test_the_jump_is_from_the_last_reading_of_any_size():
 
 
 @pytest.mark.parametrize(
-    ("value", "start", "number"), [(20, 2.0, None), (20, -2.071, None), (20, 1.929, 9), (-20, -1.9, 9)]
+    ("value", "start", "number"), [(20, 2.0, None), (20, -2.631, None), (20, 1.369, 9), (-20, -1.9, 9)]
 )
 def test_only_readings_under_a_tenth_of_the_limit_show_a_gain_that_is_turned_down(value, start, number):
-    assert quiet_for(Run(limit(value, stop_at=99, noise=Noise(9.0))), 0.07, start) == number
+    assert quiet_for(Run(limit(value, stop_at=99, noise=Noise(9.0))), 0.63, start) == number
 
 
 @pytest.mark.parametrize(
